@@ -1,0 +1,273 @@
+"""The two sparse array types. Their methods hand over to the public ops."""
+
+import math
+from typing import Any, NoReturn, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import GetAttrKey
+from jax.typing import ArrayLike
+
+import jsparse
+from jsparse._check import require_sound
+from jsparse._inputs import as_capacity, as_dense
+from jsparse._patterns.base import Pattern, resize
+from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.derive import with_capacity
+from jsparse._show import describe
+from jsparse.primitives import elementwise
+
+INT32 = np.dtype(np.int32)
+
+
+class SparseArray:
+    """The base of `CooArray` and `CsrArray`: a pytree of a pattern and values.
+
+    Entries are sorted row-major and each is stored once. The buffers have room for `capacity`
+    entries; those past `nnz()` are padding, which no op counts.
+    """
+
+    __slots__ = ("__weakref__", "data", "index_dtype", "pattern", "shape")
+
+    pattern: Pattern
+    data: Array
+    shape: tuple[int, ...]
+    index_dtype: np.dtype
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(
+            f"{type(self).__name__} is not called directly. Build one with sparse_coo_tensor, "
+            "sparse_csr_tensor, to_sparse_coo, to_sparse_csr or from_scipy."
+        )
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_pytree_with_keys(
+            cls, cls._flatten_with_keys, cls._unflatten, cls._flatten
+        )
+
+    def _flatten(self) -> tuple[tuple[Any, Any], Any]:
+        return (self.pattern, self.data), (self.shape, self.index_dtype)
+
+    def _flatten_with_keys(self) -> tuple[Any, Any]:
+        children = (GetAttrKey("pattern"), self.pattern), (GetAttrKey("data"), self.data)
+        return children, (self.shape, self.index_dtype)
+
+    @classmethod
+    def _unflatten(cls, static: Any, children: Any) -> Self:
+        # No checks: JAX puts all sorts of things in the leaves.
+        array = object.__new__(cls)
+        array.shape, array.index_dtype = static
+        array.pattern, array.data = children
+        return array
+
+    def _with_data(self, data: Any) -> Self:
+        """The same pattern and shape around values whose padding is already 0."""
+        return self._unflatten((self.shape, self.index_dtype), (self.pattern, data))
+
+    def _on(self, pattern: Pattern, data: Array) -> Any:
+        """A result of an op on this array."""
+        return assemble(pattern, data, self.index_dtype)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of positions, stored or not."""
+        return math.prod(self.shape)
+
+    @property
+    def capacity(self) -> int:
+        """How many entries there is room for."""
+        return self.pattern.capacity
+
+    @property
+    def layout(self) -> str:
+        """`"coo"`, `"hybrid"`, `"csr"` or `"batched_csr"`."""
+        if isinstance(self, CsrArray):
+            return "csr" if self.ndim == 2 else "batched_csr"
+        return "hybrid" if self.dense_dim() else "coo"
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.pattern.frozen
+
+    @property
+    def T(self) -> Self:
+        """The array with its axes reversed."""
+        return jsparse.transpose(self)
+
+    def sparse_dim(self) -> int:
+        """The number of leading axes that the pattern covers."""
+        return len(self.pattern.extents)
+
+    def dense_dim(self) -> int:
+        """The number of trailing axes that are stored whole."""
+        return self.ndim - self.sparse_dim()
+
+    def is_coalesced(self) -> bool:
+        """Always true."""
+        return True
+
+    def nnz(self) -> Any:
+        """The number of stored entries: an int, or an int32 array if traced or stacked."""
+        if not self.pattern.is_known or self.pattern.tally.ndim != 1:
+            return self.pattern.tally[..., 0]
+        require_sound("nnz", self.pattern)
+        return self.pattern.host_tally[0]
+
+    def values(self) -> Array:
+        """The stored values, with shape `(capacity, *dense axes)`. Padding reads 0."""
+        return jsparse.values(self)
+
+    def indices(self) -> Array:
+        """The coordinates, with shape `(sparse_dim, capacity)`. Padding reads the shape."""
+        require_sound("indices", self.pattern)
+        return jnp.stack(self.pattern.coordinates(), axis=-2).astype(self.index_dtype)
+
+    def crows(self) -> Array:
+        """Where each row's entries start, from 0 again in each batch. COO is converted."""
+        return self._as_csr("crows").crows().astype(self.index_dtype)
+
+    def cols(self) -> Array:
+        """The column of each entry. Padding reads the number of columns."""
+        return self._as_csr("cols").cols.astype(self.index_dtype)
+
+    def _as_csr(self, op: str) -> Any:
+        require_sound(op, self.pattern)
+        return (self if isinstance(self, CsrArray) else self.to_sparse_csr()).pattern
+
+    def to_dense(self) -> Array:
+        return jsparse.to_dense(self)
+
+    def to_sparse_coo(self, sparse_dim: int | None = None) -> "CooArray":
+        return jsparse.to_sparse_coo(self, sparse_dim)
+
+    def to_sparse_csr(self) -> "CsrArray":
+        return jsparse.to_sparse_csr(self)
+
+    def astype(self, dtype: Any) -> Self:
+        return jsparse.cast(self, value_dtype=dtype)
+
+    def with_values(self, values: ArrayLike) -> Self:
+        """The same pattern with other values, one for each of `capacity` entries.
+
+        Values given for padding are ignored. On COO, trailing axes become the dense axes.
+        """
+        data = as_dense("with_values", "values", values)
+        is_csr = isinstance(self, CsrArray)
+        if data.shape[:1] != (self.capacity,) or (is_csr and data.ndim != 1):
+            wanted = f"({self.capacity},)" if is_csr else f"({self.capacity}, ...)"
+            raise ValueError(
+                f"with_values: values must have shape {wanted}, one for each entry of the "
+                f"capacity, got {data.shape}"
+            )
+        return self._on(self.pattern, elementwise.values(self.pattern.padding_tally, data))
+
+    def with_capacity(self, capacity: int | None) -> Self:
+        """The same entries with room for `capacity`. None leaves no padding, if `nnz` is known."""
+        op = "with_capacity"
+        require_unstacked(op, "x", self)
+        capacity = as_capacity(op, capacity)
+        if capacity == self.capacity or (capacity is None and not self.pattern.is_known):
+            return self
+        pattern = with_capacity(self.pattern, op=op, capacity=capacity)
+        data = resize(self.data, pattern.capacity)
+        return self._on(pattern, elementwise.values(pattern.padding_tally, data))
+
+    def freeze(self) -> Self:
+        """The same array with its pattern in the pytree's structure, so values are the only leaf.
+
+        Plain `jax.grad` and optimisers then work on it, and index work is done once for good.
+        `jit` compiles again for each different frozen pattern.
+        """
+        if not self.pattern.is_known:
+            raise TypeError(
+                "freeze: the pattern is traced. Freeze the array before passing it to jit."
+            )
+        if not self.is_frozen:
+            require_unstacked("freeze", "x", self)
+            require_sound("freeze", self.pattern)
+        return self._unflatten((self.shape, self.index_dtype), (self.pattern.freeze(), self.data))
+
+    def thaw(self) -> Self:
+        """The same array with its pattern among the leaves again."""
+        return self._unflatten((self.shape, self.index_dtype), (self.pattern.thaw(), self.data))
+
+    def block_until_ready(self) -> Self:
+        return jax.block_until_ready(self)
+
+    def __neg__(self) -> Self:
+        return jsparse.neg(self)
+
+    def __abs__(self) -> Self:
+        return jsparse.abs(self)
+
+    def __pow__(self, factor: Any) -> Self:
+        return jsparse.pow(self, factor)
+
+    def __mul__(self, other: Any) -> Self:
+        return jsparse.scale(self, other)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> Self:
+        return jsparse.divide_scalar(self, other)
+
+    def __matmul__(self, other: Any) -> Any:
+        return jsparse.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return jsparse.matmul(other, self)
+
+    __array_ufunc__ = None  # NumPy's operators then defer to the reflected ones above.
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is never densified unasked: call .to_dense()")
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} has no truth value: look at .nnz() or .values()")
+
+    def __repr__(self) -> str:
+        return describe(type(self).__name__, self.shape, self.pattern, self.data)
+
+
+class CooArray(SparseArray):
+    """A sparse array of any rank, stored as coordinates. Its trailing axes may be dense."""
+
+    __slots__ = ()
+
+
+class CsrArray(SparseArray):
+    """A sparse matrix, or a batch of them, stored as compressed rows."""
+
+    __slots__ = ()
+
+
+def assemble(pattern: Pattern, data: Array, index_dtype: np.dtype = INT32) -> Any:
+    """The array of a pattern and values that fit it."""
+    kind = CsrArray if isinstance(pattern, CsrPattern) else CooArray
+    return kind._unflatten((pattern.extents + data.shape[1:], index_dtype), (pattern, data))
+
+
+def require_unstacked(op: str, name: str, x: SparseArray) -> None:
+    """Refuse an array whose leaves were changed behind its back."""
+    pattern = x.pattern
+    if pattern.tally.dtype != INT32:
+        raise TypeError(
+            f"{op}: the indices of {name} have become {pattern.tally.dtype}, probably in an update "
+            "of all leaves. Call .freeze() on trainable arrays, which leaves only their values."
+        )
+    wanted = (pattern.capacity, *x.shape[len(pattern.extents) :])
+    if x.data.shape != wanted or pattern.tally.ndim != 1:
+        raise ValueError(
+            f"{op}: {name} has values of shape {x.data.shape}, where its pattern calls for "
+            f"{wanted}. If it is a stack of arrays, apply the op with jax.vmap."
+        )

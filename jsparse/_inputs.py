@@ -1,0 +1,138 @@
+"""Turns arguments as users give them into arrays, dtypes and ints, or says what is wrong."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsparse._patterns.base import is_known
+from jsparse._patterns.derive import eagerly
+from jsparse._patterns.tally import require_index
+from jsparse.kernels import accumulator
+
+_X64_ADVICE = 'jax.config.update("jax_enable_x64", True)'
+
+
+def as_dtype(op: str, name: str, dtype: Any) -> np.dtype:
+    """A dtype that was asked for by name, and that JAX will not narrow."""
+    if dtype in (bool, int, float, complex) and isinstance(dtype, type):
+        return jax.dtypes.canonicalize_dtype(dtype)
+    try:
+        wanted = jnp.dtype(dtype)
+        active = jax.dtypes.canonicalize_dtype(wanted)
+    except TypeError:
+        wanted = active = np.dtype(object)
+    if not _is_numeric(wanted):
+        raise TypeError(f"{op}: {name} must be a numeric dtype, got {dtype!r}")
+    if active != wanted:
+        raise ValueError(f"{op}: {name}={wanted} needs {_X64_ADVICE}")
+    return wanted
+
+
+def _is_numeric(dtype: np.dtype) -> bool:
+    return jnp.issubdtype(dtype, jnp.number) or dtype == np.bool_
+
+
+def as_host_array(op: str, name: str, value: Any) -> np.ndarray:
+    """A concrete argument as a NumPy array of numbers."""
+    try:
+        host = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{op}: {name} is not a rectangular array: {error}") from None
+    if not _is_numeric(host.dtype):
+        raise TypeError(f"{op}: {name} must hold numbers that fit 64 bits, got dtype {host.dtype}")
+    return host
+
+
+def narrow(op: str, name: str, host: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`host` in `dtype`. Rounding is allowed; wrapping around and overflowing are not."""
+    if host.dtype == dtype:
+        return host
+    if host.dtype.kind == "c" and dtype.kind != "c":
+        raise TypeError(f"{op}: {name} is complex, and {dtype} would drop its imaginary part")
+    with np.errstate(over="ignore", invalid="ignore"):
+        out = host.astype(dtype)
+    if dtype.kind in "iu":
+        lost = out != (host if host.dtype.kind in "biu" else np.trunc(host))
+    else:
+        lost = np.isfinite(host) & ~np.isfinite(out)
+    if lost.any():
+        advice = "" if jax.config.read("jax_enable_x64") else f" For 64 bits, call {_X64_ADVICE}."
+        raise ValueError(f"{op}: {name} holds {host[lost][0]}, which {dtype} cannot.{advice}")
+    return out
+
+
+def as_dense(op: str, name: str, value: Any, dtype: np.dtype | None = None) -> Array:
+    """A dense argument as a JAX array."""
+    if isinstance(value, jax.Array) or not is_known(value):
+        array = value if isinstance(value, jax.Array) else jnp.asarray(value)
+        return array if dtype is None else in_dtype(array, dtype)
+    host = as_host_array(op, name, value)
+    host = narrow(op, name, host, dtype or jax.dtypes.canonicalize_dtype(host.dtype))
+    with eagerly():
+        return jnp.array(host)
+
+
+def in_dtype(array: Array, dtype: np.dtype) -> Array:
+    return array if array.dtype == dtype else array.astype(dtype)
+
+
+def as_scalar(op: str, name: str, value: Any, dtype: np.dtype) -> Any:
+    """A scalar operand for values of `dtype`. It is not rounded to half precision."""
+    if isinstance(value, jax.Array):
+        return in_dtype(value, accumulator(dtype))
+    if type(value) is float and dtype.kind == "f" and abs(value) < 1e38:
+        return np.asarray(value, accumulator(dtype))
+    return narrow(op, name, as_host_array(op, name, value), accumulator(dtype))
+
+
+def floating(dtype: np.dtype) -> np.dtype:
+    """The dtype that JAX gives to, say, the sine of an array of `dtype`."""
+    if jnp.issubdtype(dtype, jnp.inexact):
+        return dtype
+    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
+
+
+def as_int(op: str, name: str, value: Any) -> int:
+    """An argument that must be a concrete integer."""
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(
+            f"{op}: {name} sets a shape, so it cannot be traced. Make it static in jit."
+        )
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
+    return operator.index(value)
+
+
+def as_ints(op: str, name: str, value: Any) -> tuple[int, ...]:
+    """An integer, or a sequence of them."""
+    many = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    return tuple(as_int(op, name, item) for item in (value if many else [value]))
+
+
+def as_capacity(op: str, capacity: Any) -> int | None:
+    if capacity is None:
+        return None
+    if (capacity := as_int(op, "capacity", capacity)) < 0:
+        raise ValueError(f"{op}: capacity must not be negative, got {capacity}")
+    require_index(op, "capacity", capacity)
+    return capacity
+
+
+def as_axes(op: str, name: str, value: Any, rank: int) -> tuple[int, ...]:
+    """Distinct axes of an array of `rank`, made non-negative."""
+    given = as_ints(op, name, value)
+    for axis in given:
+        if not -rank <= axis < rank:
+            raise ValueError(
+                f"{op}: {name} has {axis}, but an array of rank {rank} takes axes from "
+                f"{-rank} to {rank - 1}"
+            )
+    axes = tuple(axis % rank for axis in given)
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"{op}: {name} must name each axis once at most, got {list(given)}")
+    return axes

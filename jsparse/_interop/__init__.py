@@ -1,0 +1,1 @@
+"""Conversions to and from the sparse arrays of other libraries."""

@@ -1,0 +1,1 @@
+"""The public ops: they check arguments, derive patterns and bind primitives."""

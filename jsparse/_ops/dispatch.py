@@ -1,0 +1,100 @@
+"""Holds public functions to their specs: the signature, and the layouts that they accept."""
+
+import functools
+import inspect
+import itertools
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import numpy as np
+
+from jsparse._arrays import SparseArray, require_unstacked
+from jsparse._spec import SPECS, OpSpec, SpecError, spec_of
+from jsparse.primitives.base import PRIMITIVES
+from jsparse.rules.base import RULES
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PUBLIC_OPS: dict[str, Callable[..., Any]] = {}
+
+
+def layout_of(value: Any) -> str:
+    """A layout of the specs, or else the name of the value's type."""
+    if isinstance(value, SparseArray):
+        return value.layout
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        return "dense" if value.ndim else "scalar"
+    if isinstance(value, numbers.Number):
+        return "scalar"
+    if isinstance(value, list | tuple | range):
+        return "dense"
+    return "none" if value is None else f"{type(value).__module__}.{type(value).__name__}"
+
+
+def _refusal(spec: OpSpec, given: dict[str, str]) -> TypeError:
+    got = ", ".join(f"{name}: {layout}" for name, layout in given.items())
+    lines = [f"{spec.name} does not take ({got}). It takes:"]
+    for signature in spec.layouts:
+        inputs = (f"{name}: {' | '.join(layouts)}" for name, layouts in signature.inputs.items())
+        lines.append(f"  ({', '.join(inputs)})")
+    if any(layout.startswith("scipy.") for layout in given.values()):
+        lines.append("Convert SciPy arrays with jsparse.from_scipy.")
+    return TypeError("\n".join(lines))
+
+
+def _require_signature(spec: OpSpec, function: Callable[..., Any]) -> None:
+    def outline(signature: inspect.Signature | None) -> list[tuple[Any, ...]]:
+        parameters = signature.parameters.values() if signature else ()
+        return [(parameter.name, parameter.kind, parameter.default) for parameter in parameters]
+
+    if outline(inspect.signature(function)) != outline(spec.arguments):
+        raise SpecError(
+            f"{spec.name}: the spec's arguments are {spec.arguments}, the code's differ"
+        )
+
+
+def public_op(function: Function) -> Function:
+    """Make `function` the public op of its name. It is only called with layouts of the spec."""
+    spec = spec_of(function.__name__)
+    _require_signature(spec, function)
+    parameters = inspect.signature(function).parameters
+    names = list(spec.layouts[0].inputs)
+    places = [(list(parameters).index(name), name, parameters[name].default) for name in names]
+    accepted = {
+        layouts
+        for signature in spec.layouts
+        for layouts in itertools.product(*(signature.inputs[name] for name in names))
+    }
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        layouts = []
+        for position, name, default in places:
+            value = args[position] if position < len(args) else kwargs.get(name, default)
+            if value is inspect.Parameter.empty:
+                raise TypeError(f"{spec.name}{spec.arguments} is missing its argument {name!r}")
+            if isinstance(value, SparseArray):
+                require_unstacked(spec.name, name, value)
+            layouts.append(layout_of(value))
+        if tuple(layouts) not in accepted:
+            raise _refusal(spec, dict(zip(names, layouts, strict=True)))
+        return function(*args, **kwargs)
+
+    checked.__module__ = spec.module
+    PUBLIC_OPS[spec.name] = checked
+    return cast(Function, checked)
+
+
+def require_all_implemented() -> None:
+    """Raise if a spec promises a public function, a primitive or a rule that does not exist."""
+    for name, spec in SPECS.items():
+        promised = (
+            (spec.arguments is not None, PUBLIC_OPS, "public function"),
+            (bool(spec.operands), PRIMITIVES, "primitive"),
+            (bool(spec.gradients), RULES, "rule"),
+        )
+        for is_promised, registry, what in promised:
+            if is_promised and name not in registry:
+                raise SpecError(f"{name} is in op_specs/{spec.family}.yaml but has no {what}")

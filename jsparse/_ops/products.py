@@ -1,0 +1,140 @@
+"""Matrix products."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jsparse._arrays import SparseArray
+from jsparse._check import require_sound
+from jsparse._inputs import as_dense, as_scalar, in_dtype
+from jsparse._ops.batch_axes import Folding, broadcast_batch, with_rank
+from jsparse._ops.dispatch import public_op
+from jsparse._ops.elementwise import Sparse
+from jsparse._patterns.convert import as_rows
+from jsparse.primitives import products
+
+
+def _operands(op: str, sparse: SparseArray, dense: Array) -> tuple[Array, Array]:
+    dtype = sparse.dtype if sparse.dtype == dense.dtype else jnp.result_type(sparse.data, dense)
+    require_sound(op, sparse.pattern, dtype)
+    return in_dtype(sparse.data, dtype), in_dtype(dense, dtype)
+
+
+def _require_inner(
+    op: str, x_shape: tuple[int, ...], y_shape: tuple[int, ...], y: str = "y"
+) -> None:
+    inner = y_shape[-min(len(y_shape), 2)]
+    if x_shape[-1] != inner:
+        raise ValueError(
+            f"{op}: x {x_shape} has {x_shape[-1]} columns, but {y} {y_shape} has {inner} rows"
+        )
+
+
+def _sparse_times_dense(op: str, x: SparseArray, y: Array) -> Array:
+    values, y = _operands(op, x, y)
+    if y.ndim == 1:
+        out = products.mv(as_rows(op, x.pattern), values, y, transposed=False)
+        return out if x.ndim == 2 else out.reshape(x.shape[:-1])
+    folding = Folding.of(x.shape[:-2], y.shape[:-2])
+    rows = as_rows(op, x.pattern, folding.blocks(len(x.shape[:-2])))
+    out = products.matmul(rows, values, folding.fold(y), transposed=False)
+    out = folding.unfold(out, math.prod(x.shape[-2:-1]), y.shape[-1])
+    return out[..., 0, :] if x.ndim == 1 else out
+
+
+def _dense_times_sparse(op: str, x: Array, y: SparseArray) -> Array:
+    """The transpose of `y.T @ x.T`, in which each batch of `y` is a block of its own."""
+    if y.ndim == 1:
+        return _sparse_times_dense(op, y, x if x.ndim == 1 else x.mT)
+    values, x = _operands(op, y, x)
+    if x.ndim == 1 and y.ndim == 2:
+        return products.mv(as_rows(op, y.pattern), values, x, transposed=True)
+    columns = x[:, None] if x.ndim == 1 else x.mT
+    batch = jnp.broadcast_shapes(columns.shape[:-2], y.shape[:-2])
+    folding = Folding.of(y.shape[:-2], batch)
+    columns = jnp.broadcast_to(columns, batch + columns.shape[-2:])
+    rows = as_rows(op, y.pattern, folding.blocks(y.ndim - 2))
+    out = products.matmul(rows, values, folding.fold(columns), transposed=True)
+    out = folding.unfold(out, y.shape[-1], columns.shape[-1])
+    return out[..., 0] if x.ndim == 1 else out.mT
+
+
+def _product(op: str, x: Any, y: Any) -> Array:
+    x = x if isinstance(x, SparseArray) else as_dense(op, "x", x)
+    y = y if isinstance(y, SparseArray) else as_dense(op, "y", y)
+    _require_inner(op, x.shape, y.shape)
+    if x.ndim > 2 and y.ndim > 2:
+        broadcast_batch(op, x=x.shape, y=y.shape)
+    if isinstance(x, SparseArray):
+        return _sparse_times_dense(op, x, y)
+    return _dense_times_sparse(op, x, y)
+
+
+@public_op
+def matmul(x: Any, y: Any) -> Any:
+    """`x @ y`, where one side is sparse. Batch axes broadcast, and vectors work, as in NumPy."""
+    return _product("matmul", x, y)
+
+
+@public_op
+def mv(x: SparseArray, vec: Any) -> Array:
+    """The sparse matrix `x` times the dense vector `vec`."""
+    vec = as_dense("mv", "vec", vec)
+    if x.ndim != 2 or vec.ndim != 1:
+        raise ValueError(
+            f"mv: x must have rank 2 and vec rank 1, got shapes {x.shape} and {vec.shape}. "
+            "matmul takes other ranks."
+        )
+    _require_inner("mv", x.shape, vec.shape, "vec")
+    return _sparse_times_dense("mv", x, vec)
+
+
+@public_op
+def addmm(input: Any, x: Any, y: Any, beta: ArrayLike = 1.0, alpha: ArrayLike = 1.0) -> Any:
+    """`beta * input + alpha * (x @ y)`. A dense `input` is broadcast to the product's shape."""
+    op = "addmm"
+    input, product = as_dense(op, "input", input), _product(op, x, y)
+    sizes = zip(with_rank(input.shape, product.ndim), product.shape, strict=False)
+    if input.ndim > product.ndim or any(size not in (1, wanted) for size, wanted in sizes):
+        raise ValueError(f"{op}: input {input.shape} does not broadcast to x @ y {product.shape}")
+    dtype = jnp.result_type(input, product, beta, alpha)
+    return products.addmm(
+        jnp.broadcast_to(in_dtype(input, dtype), product.shape),
+        in_dtype(product, dtype),
+        as_scalar(op, "beta", beta, dtype),
+        as_scalar(op, "alpha", alpha, dtype),
+    )
+
+
+def _stacked(matrices: Array, batch: tuple[int, ...]) -> Array:
+    if matrices.ndim == 2 and not batch:
+        return matrices
+    whole = jnp.broadcast_to(matrices, batch + matrices.shape[-2:])
+    return whole.reshape(math.prod(whole.shape[:-1]), whole.shape[-1])
+
+
+@public_op
+def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
+    """Dense `x @ y`, computed only on the pattern of `mask`, whose values are not read.
+
+    The batch axes of `x` and `y` are broadcast to those of `mask`.
+    """
+    op = "masked_matmul"
+    x, y = as_dense(op, "x", x), as_dense(op, "y", y)
+    if min(x.ndim, y.ndim, mask.ndim) < 2:
+        shapes = f"{x.shape}, {y.shape} and {mask.shape}"
+        raise ValueError(f"{op}: x, y and mask must have rank 2 or more, got shapes {shapes}")
+    _require_inner(op, x.shape, y.shape)
+    batch = broadcast_batch(op, x=x.shape, y=y.shape, mask=mask.shape)
+    if (shape := (*batch, x.shape[-2], y.shape[-1])) != mask.shape:
+        raise ValueError(f"{op}: x @ y has shape {shape}, but mask has shape {mask.shape}")
+    dtype, folding = jnp.result_type(x, y), Folding.of(batch, y.shape[:-2])
+    left, right = (
+        _stacked(in_dtype(x, dtype), batch),
+        _stacked(in_dtype(y, dtype).mT, folding.dense),
+    )
+    rows = as_rows(op, mask.pattern, folding.blocks(len(batch)))
+    return mask._with_data(products.masked_matmul(rows, left, right))

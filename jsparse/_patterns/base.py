@@ -1,0 +1,126 @@
+"""What COO and CSR patterns share: capacity, freezing, and their form as a pytree."""
+
+import abc
+import functools
+import hashlib
+from collections.abc import Hashable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import GetAttrKey
+
+
+def is_known(tree: Any) -> bool:
+    """Whether every leaf is a concrete value."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def resize(buffer: Array, size: int, fill: int = 0) -> Array:
+    """`buffer`, cut or padded to `size` entries."""
+    missing = size - buffer.shape[0]
+    if missing <= 0:
+        return buffer[:size] if missing else buffer
+    return jnp.concatenate([buffer, jnp.full((missing, *buffer.shape[1:]), fill, buffer.dtype)])
+
+
+class Pattern(abc.ABC):
+    """Where the entries of an array are: sorted row-major, each once, with padding at the end.
+
+    The buffers are int32. They are pytree leaves, unless the pattern is frozen: then it has no
+    leaves and is itself part of the tree's structure, equal to any other with the same content.
+    """
+
+    def __init__(
+        self,
+        buffers: tuple[Array, ...],
+        tally: Array,
+        extents: tuple[int, ...],
+        frozen: bool = False,
+    ) -> None:
+        self.buffers, self.tally, self.extents, self.frozen = buffers, tally, extents, frozen
+
+    def __init_subclass__(cls) -> None:
+        def unflatten(structure: Any, children: Any) -> Pattern:
+            return structure if isinstance(structure, Pattern) else cls(*children, structure)  # type: ignore[call-arg]
+
+        jax.tree_util.register_pytree_with_keys(
+            cls, cls._flatten_with_keys, unflatten, cls._flatten
+        )
+
+    def _flatten(self) -> tuple[tuple[Any, ...], Hashable]:
+        return ((), self) if self.frozen else ((self.buffers, self.tally), self.extents)
+
+    def _flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Hashable]:
+        children, structure = self._flatten()
+        keys = (GetAttrKey("buffers"), GetAttrKey("tally"))
+        return list(zip(keys, children, strict=False)), structure
+
+    @property
+    def capacity(self) -> int:
+        return self.buffers[-1].shape[-1]
+
+    @functools.cached_property
+    def is_known(self) -> bool:
+        return is_known((self.buffers, self.tally))
+
+    @functools.cached_property
+    def host_tally(self) -> list[int]:
+        """The count and the mark of a known pattern."""
+        return np.asarray(self.tally).tolist()
+
+    @property
+    def padding_tally(self) -> Array | None:
+        """The tally for a primitive: None where it is certain that nothing needs masking."""
+        return None if self.frozen and self.host_tally[0] == self.capacity else self.tally
+
+    @abc.abstractmethod
+    def coordinates(self) -> tuple[Array, ...]:
+        """One vector per sparse axis. Padding has each axis's extent."""
+
+    @abc.abstractmethod
+    def resized(self, capacity: int) -> Self:
+        """The same entries in buffers of another size, marked if they do not fit."""
+
+    def freeze(self) -> Self:
+        return self if self.frozen else type(self)(self.buffers, self.tally, self.extents, True)
+
+    def thaw(self) -> Self:
+        return type(self)(self.buffers, self.tally, self.extents) if self.frozen else self
+
+    def is_same(self, other: "Pattern") -> bool:
+        """Whether two patterns are certainly identical, capacity included. It reads no buffer."""
+        if self.frozen and other.frozen:
+            return self == other
+        own, others = (*self.buffers, self.tally), (*other.buffers, other.tally)
+        alike = type(self) is type(other) and self.extents == other.extents
+        return alike and all(a is b for a, b in zip(own, others, strict=True))
+
+    @functools.cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """Index work that has been done on a frozen pattern."""
+        return {}
+
+    @functools.cached_property
+    def _digest(self) -> bytes:
+        digest = hashlib.sha256(repr((type(self).__name__, self.extents)).encode())
+        for buffer in (self.tally, *self.buffers):
+            digest.update(np.ascontiguousarray(buffer).data)
+        return digest.digest()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Pattern) and self.frozen and other.frozen and self is not other:
+            return self._digest == other._digest
+        return self is other
+
+    def __hash__(self) -> int:
+        return hash(self._digest) if self.frozen else id(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.buffers, self.tally, self.extents, self.frozen)
+
+    def __repr__(self) -> str:
+        content = f", frozen as {self._digest.hex()[:8]}" if self.frozen else ""
+        return f"{type(self).__name__}({self.extents}{content})"

@@ -1,0 +1,82 @@
+"""Canonical patterns from indices as users give them.
+
+Each builder returns the pattern and the slot of each given entry, or None for slots if the
+entries stay where they are. What cannot be checked on the host is checked here, and marked.
+"""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.convert import to_csr
+from jsparse._patterns.coo import CooPattern, unravel
+from jsparse._patterns.csr import CsrPattern, running_offsets
+from jsparse._patterns.derive import compiled, derived, fit
+from jsparse._patterns.tally import BAD_COUNT, BAD_CROWS, BAD_INDICES, MAX_INDEX, tally_of
+from jsparse.primitives import index
+
+Built = tuple[Pattern, Array | None]
+
+
+def _narrowed(indices: Array) -> Array:
+    """As int32, with -1 for what would wrap around."""
+    if indices.dtype.itemsize < 4 or indices.dtype == jnp.int32:
+        return indices.astype(jnp.int32)
+    return jnp.where((indices >= 0) & (indices <= MAX_INDEX), indices.astype(jnp.int32), -1)
+
+
+def _given_entries(
+    coordinates: tuple[Array, ...], count: Any, extents: tuple[int, ...], *marks: Array
+) -> CooPattern:
+    """The first `count` entries, in the order given."""
+    size, count = coordinates[0].shape[0], _narrowed(jnp.asarray(count))
+    given = jnp.arange(size, dtype=jnp.int32) < count
+    inside = index.within(coordinates, extents)
+    marks += (BAD_COUNT * ((count < 0) | (count > size)), BAD_INDICES * jnp.any(given & ~inside))
+    tally = tally_of(jnp.clip(count, 0, size), *marks)
+    return CooPattern(index.pad_unless(given & inside, coordinates, extents), tally, extents)
+
+
+def _canonical(entries: CooPattern, canonical: bool) -> Built:
+    if canonical:
+        return entries, None
+    slots, count, coordinates = index.merge_duplicates(entries.buffers, extents=entries.extents)
+    return CooPattern(coordinates, tally_of(count, entries.tally[1]), entries.extents), slots
+
+
+@compiled
+def _from_indices(indices: Array, count: Any, *, extents: Any, canonical: bool) -> Built:
+    return _canonical(_given_entries(tuple(_narrowed(indices)), count, extents), canonical)
+
+
+@compiled
+def _from_crows(crows: Array, cols: Array, count: Any, *, extents: Any, canonical: bool) -> Built:
+    crows, size = _narrowed(crows), cols.shape[0]
+    table = crows.reshape(math.prod(extents[:-2]), extents[-2] + 1)
+    offsets = running_offsets(crows, extents)
+    sound = jnp.all(table[:, 0] == 0) & jnp.all(offsets[1:] >= offsets[:-1])
+    sound &= jnp.all(offsets >= 0) & (offsets[-1] == count)
+    offsets = jnp.where(sound, jnp.minimum(offsets, size), 0)
+    rows = unravel(index.entry_rows(offsets, capacity=size), extents[:-1])
+    entries = _given_entries((*rows, _narrowed(cols)), count, extents, BAD_CROWS * ~sound)
+    if canonical:
+        return CsrPattern((offsets, entries.buffers[-1]), entries.tally, extents), None
+    pattern, slots = _canonical(entries, canonical)
+    return to_csr("sparse_csr_tensor", pattern), slots
+
+
+@derived
+def from_indices(indices: Array, count: Any, *, op: str, capacity: int | None, **how: Any) -> Built:
+    pattern, slots = _from_indices(indices, count, **how)
+    return fit(op, pattern, capacity), slots
+
+
+@derived
+def from_crows(
+    crows: Array, cols: Array, count: Any, *, op: str, capacity: int | None, **how: Any
+) -> Built:
+    pattern, slots = _from_crows(crows, cols, count, **how)
+    return fit(op, pattern, capacity), slots

@@ -1,0 +1,119 @@
+"""One pattern in another's layout, and the pattern of a dense array."""
+
+import dataclasses
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from jsparse._patterns.base import Pattern, is_known
+from jsparse._patterns.coo import CooPattern, is_stored, ravel, unravel
+from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.derive import capacity_for, compiled, derived
+from jsparse._patterns.tally import limited, require_index, tally_of
+from jsparse.primitives import index
+from jsparse.primitives.rows import Rows
+
+
+def to_coo(pattern: Pattern) -> CooPattern:
+    return pattern if isinstance(pattern, CooPattern) else _expanded_rows(pattern)
+
+
+def to_csr(op: str, pattern: Pattern) -> CsrPattern:
+    if isinstance(pattern, CsrPattern):
+        return pattern
+    require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
+    return _compressed_rows(pattern)
+
+
+def in_layout_of(op: str, like: Pattern, pattern: Pattern) -> Pattern:
+    return to_csr(op, pattern) if isinstance(like, CsrPattern) else to_coo(pattern)
+
+
+@derived
+def _expanded_rows(pattern: Pattern) -> CooPattern:
+    return CooPattern(pattern.coordinates(), pattern.tally, pattern.extents)
+
+
+@derived
+def _compressed_rows(pattern: Pattern) -> CsrPattern:
+    offsets = _row_numbers(pattern)[0]
+    return CsrPattern((offsets, pattern.buffers[-1]), pattern.tally, pattern.extents)
+
+
+@compiled
+def _row_numbers(pattern: Pattern) -> tuple[Array, Array]:
+    row_of = ravel(pattern.coordinates()[:-1], pattern.extents[:-1], is_stored(pattern))
+    return index.row_offsets(row_of, n_rows=math.prod(pattern.extents[:-1])), row_of
+
+
+def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
+    """A pattern as one matrix, whose rows are all axes but the last.
+
+    Batches are stacked. Along the axes in `blocks` they also get columns of their own, which
+    makes the matrix block diagonal.
+    """
+    if isinstance(pattern, CsrPattern) and not blocks and not pattern.frozen:
+        return Rows(pattern.offsets, pattern.cols, pattern.tally, pattern.extents[-1])
+    require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
+    n_cols = math.prod(pattern.extents[axis] for axis in (*blocks, -1))
+    require_index(op, "the number of columns in all batches", n_cols)
+    rows = _as_rows(pattern, blocks=blocks, complete=pattern.frozen)
+    return dataclasses.replace(rows, tally=pattern.padding_tally)
+
+
+@derived
+def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...], complete: bool) -> Rows:
+    extents = [pattern.extents[axis] for axis in (*blocks, -1)]
+    cols = _block_columns(pattern, blocks=blocks) if blocks else pattern.buffers[-1]
+    if isinstance(pattern, CsrPattern):
+        rows = Rows(pattern.offsets, cols, None, math.prod(extents))
+    else:
+        offsets, row_of = _row_numbers(pattern)
+        rows = Rows(offsets, cols, None, math.prod(extents), row_of)
+    if not complete:
+        return rows
+    mirror = index.transpose_rows(rows.offsets, cols, n_cols=rows.n_cols)
+    return dataclasses.replace(rows, row_of=rows.entry_rows(), mirror=mirror)
+
+
+@compiled
+def _block_columns(pattern: Pattern, *, blocks: tuple[int, ...]) -> Array:
+    coordinates, axes = pattern.coordinates(), (*blocks, -1)
+    extents = [pattern.extents[axis] for axis in axes]
+    return ravel([coordinates[axis] for axis in axes], extents, is_stored(pattern))
+
+
+def with_full_axes(op: str, pattern: Pattern, extents: tuple[int, ...]) -> Pattern:
+    """The pattern with more axes at its end, along which everything is stored."""
+    if not extents:
+        return pattern
+    require_index(op, "the number of entries", pattern.capacity * math.prod(extents))
+    return _with_full_axes(pattern, extents=extents)
+
+
+@derived
+@compiled
+def _with_full_axes(pattern: Pattern, *, extents: tuple[int, ...]) -> CooPattern:
+    block = math.prod(extents)
+    outer = [jnp.repeat(axis, block) for axis in pattern.coordinates()]
+    position = jnp.where(is_stored(pattern)[:, None], jnp.arange(block, dtype=jnp.int32), -1)
+    tally = tally_of(pattern.tally[0] * block, pattern.tally[1])
+    return CooPattern(
+        (*outer, *unravel(position.ravel(), extents)), tally, pattern.extents + extents
+    )
+
+
+@derived
+def of_flags(keep: Array, *, op: str, capacity: int | None) -> CooPattern:
+    """The pattern of the flags that are set. Traced flags get room for all, by default."""
+    require_index(op, "the number of sites", keep.size)
+    if is_known(keep):
+        capacity = capacity_for(op, int(jnp.count_nonzero(keep)), capacity)
+    return _of_flags(keep, capacity=keep.size if capacity is None else capacity)
+
+
+@compiled
+def _of_flags(keep: Array, *, capacity: int) -> CooPattern:
+    position, count = index.compact(keep.ravel(), size=capacity)
+    return CooPattern(unravel(position, keep.shape), limited(tally_of(count), capacity), keep.shape)

@@ -1,0 +1,102 @@
+"""Runs index work as early and as seldom as the patterns allow."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import jax
+from jax.extend.core import take_current_trace
+
+from jsparse._errors import CapacityError
+from jsparse._patterns.base import Pattern, is_known
+from jsparse._patterns.tally import raise_if_marked, require_index
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+AnyPattern = TypeVar("AnyPattern", bound=Pattern)
+
+_MEMO_SIZE = 32
+_NO_MESH = jax.sharding.AbstractMesh((), ())
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Step outside any `jit` or `shard_map` that is being traced."""
+    with take_current_trace(), jax.sharding.use_abstract_mesh(_NO_MESH):
+        yield
+
+
+def _is_pattern(node: Any) -> bool:
+    return isinstance(node, Pattern)
+
+
+def _on_patterns(method: Callable[[Any], Pattern], tree: Any) -> Any:
+    return jax.tree.map(lambda x: method(x) if _is_pattern(x) else x, tree, is_leaf=_is_pattern)
+
+
+def derived(function: Function) -> Function:
+    """Mark `function(*patterns_or_buffers, **static)` as index work.
+
+    On known input it runs at once, even under `jit`, so that its result is known too. On frozen
+    patterns it runs once for good, and the patterns in its result are frozen.
+    """
+
+    @functools.wraps(function)
+    def run(*inputs: Any, **static: Any) -> Any:
+        if not all(_is_pattern(x) and x.frozen for x in inputs):
+            return compute(inputs, static)
+        memo, key = inputs[0].memo, (function, inputs[1:], tuple(static.items()))
+        if (result := memo.get(key)) is None:
+            result = memo[key] = _on_patterns(Pattern.freeze, compute(inputs, static))
+            for oldest in list(memo)[:-_MEMO_SIZE]:
+                memo.pop(oldest, None)
+        return result
+
+    def compute(inputs: tuple[Any, ...], static: dict[str, Any]) -> Any:
+        thawed = [x.thaw() if _is_pattern(x) else x for x in inputs]
+        with eagerly() if is_known(thawed) else contextlib.nullcontext():
+            return function(*thawed, **static)
+
+    return cast(Function, run)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a step of index work as a whole. Its keyword-only arguments are static."""
+    parameters = inspect.signature(function).parameters.values()
+    static = [
+        parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY
+    ]
+    return cast(Function, jax.jit(function, static_argnames=static, inline=True))
+
+
+@compiled
+def _resized(pattern: AnyPattern, *, capacity: int) -> AnyPattern:
+    return pattern.resized(capacity)
+
+
+def capacity_for(op: str, count: int, capacity: int | None) -> int:
+    """The capacity of a result whose count is known."""
+    require_index(op, "the number of entries", count)
+    if capacity is not None and count > capacity:
+        advice = f"Pass capacity={count} or more."
+        raise CapacityError(
+            f"{op}: {count} entries do not fit capacity {capacity}. {advice}", count
+        )
+    return count if capacity is None else capacity
+
+
+def fit(op: str, pattern: AnyPattern, capacity: int | None) -> AnyPattern:
+    """Give a new pattern `capacity`; by default its exact count if known, else what it has."""
+    if pattern.is_known:
+        raise_if_marked(op, pattern.host_tally)
+        capacity = capacity_for(op, pattern.host_tally[0], capacity)
+    if capacity is None or capacity == pattern.capacity:
+        return pattern
+    return _resized(pattern, capacity=capacity)
+
+
+@derived
+def with_capacity(pattern: AnyPattern, *, op: str, capacity: int | None) -> AnyPattern:
+    """`fit`, for a pattern that an array already has."""
+    return fit(op, pattern, capacity)

@@ -1,0 +1,57 @@
+"""A pattern's count of stored entries, and the mark that it gets when `jit` cannot raise.
+
+A positive mark is the capacity that was needed. The first mark is the one that travels on.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsparse._errors import CapacityError
+
+MAX_INDEX = 2**31 - 1
+
+BAD_INDICES, BAD_CROWS, BAD_COUNT = -1, -2, -3
+_FAULTS = {
+    BAD_INDICES: "an index was negative or out of range",
+    BAD_CROWS: "crows did not rise from 0 to the number of entries",
+    BAD_COUNT: "nnz was negative or more than the entries given",
+}
+
+
+def tally_of(count: Any, *marks: Any) -> Array:
+    """A tally with the first of `marks` that is set."""
+    mark = jnp.int32(0)
+    for earlier in reversed(marks):
+        mark = jnp.where(earlier != 0, earlier, mark)
+    return jnp.stack([jnp.asarray(count, jnp.int32), mark.astype(jnp.int32)])
+
+
+def limited(tally: Array, capacity: int) -> Array:
+    """The tally of the same entries in buffers of `capacity`."""
+    count = tally[0]
+    return tally_of(jnp.minimum(count, capacity), tally[1], jnp.where(count > capacity, count, 0))
+
+
+def raise_if_marked(op: str, tallies: Any) -> None:
+    """Raise the error that one of these concrete tallies has been carrying."""
+    marks = np.asarray(tallies)[..., 1]
+    if not marks.any():
+        return
+    if marks.min() < 0:
+        fault = _FAULTS.get(int(marks.min()), "its index buffers were overwritten")
+        raise ValueError(f"{op}: the array comes from bad input under jit, where {fault}")
+    needed = int(marks.max())
+    raise CapacityError(
+        f"{op}: the array overflowed under jit, where an op had {needed} entries to store and "
+        f"less room. Give that op capacity={needed} or more.",
+        needed,
+    )
+
+
+def require_index(op: str, what: str, size: int) -> None:
+    """Refuse a size that int32 indices cannot address."""
+    if size > MAX_INDEX:
+        raise ValueError(f"{op}: {what} is {size}, but the limit is {MAX_INDEX} (2**31 - 1)")

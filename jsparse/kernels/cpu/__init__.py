@@ -1,0 +1,1 @@
+"""Native CPU kernels: the C++ in `src/`, and its bindings through `jax.ffi`."""

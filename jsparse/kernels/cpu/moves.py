@@ -1,0 +1,16 @@
+"""Bindings of the kernels that move values between patterns."""
+
+from jax import Array, ShapeDtypeStruct
+
+from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.library import call
+
+
+def take(source: Array, x: Array) -> Array:
+    return call("take", [source, x], [ShapeDtypeStruct(source.shape + x.shape[1:], x.dtype)])[0]
+
+
+def scatter_add(target: Array, x: Array, *, size: int) -> Array:
+    require_real_float(x.dtype)
+    result = ShapeDtypeStruct((size, *x.shape[1:]), accumulator(x.dtype))
+    return call("scatter_add", [target, x.astype(result.dtype)], [result])[0].astype(x.dtype)

@@ -1,0 +1,110 @@
+// Index work on compressed rows: to and from row numbers, and transposition.
+#include <algorithm>
+#include <vector>
+
+#include "row_tasks.h"
+#include "scratch.h"
+
+namespace jsparse {
+namespace {
+
+constexpr int64_t kGrain = 1 << 15;
+
+// offsets[r] = the number of entries whose row is below r, for r in [row, row_end).
+// The answers lie in entries [begin, end].
+void FindRowStarts(const int32_t* rows, int64_t begin, int64_t end, int64_t row, int64_t row_end,
+                   int32_t* offsets) {
+  // Searches in one window are short, free of branches and independent of each other.
+  constexpr int64_t kWindow = 64;
+  for (; begin + kWindow <= end; begin += kWindow) {
+    const int32_t* window = rows + begin;
+    for (const int64_t stop = Min(int64_t{window[kWindow - 1]} + 1, row_end); row < stop; ++row) {
+      int64_t below = 0;
+#pragma GCC unroll 8
+      for (int64_t step = kWindow / 2; step > 0; step /= 2) {
+        below += -int64_t{window[below + step - 1] < row} & step;
+      }
+      offsets[row] = static_cast<int32_t>(begin + below);
+    }
+  }
+  for (; row < row_end; ++row) {
+    while (begin < end && rows[begin] < row) ++begin;
+    offsets[row] = static_cast<int32_t>(begin);
+  }
+}
+
+// Sorted row numbers -> offsets.
+void RowOffsetsKernel(const Call& call) {
+  const int32_t* rows = call.in(0).as<int32_t>();
+  int32_t* offsets = call.out(0).as<int32_t>();
+  const int64_t n_offsets = call.out(0).size();
+  const Chunks chunks = Chunks::OfAtLeast(4 * kGrain, call.in(0).size());
+  std::vector<int64_t> first_row(chunks.count + 1, n_offsets);
+  first_row[0] = 0;
+  for (int64_t chunk = 1; chunk < chunks.count; ++chunk) {
+    const int64_t after_previous = int64_t{rows[chunks.begin(chunk) - 1]} + 1;
+    first_row[chunk] = std::clamp(after_previous, first_row[chunk - 1], n_offsets);
+  }
+  call.pool.For(chunks.count, [&](int64_t chunk) {
+    FindRowStarts(rows, chunks.begin(chunk), chunks.end(chunk), first_row[chunk],
+                  first_row[chunk + 1], offsets);
+  });
+}
+
+// Offsets -> the row number of each entry.
+void EntryRowsKernel(const Call& call) {
+  const Rows rows = ReadRows(call.in(0), call.out(0), 0);
+  int32_t* out = call.out(0).as<int32_t>();
+  call.pool.ForRange(rows.capacity, 2 * kGrain, [&](int64_t begin, int64_t end) {
+    ForEachEntry(rows, begin, end, [&](int64_t entry, int32_t row) { out[entry] = row; });
+  });
+}
+
+// Offsets, cols -> the transpose's offsets and cols, and the entry that each comes from.
+void TransposeRowsKernel(const Call& call) {
+  const Rows rows = ReadRows(call.in(0), call.in(1), call.out(0).size() - 1);
+  Require(rows.n_cols >= 0 && call.out(1).size() == rows.capacity &&
+              call.out(2).size() == rows.capacity,
+          "results do not fit the matrix");
+  int32_t* offsets = call.out(0).as<int32_t>();
+  int32_t* cols = call.out(1).as<int32_t>();
+  int32_t* source = call.out(2).as<int32_t>();
+
+  // A counting sort. Each chunk has its own counters, so there are few where columns abound.
+  const Chunks chunks =
+      Chunks::OfAtLeast(Max(kGrain / 2, rows.n_cols / 2), rows.Count(), call.pool.threads());
+  const Scratch<int32_t> counters(chunks.count * rows.n_cols);
+  call.pool.For(chunks.count, [&, rows](int64_t chunk) {
+    int32_t* counts = counters.get() + chunk * rows.n_cols;
+    std::fill_n(counts, rows.n_cols, 0);
+    for (int64_t entry = chunks.begin(chunk), end = chunks.end(chunk); entry < end; ++entry) {
+      if (InRange(rows.cols[entry], rows.n_cols)) ++counts[rows.cols[entry]];
+    }
+  });
+  int32_t total = 0;
+  for (int64_t col = 0; col < rows.n_cols; ++col) {
+    offsets[col] = total;
+    for (int64_t chunk = 0; chunk < chunks.count; ++chunk) {
+      total += std::exchange(counters[chunk * rows.n_cols + col], total);
+    }
+  }
+  offsets[rows.n_cols] = total;
+  call.pool.For(chunks.count, [&, rows](int64_t chunk) {
+    int32_t* next = counters.get() + chunk * rows.n_cols;
+    ForEachEntry(rows, chunks.begin(chunk), chunks.end(chunk), [=](int64_t entry, int32_t row) {
+      if (!InRange(rows.cols[entry], rows.n_cols)) return;
+      const int32_t to = next[rows.cols[entry]]++;
+      cols[to] = row;
+      source[to] = static_cast<int32_t>(entry);
+    });
+  });
+  std::fill(cols + total, cols + rows.capacity, static_cast<int32_t>(rows.n_rows));
+  std::fill(source + total, source + rows.capacity, -1);
+}
+
+JSPARSE_KERNEL(row_offsets, RowOffsetsKernel);
+JSPARSE_KERNEL(entry_rows, EntryRowsKernel);
+JSPARSE_KERNEL(transpose_rows, TransposeRowsKernel);
+
+}  // namespace
+}  // namespace jsparse

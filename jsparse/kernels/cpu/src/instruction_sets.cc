@@ -1,0 +1,71 @@
+// Chooses at run time which build of the inner loops to use.
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "loops.h"
+
+namespace jsparse {
+
+namespace baseline { extern const Loops kLoops; }
+namespace avx2 { extern const Loops kLoops; }
+namespace avx512 { extern const Loops kLoops; }
+
+namespace {
+
+struct InstructionSet {
+  std::string name;
+  const Loops* loops;
+};
+
+// Those that this processor runs, the fastest last.
+const std::vector<InstructionSet>& Supported() {
+  static const std::vector<InstructionSet> supported = [] {
+    std::vector<InstructionSet> sets{{"baseline", &baseline::kLoops}};
+#ifdef JSPARSE_X86
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+    sets.push_back({"avx2", &avx2::kLoops});
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      sets.push_back({"avx512", &avx512::kLoops});
+    }
+#endif
+    return sets;
+  }();
+  return supported;
+}
+
+std::atomic<const InstructionSet*>& Active() {
+  static std::atomic<const InstructionSet*> active{&Supported().back()};
+  return active;
+}
+
+}  // namespace
+
+const Loops& ActiveLoops() { return *Active().load()->loops; }
+
+}  // namespace jsparse
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+const char* jsparse_instruction_sets() {
+  static const std::string names = [] {
+    std::string joined;
+    for (const auto& set : jsparse::Supported()) joined += set.name + " ";
+    return joined;
+  }();
+  return names.c_str();
+}
+
+const char* jsparse_active_instruction_set() { return jsparse::Active().load()->name.c_str(); }
+
+void jsparse_use_instruction_set(const char* name) {
+  for (const auto& set : jsparse::Supported()) {
+    if (set.name == name) jsparse::Active().store(&set);
+  }
+}
+
+}  // extern "C"
+#pragma GCC visibility pop

@@ -1,0 +1,43 @@
+// The vectorised inner loops. Each is compiled once per instruction set.
+#pragma once
+
+#include "dtype.h"
+#include "rows.h"
+
+namespace jsparse {
+
+// `dense` has the table's element type; `values` and `out` have its accumulator type.
+struct Spmm {
+  Rows rows;
+  const void* values;
+  const void* dense;
+  void* out;
+  int64_t width;
+};
+
+// `left` and `right` have the table's element type; `out` has its accumulator type.
+struct Sddmm {
+  Rows rows;
+  const void* left;
+  const void* right;
+  void* out;
+  int64_t width;
+};
+
+struct ProductLoops {
+  // Rows [begin, end) of A @ dense.
+  void (*spmm)(const Spmm&, int64_t begin, int64_t end);
+  // Rows [begin, end) of A.T @ dense.
+  void (*spmm_transposed)(const Spmm&, int64_t begin, int64_t end);
+  // Entries [begin, end) of left @ right.T.
+  void (*sddmm)(const Sddmm&, int64_t begin, int64_t end);
+};
+
+struct Loops {
+  ProductLoops products[kFloatTypes];
+};
+
+// The loops of the instruction set in use.
+const Loops& ActiveLoops();
+
+}  // namespace jsparse

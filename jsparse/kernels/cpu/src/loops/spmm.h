@@ -1,0 +1,106 @@
+// A @ dense: each output row is summed in registers, a panel of columns at a time.
+#pragma once
+
+#include "../loops.h"
+#include "simd.h"
+
+namespace jsparse::JSPARSE_ISA {
+
+constexpr int kPanelVectors = 8;
+
+template <class T, int Lanes, int Vectors>
+void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int64_t columns) {
+  using Sum = Accumulator<T>;
+  using V = Vector<Sum, Lanes>;
+  // Narrow rows take two entries at once, so that they do not wait on one chain of adds.
+  constexpr int kChains = Vectors <= 2 ? 2 : 1;
+  constexpr int64_t kAhead = Vectors <= 2 ? 32 : 16;
+  const Rows rows = job.rows;
+  const int64_t stride = job.width, last = columns - Lanes;
+  const Sum* values = static_cast<const Sum*>(job.values);
+  const T* dense = static_cast<const T*>(job.dense) + column;
+  const bool far = rows.n_cols * stride * int64_t{sizeof(T)} > kPrefetchAboveBytes;
+  const int64_t prefetch_until = far ? rows.capacity - kAhead : 0;
+  const auto place = [last](int i) { return i == Vectors - 1 ? last : int64_t{i} * Lanes; };
+
+  for (int64_t row = begin; row < end; ++row) {
+    V sums[kChains][Vectors] = {};
+    const auto add = [&](int chain, int64_t entry) __attribute__((always_inline)) {
+      if (entry < prefetch_until) {
+        PrefetchRow(dense, rows.cols[entry + kAhead], stride, Lanes * Vectors);
+      }
+      const int32_t col = rows.cols[entry];
+      if (__builtin_expect(!InRange(col, rows.n_cols), 0)) return;
+      const T* from = dense + col * stride;
+      const Sum value = values[entry];
+#pragma GCC unroll 16
+      for (int i = 0; i < Vectors; ++i) sums[chain][i] += value * Load<Lanes>(from + place(i));
+    };
+    int64_t entry = rows.Start(row);
+    const int64_t stop = rows.Start(row + 1);
+    for (; entry + kChains <= stop; entry += kChains) {
+      add(0, entry);
+      if constexpr (kChains == 2) add(1, entry + 1);
+    }
+    if (kChains == 2 && entry < stop) add(0, entry);
+    Sum* to = static_cast<Sum*>(job.out) + row * stride + column;
+#pragma GCC unroll 16
+    for (int i = 0; i < Vectors; ++i) {
+      Store(to + place(i), kChains == 2 ? sums[0][i] + sums[kChains - 1][i] : sums[0][i]);
+    }
+  }
+}
+
+template <class T, int Lanes, int Vectors>
+void SpmmFittingPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column,
+                      int64_t columns) {
+  if constexpr (Vectors > 1) {
+    if (columns <= Lanes * (Vectors - 1)) {
+      return SpmmFittingPanel<T, Lanes, Vectors - 1>(job, begin, end, column, columns);
+    }
+  }
+  SpmmPanel<T, Lanes, Vectors>(job, begin, end, column, columns);
+}
+
+template <class T>
+void SpmvRows(const Spmm& job, int64_t begin, int64_t end) {
+  using Sum = Accumulator<T>;
+  const Rows rows = job.rows;
+  const Sum* values = static_cast<const Sum*>(job.values);
+  const T* vector = static_cast<const T*>(job.dense);
+  const auto term = [&](int64_t entry) -> Sum {
+    const int32_t col = rows.cols[entry];
+    if (__builtin_expect(!InRange(col, rows.n_cols), 0)) return 0;
+    return values[entry] * Load<1>(vector + col)[0];
+  };
+  for (int64_t row = begin; row < end; ++row) {
+    Sum a = 0, b = 0, c = 0, d = 0;
+    int64_t entry = rows.Start(row);
+    const int64_t stop = rows.Start(row + 1);
+    for (; entry + 4 <= stop; entry += 4) {
+      a += term(entry);
+      b += term(entry + 1);
+      c += term(entry + 2);
+      d += term(entry + 3);
+    }
+    for (; entry < stop; ++entry) a += term(entry);
+    static_cast<Sum*>(job.out)[row] = (a + b) + (c + d);
+  }
+}
+
+template <class T>
+void SpmmRows(const Spmm& job, int64_t begin, int64_t end) {
+  if (job.width == 1) return SpmvRows<T>(job, begin, end);
+  WithLanes<kLanes<T>>(job.width, [&](auto lanes) {
+    constexpr int kMostVectors = lanes == kLanes<T> ? kPanelVectors : 2;
+    const int64_t vectors = (job.width + lanes - 1) / lanes;
+    const int64_t panels = (vectors + kMostVectors - 1) / kMostVectors;
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      const int64_t column = vectors * panel / panels * lanes;
+      const int64_t stop = Min(vectors * (panel + 1) / panels * lanes, job.width);
+      SpmmFittingPanel<T, lanes, kMostVectors>(job, begin, end, column, stop - column);
+    }
+  });
+}
+
+}  // namespace jsparse::JSPARSE_ISA

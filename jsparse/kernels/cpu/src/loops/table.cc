@@ -1,0 +1,15 @@
+// Compiled once per instruction set, with JSPARSE_ISA naming the namespace.
+#include "sddmm.h"
+#include "spmm.h"
+#include "spmm_transposed.h"
+
+namespace jsparse::JSPARSE_ISA {
+
+template <class T>
+constexpr ProductLoops kProducts = {SpmmRows<T>, SpmmTransposedRows<T>, SddmmEntries<T>};
+
+extern const Loops kLoops = {
+    {kProducts<float>, kProducts<double>, kProducts<BFloat16>, kProducts<Float16>},
+};
+
+}  // namespace jsparse::JSPARSE_ISA

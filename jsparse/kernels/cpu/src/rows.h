@@ -1,0 +1,67 @@
+// A view of compressed rows that stays inside its buffers whatever the offsets hold.
+//
+// Loops that are compiled per instruction set include this, so nothing here may be left out
+// of line: the linker could pick an AVX-512 copy for everyone.
+#pragma once
+
+#include <cstdint>
+
+#define JSPARSE_INLINE inline __attribute__((always_inline))
+
+namespace jsparse {
+
+JSPARSE_INLINE int64_t Min(int64_t a, int64_t b) { return a < b ? a : b; }
+JSPARSE_INLINE int64_t Max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+JSPARSE_INLINE bool InRange(int32_t index, int64_t extent) {
+  return static_cast<uint64_t>(int64_t{index}) < static_cast<uint64_t>(extent);
+}
+
+// Entries that are handled together once their rows have been expanded.
+constexpr int64_t kBlock = 512;
+constexpr int64_t kBlockSlack = 32;
+
+struct Rows {
+  const int32_t* offsets;
+  const int32_t* cols;
+  int64_t n_rows;
+  int64_t n_cols;
+  int64_t capacity;
+
+  JSPARSE_INLINE int64_t Start(int64_t row) const {
+    return Min(static_cast<uint32_t>(offsets[row]), capacity);
+  }
+  JSPARSE_INLINE int64_t Count() const { return Start(n_rows); }
+
+  // The row that holds an entry; n_rows for padding.
+  JSPARSE_INLINE int64_t RowOf(int64_t entry) const {
+    int64_t low = 0, high = n_rows;
+    while (low < high) {
+      const int64_t middle = (low + high) / 2;
+      if (Start(middle + 1) <= entry) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
+
+  // Writes the row of each of `size` entries from `first` on, and up to kBlockSlack more.
+  // `row` is at or before the first entry's row; the result is the same for the next block.
+  JSPARSE_INLINE int64_t Expand(int64_t row, int64_t first, int64_t size, int32_t* out) const {
+    for (int64_t filled = 0;; ++row) {
+      const int64_t stop = row < n_rows ? Start(row + 1) - first : size;
+      // Overshooting by a fixed amount spares short rows a mispredicted branch.
+      int64_t at = filled;
+      do {
+        for (int i = 0; i < kBlockSlack; ++i) out[at + i] = static_cast<int32_t>(row);
+        at += kBlockSlack;
+      } while (at < Min(stop, size));
+      if (stop >= size) return row;
+      filled = Max(filled, stop);
+    }
+  }
+};
+
+}  // namespace jsparse

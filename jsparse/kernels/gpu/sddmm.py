@@ -1,0 +1,74 @@
+"""SDDMM in Triton. A program owns a run of entries, so the lengths of rows do not matter."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct, lax
+
+from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.gpu import triton
+from jsparse.kernels.gpu.triton import ceil_div, load, store, tile
+
+
+@dataclasses.dataclass(frozen=True)
+class SddmmConfig:
+    """A program gathers two tiles of `entries` x `columns` at each step."""
+
+    entries: int
+    columns: int
+    warps: int = 4
+    stages: int = 1
+
+    @classmethod
+    def default(cls, width: int) -> "SddmmConfig":
+        columns = min(triton.power_of_two(width), 64)
+        return cls(entries=min(2048 // columns, 256), columns=columns)
+
+
+def _kernel(*refs: Any, config: SddmmConfig) -> None:
+    rows_ref, cols_ref, left_ref, right_ref, out_ref = refs
+    (n_rows, width), n_cols = left_ref.shape, right_ref.shape[0]
+    dtype = accumulator(out_ref.dtype)
+    entry = tile(0, config.entries)
+    stored = entry < out_ref.shape[0]
+    row = load(rows_ref, (entry,), stored, -1)[:, None]
+    col = load(cols_ref, (entry,), stored, -1)[:, None]
+    live = (row >= 0) & (row < n_rows) & (col >= 0) & (col < n_cols)
+
+    def add(i: Array, total: Array) -> Array:
+        column = i * config.columns + jnp.arange(config.columns, dtype=jnp.int32)[None, :]
+        mask = live & (column < width)
+        left = load(left_ref, (row, column), mask).astype(dtype)
+        return total + left * load(right_ref, (col, column), mask).astype(dtype)
+
+    total = jnp.zeros((config.entries, config.columns), dtype)
+    total = lax.fori_loop(jnp.int32(0), jnp.int32(ceil_div(width, config.columns)), add, total)
+    store(out_ref, (entry,), jnp.sum(total, axis=1), stored)
+
+
+def sddmm(
+    rows: Array,
+    cols: Array,
+    left: Array,
+    right: Array,
+    *,
+    interpret: bool,
+    config: SddmmConfig | None = None,
+) -> Array:
+    """The dot product of `left[rows[k]]` and `right[cols[k]]` for each k."""
+    require_real_float(left.dtype)
+    if 0 in (cols.size, left.size, right.size):
+        return jnp.zeros(cols.shape, left.dtype)
+    config = config or SddmmConfig.default(left.shape[1])
+    return triton.launch(
+        functools.partial(_kernel, config=config),
+        (rows, cols, left, right),
+        ShapeDtypeStruct(cols.shape, left.dtype),
+        name="sddmm",
+        grid=(ceil_div(cols.shape[0], config.entries),),
+        warps=config.warps,
+        stages=config.stages,
+        interpret=interpret,
+    )

@@ -1,0 +1,135 @@
+"""SpMM in Triton, without atomics.
+
+Entries are cut into chunks of `config.split`. A first kernel sums each chunk that lies wholly in
+one row. The second owns the output: a row adds its chunks' sums to its few remaining entries, so
+no program walks a long row alone.
+"""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct, lax
+
+from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.gpu import triton
+from jsparse.kernels.gpu.triton import ceil_div, load, store, tile
+
+
+@dataclasses.dataclass(frozen=True)
+class SpmmConfig:
+    """A program gathers a tile of `rows` x `entries` x `columns` at each step."""
+
+    rows: int
+    entries: int
+    columns: int
+    split: int = 256
+    warps: int = 4
+    stages: int = 1
+
+    @classmethod
+    def default(cls, n_rows: int, capacity: int, width: int) -> "SpmmConfig":
+        columns = min(triton.power_of_two(width), 128)
+        gathers = min(2048 // columns, 256)
+        entries = min(max(triton.power_of_two(capacity // n_rows) // 2, 4), gathers, 32)
+        return cls(rows=gathers // entries, entries=entries, columns=columns)
+
+
+def _weighted_rows(refs: tuple[Any, ...], entry: Array, live: Array, column: Array) -> Array:
+    """The sum over axis 1 of `values[entry] * dense[cols[entry], column]`."""
+    cols_ref, values_ref, dense_ref = refs
+    n_cols, width = dense_ref.shape
+    dtype = accumulator(dense_ref.dtype)
+    col = load(cols_ref, (entry,), live)
+    live &= (col >= 0) & (col < n_cols)
+    value = load(values_ref, (entry,), live).astype(dtype)
+    column = column[None, None, :]
+    rows = load(dense_ref, (col[:, :, None], column), live[:, :, None] & (column < width))
+    return jnp.sum(value[:, :, None] * rows.astype(dtype), axis=1)
+
+
+def _chunk_kernel(whole_ref: Any, *refs: Any, config: SpmmConfig) -> None:
+    *inputs, sums_ref = refs
+    chunk, column = tile(0, 1), tile(1, config.columns)
+    step = min(config.rows * config.entries, config.split)
+    whole = load(whole_ref, (chunk,), chunk < whole_ref.shape[0])
+    first = chunk[:, None] * config.split + jnp.arange(step, dtype=jnp.int32)[None, :]
+
+    def add(i: Array, total: Array) -> Array:
+        live = jnp.broadcast_to(whole[:, None] > 0, first.shape)
+        return total + _weighted_rows(tuple(inputs), first + i * step, live, column)
+
+    steps = jnp.max(whole) * (config.split // step)
+    total = lax.fori_loop(jnp.int32(0), steps, add, jnp.zeros((1, config.columns), sums_ref.dtype))
+    store(sums_ref, (chunk[:, None], column[None, :]), total, column[None, :] < sums_ref.shape[1])
+
+
+def _row_kernel(*refs: Any, config: SpmmConfig) -> None:
+    start_ref, offsets_ref, sums_ref, *inputs, out_ref = refs
+    (n_rows, width), capacity = out_ref.shape, inputs[0].shape[0]
+    row, column = tile(0, config.rows), tile(1, config.columns)
+    begin = jnp.clip(load(offsets_ref, (row,), row < n_rows), 0, capacity)[:, None]
+    end = jnp.clip(load(offsets_ref, (row + 1,), row < n_rows)[:, None], begin, capacity)
+    first_chunk = ceil_div(begin, config.split)
+    chunks = jnp.maximum(end // config.split - first_chunk, 0)
+    skipped = chunks * config.split
+    lane = jnp.arange(config.entries, dtype=jnp.int32)[None, :]
+
+    def add_entries(i: Array, total: Array) -> Array:
+        entry = begin + i * config.entries + lane
+        entry += jnp.where(entry >= first_chunk * config.split, skipped, 0)
+        return total + _weighted_rows(tuple(inputs), entry, (entry >= 0) & (entry < end), column)
+
+    def add_chunks(i: Array, total: Array) -> Array:
+        nth = i * config.entries + lane
+        index = ((first_chunk + nth)[:, :, None], column[None, None, :])
+        live = (nth < chunks)[:, :, None] & (index[1] < width)
+        return total + jnp.sum(load(sums_ref, index, live), axis=1)
+
+    total = jnp.full((config.rows, config.columns), start_ref[0], sums_ref.dtype)
+    for add, counts in ((add_entries, end - begin - skipped), (add_chunks, chunks)):
+        total = lax.fori_loop(jnp.int32(0), ceil_div(jnp.max(counts), config.entries), add, total)
+    row, column = row[:, None], column[None, :]
+    store(out_ref, (row, column), total, (row < n_rows) & (column < width))
+
+
+def spmm(
+    offsets: Array,
+    cols: Array,
+    values: Array,
+    dense: Array,
+    start: Array,
+    *,
+    interpret: bool,
+    config: SpmmConfig | None = None,
+) -> Array:
+    """Compressed rows times `dense`, plus the scalar `start`."""
+    require_real_float(dense.dtype)
+    n_rows, capacity, width = offsets.shape[0] - 1, cols.shape[0], dense.shape[1]
+    if 0 in (n_rows, capacity, dense.size):
+        return jnp.full((n_rows, width), start, dense.dtype)
+    config = config or SpmmConfig.default(n_rows, capacity, width)
+    launch = functools.partial(
+        triton.launch, warps=config.warps, stages=config.stages, interpret=interpret
+    )
+    column_tiles = ceil_div(width, config.columns)
+
+    starts = jnp.arange(ceil_div(capacity, config.split), dtype=jnp.int32) * config.split
+    next_row = jnp.searchsorted(offsets, starts, side="right", method="scan_unrolled")
+    row_end = jnp.minimum(offsets[jnp.minimum(next_row, n_rows)], capacity)
+    whole = (row_end - starts >= config.split).astype(jnp.int32)
+    sums = launch(
+        functools.partial(_chunk_kernel, config=config),
+        (whole, cols, values, dense),
+        ShapeDtypeStruct((starts.shape[0], width), accumulator(dense.dtype)),
+        name="spmm_chunks",
+        grid=(starts.shape[0], column_tiles),
+    )
+    return launch(
+        functools.partial(_row_kernel, config=config),
+        (start.reshape(1).astype(sums.dtype), offsets, sums, cols, values, dense),
+        ShapeDtypeStruct((n_rows, width), dense.dtype),
+        name="spmm",
+        grid=(ceil_div(n_rows, config.rows), column_tiles),
+    )

@@ -1,0 +1,99 @@
+"""What every kernel in Pallas's Triton dialect shares: launching, and masked memory access.
+
+Two rules keep kernels right on a GPU, where the interpreter would forgive: every access is
+masked to its buffer, and every output element has one writer.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsparse.kernels import UnsupportedError
+
+
+@functools.cache
+def _import(name: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+def dialect() -> ModuleType:
+    """The Triton dialect, which JAX has deprecated and may no longer have."""
+    module = _import("jax.experimental.pallas.triton")
+    if module is None:
+        raise UnsupportedError(f"jax {jax.__version__} has no Triton dialect in Pallas")
+    return module
+
+
+def pallas() -> ModuleType:
+    """Pallas itself, imported on first use because that takes a while."""
+    dialect()
+    return importlib.import_module("jax.experimental.pallas")
+
+
+def power_of_two(n: int) -> int:
+    """The least power of two that is at least `n`: Triton's tiles have no other sizes."""
+    return 1 << max(n - 1, 0).bit_length()
+
+
+def ceil_div(a: Any, b: int) -> Any:
+    return (a + (b - 1)) // b
+
+
+def tile(axis: int, size: int) -> Array:
+    """The `size` consecutive positions that this program owns along a grid axis."""
+    return pallas().program_id(axis) * size + jnp.arange(size, dtype=jnp.int32)
+
+
+def load(ref: Any, index: tuple[Array, ...], mask: Array, other: float = 0) -> Array:
+    """`ref[index]` where `mask` is set, and `other` elsewhere."""
+    shape = jnp.broadcast_shapes(*(jnp.shape(part) for part in index))
+    fill = jnp.full(shape, other, ref.dtype)
+    return dialect().load(ref.at[index], mask=jnp.broadcast_to(mask, shape), other=fill)
+
+
+def store(ref: Any, index: tuple[Array, ...], value: Array, mask: Array) -> None:
+    """`ref[index] = value` where `mask` is set. Other lanes must point past the end."""
+    dialect().store(
+        ref.at[index], value.astype(ref.dtype), mask=jnp.broadcast_to(mask, value.shape)
+    )
+
+
+def _least_compute_capability() -> float:
+    """Of the GPUs in this process; infinite when lowering for one that is elsewhere."""
+    gpus = [device for device in jax.local_devices() if device.platform == "gpu"]
+    return min((float(gpu.compute_capability) for gpu in gpus), default=float("inf"))
+
+
+def launch(
+    kernel: Callable[..., None],
+    operands: Sequence[Array],
+    result: Any,
+    *,
+    name: str,
+    grid: tuple[int, ...],
+    warps: int,
+    stages: int,
+    interpret: bool,
+) -> Any:
+    """Run `kernel` over `grid` on whole, unblocked operands."""
+    if any(size > 65535 for size in grid[1:]):
+        raise UnsupportedError(f"its grid {grid} is more than CUDA can launch")
+    if not interpret and (capability := _least_compute_capability()) < 8.0:
+        raise UnsupportedError(f"Triton needs compute capability 8.0, this GPU has {capability}")
+    return pallas().pallas_call(
+        kernel,
+        out_shape=result,
+        grid=grid,
+        name=f"jsparse_{name}",
+        compiler_params=dialect().CompilerParams(num_warps=warps, num_stages=stages),
+        interpret=interpret,
+    )(*operands)

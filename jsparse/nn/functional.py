@@ -1,0 +1,5 @@
+"""Neural network ops as plain functions."""
+
+from jsparse._ops.activations import leaky_relu, relu, relu6
+
+__all__ = ["leaky_relu", "relu", "relu6"]

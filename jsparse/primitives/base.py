@@ -1,0 +1,145 @@
+"""Turns a spec and its kernels into a JAX primitive."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import batching
+
+from jsparse._backend import backend, requested_backend
+from jsparse._spec import SpecError, spec_of
+from jsparse.primitives.call import Call
+from jsparse.primitives.lowering import Kernel, register_lowerings
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PRIMITIVES: dict[str, "SparsePrimitive"] = {}
+_INFER_META: dict[str, Callable[..., Any]] = {}
+
+
+def infer_meta(function: Function) -> Function:
+    """Offer `function(op, *operand_types, **attributes) -> result_types` to specs, by its name."""
+    _INFER_META[function.__name__] = function
+    return function
+
+
+def compile_eagerly(primitive: Primitive) -> None:
+    """Make a primitive that is bound outside `jit` compile itself."""
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def compiled(params: tuple[tuple[str, Any], ...], *buffers: Any) -> Any:
+        return primitive.bind(*buffers, **dict(params))
+
+    def run(*buffers: Any, **params: Any) -> Any:
+        # Each of these modes would send jit straight back here.
+        with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
+            return compiled(tuple(params.items()), *buffers)
+
+    primitive.def_impl(run)
+
+
+def _vary_alike(buffers: Sequence[Any]) -> list[Any]:
+    """Under `shard_map`, make all buffers vary over the same axes, so gradients are summed."""
+    varying = [jax.typeof(buffer).mat.varying for buffer in buffers]
+    union = frozenset().union(*varying)
+    return [
+        jax.lax.pcast(buffer, tuple(sorted(union - own, key=str)), to="varying")
+        if union - own
+        else buffer
+        for buffer, own in zip(buffers, varying, strict=True)
+    ]
+
+
+class SparsePrimitive:
+    """The primitive `jsparse_<name>`. Call it with the spec's operands and attributes.
+
+    An operand may be a pytree of buffers, or None. `xla`, `native` and `pallas` compute one
+    unbatched call. `fold(batched, *operands, **attributes)` may serve a `vmap` by reshaping: it
+    is told which operands have a leading batch axis, and returns a result with one, or None.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        xla: Kernel,
+        *,
+        native: Kernel | None = None,
+        pallas: Kernel | None = None,
+        fold: Callable[..., Any] | None = None,
+    ) -> None:
+        self.spec = spec_of(name)
+        given = {"xla": xla, "native": native, "pallas": pallas}
+        kernels = {kind: kernel for kind, kernel in given.items() if kernel}
+        if set(kernels) != set(self.spec.kernels):
+            raise SpecError(f"{name}: the spec lists {self.spec.kernels}, the code {(*kernels,)}")
+        if self.spec.infer_meta not in _INFER_META:
+            raise SpecError(f"{name}: there is no infer-meta named {self.spec.infer_meta!r}")
+        self._infer_meta = functools.partial(_INFER_META[self.spec.infer_meta], name)
+        self._fold = fold
+
+        self.primitive = Primitive(f"jsparse_{name}")
+        self.primitive.multiple_results = True
+        self.primitive.def_abstract_eval(self._abstract_eval)
+        compile_eagerly(self.primitive)
+        register_lowerings(self.primitive, name, kernels)
+        batching.fancy_primitive_batchers[self.primitive] = self._batch
+
+        def bind(*operands: Any, **attributes: Any) -> Any:
+            return self._bind(operands, attributes)
+
+        # jit's dispatch is much quicker than a primitive's own, and it leaves no trace in a jaxpr.
+        bind.__name__ = bind.__qualname__ = self.primitive.name
+        self._dispatch = jax.jit(bind, inline=True, static_argnames=self.spec.attributes)
+        PRIMITIVES[name] = self
+
+    def __call__(self, *operands: Any, **attributes: Any) -> Any:
+        return self._dispatch(*operands, **attributes)
+
+    def _bind(self, operands: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
+        spec = self.spec
+        if len(operands) != len(spec.operands) or set(attributes) != set(spec.attributes):
+            raise SpecError(f"{spec.name} takes {spec.operands} and attributes {spec.attributes}")
+        buffers, tree = jax.tree.flatten(operands)
+        call = Call(tree, tuple(sorted(attributes.items())), requested_backend())
+        results: Any = jax.tree.structure(
+            self._result_types(call, list(map(jax.typeof, buffers)))[1]
+        )
+        return results.unflatten(self.primitive.bind(*_vary_alike(buffers), call=call))
+
+    def _result_types(self, call: Call, avals: Sequence[Any]) -> tuple[tuple[int, ...], Any]:
+        batch, types = call.unbatched(avals)
+        return batch, self._infer_meta(*call.tree.unflatten(types), **dict(call.attributes))
+
+    def _abstract_eval(self, *avals: Any, call: Call) -> list[Any]:
+        batch, results = self._result_types(call, avals)
+        return [
+            jax.core.ShapedArray(batch + result.shape, result.dtype, manual_axis_type=avals[0].mat)
+            for result in jax.tree.leaves(results)
+        ]
+
+    def _batch(self, _: Any, buffers: Sequence[Any], axes: Sequence[Any], *, call: Call) -> Any:
+        flags = tuple(axis is not None for axis in axes)
+        if not any(flags):
+            results = self.primitive.bind(*buffers, call=call)
+            return results, [None] * len(results)
+        buffers = [
+            buffer if axis is None else jnp.moveaxis(buffer, axis, 0)
+            for buffer, axis in zip(buffers, axes, strict=True)
+        ]
+        results = self._folded(buffers, flags, call)
+        if not results:
+            call = dataclasses.replace(call, mapped=(flags, *call.mapped))
+            results = self.primitive.bind(*buffers, call=call)
+        return results, [0] * len(results)
+
+    def _folded(self, buffers: Sequence[Any], flags: tuple[bool, ...], call: Call) -> list[Any]:
+        if self._fold is None or call.mapped:
+            return []
+        owners = zip(call.owners(), flags, strict=True)
+        batched = {self.spec.operands[owner] for owner, flag in owners if flag}
+        with backend(call.backend):
+            return call.over_buffers(functools.partial(self._fold, batched))(*buffers)

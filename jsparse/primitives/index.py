@@ -1,0 +1,124 @@
+"""Primitives that work on indices alone.
+
+Padding has each axis's extent for a coordinate, and -1 for a source or a slot.
+"""
+
+import functools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jsparse.kernels.cpu import index as native
+from jsparse.kernels.cpu.library import int32s
+from jsparse.primitives.base import SparsePrimitive, infer_meta
+from jsparse.primitives.checks import require, require_indices, require_rank
+from jsparse.primitives.moves import Coordinates, add_at, gather
+
+
+@infer_meta
+def sorted_coordinates(op: str, coordinates: Any, *, extents: tuple[int, ...]) -> Any:
+    require_indices(op, "coordinates", *coordinates)
+    require(len(extents) == len(coordinates), op, f"{len(coordinates)} axes cannot fill {extents}")
+    return coordinates[0], int32s(), tuple(coordinates)
+
+
+@infer_meta
+def compressed_rows(op: str, rows: Any, *, n_rows: int) -> Any:
+    require_indices(op, "rows", rows)
+    return int32s(n_rows + 1)
+
+
+@infer_meta
+def expanded_rows(op: str, offsets: Any, *, capacity: int) -> Any:
+    require_indices(op, "offsets", offsets)
+    require(offsets.shape[0] > 0, op, "offsets must hold at least a leading 0")
+    return int32s(capacity)
+
+
+@infer_meta
+def transposed_rows(op: str, offsets: Any, cols: Any, *, n_cols: int) -> Any:
+    require_indices(op, "cols", cols)
+    return int32s(n_cols + 1), expanded_rows(op, offsets, capacity=cols.shape[0]), cols
+
+
+@infer_meta
+def compacted(op: str, keep: Any, *, size: int) -> Any:
+    require_rank(op, "keep", keep, 1)
+    require(keep.dtype == np.bool_, op, f"keep must be boolean, got {keep.dtype}")
+    return int32s(size), int32s()
+
+
+def within(coordinates: Coordinates, extents: tuple[int, ...]) -> Array:
+    """Which entries lie inside the extents."""
+    inside = [(axis >= 0) & (axis < n) for axis, n in zip(coordinates, extents, strict=True)]
+    return functools.reduce(jnp.logical_and, inside)
+
+
+def pad_unless(keep: Array, coordinates: Coordinates, extents: tuple[int, ...]) -> Coordinates:
+    """The coordinates, with padding for the entries that are not kept."""
+    return tuple(jnp.where(keep, axis, n) for axis, n in zip(coordinates, extents, strict=True))
+
+
+def _positions(like: Array) -> Array:
+    return jnp.arange(like.shape[0], dtype=jnp.int32)
+
+
+def _sort_coordinates(coordinates: Coordinates, *, extents: tuple[int, ...]) -> Any:
+    # The barrier stops XLA from sorting a constant pattern while it compiles, which is very slow.
+    coordinates = lax.optimization_barrier(coordinates)
+    keys = pad_unless(within(coordinates, extents), coordinates, extents)
+    *ordered, source = lax.sort((*keys, _positions(keys[0])), num_keys=len(keys), is_stable=True)
+    stored = ordered[0] < extents[0]
+    return jnp.where(stored, source, -1), jnp.sum(stored, dtype=jnp.int32), tuple(ordered)
+
+
+def _merge_duplicates(coordinates: Coordinates, *, extents: tuple[int, ...]) -> Any:
+    source, _, ordered = _sort_coordinates(coordinates, extents=extents)
+    changed = [axis != jnp.roll(axis, 1) for axis in ordered]
+    fresh = functools.reduce(jnp.logical_or, changed, _positions(source) == 0) & (source >= 0)
+    slots = add_at(jnp.full_like(source, -1), source, jnp.cumsum(fresh, dtype=jnp.int32))
+    first, count = _compact(fresh, size=source.shape[0])
+    distinct = tuple(gather(axis, first) for axis in ordered)
+    return slots, count, pad_unless(first >= 0, distinct, extents)
+
+
+def _compact(keep: Array, *, size: int) -> tuple[Array, Array]:
+    keep = lax.optimization_barrier(keep)
+    slots = jnp.where(keep, jnp.cumsum(keep, dtype=jnp.int32) - 1, -1)
+    source = add_at(jnp.full(size, -1, jnp.int32), slots, _positions(keep) + 1)
+    return source, jnp.sum(keep, dtype=jnp.int32)
+
+
+def _row_offsets(rows: Array, *, n_rows: int) -> Array:
+    starts = jnp.arange(n_rows + 1, dtype=jnp.int32)
+    return jnp.searchsorted(rows, starts, method="scan_unrolled").astype(jnp.int32)
+
+
+def _entry_rows(offsets: Array, *, capacity: int) -> Array:
+    ends = lax.optimization_barrier(offsets)[1:]
+    rows_ended = add_at(jnp.zeros(capacity, jnp.int32), ends, jnp.ones_like(ends))
+    return jnp.cumsum(rows_ended, dtype=jnp.int32)
+
+
+def _transpose_rows(offsets: Array, cols: Array, *, n_cols: int) -> tuple[Array, Array, Array]:
+    n_rows = offsets.shape[0] - 1
+    rows = _entry_rows(offsets, capacity=cols.shape[0])
+    # The sort is stable and the rows already rise, so the columns are key enough.
+    keys = (jnp.where(rows < n_rows, cols, n_cols),)
+    source, _, (ordered,) = _sort_coordinates(keys, extents=(n_cols,))
+    new_cols = jnp.where(source >= 0, gather(rows, source), n_rows)
+    return _row_offsets(ordered, n_rows=n_cols), new_cols, source
+
+
+sort_coordinates = SparsePrimitive(
+    "sort_coordinates", _sort_coordinates, native=native.sort_coordinates
+)
+merge_duplicates = SparsePrimitive(
+    "merge_duplicates", _merge_duplicates, native=native.merge_duplicates
+)
+compact = SparsePrimitive("compact", _compact, native=native.compact)
+row_offsets = SparsePrimitive("row_offsets", _row_offsets, native=native.row_offsets)
+entry_rows = SparsePrimitive("entry_rows", _entry_rows, native=native.entry_rows)
+transpose_rows = SparsePrimitive("transpose_rows", _transpose_rows, native=native.transpose_rows)

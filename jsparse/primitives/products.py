@@ -1,0 +1,182 @@
+"""Primitives for products of compressed rows and dense matrices."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct, lax
+
+from jsparse.kernels import accumulator
+from jsparse.kernels.cpu import products as native
+from jsparse.kernels.gpu import sddmm as pallas_sddmm
+from jsparse.kernels.gpu import spmm as pallas_spmm
+from jsparse.primitives import moves
+from jsparse.primitives.base import SparsePrimitive, infer_meta
+from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
+from jsparse.primitives.moves import add_at, gather
+from jsparse.primitives.padding import filler, seal
+from jsparse.primitives.rows import Rows, require_rows
+
+# The XLA lowerings gather this many numbers at a time, in place of entries x width.
+_CHUNK_NUMBERS = 1 << 20
+
+
+def _product_type(op: str, rows: Any, values: Any, dense: Any, transposed: bool) -> Any:
+    require_rows(op, rows)
+    require_rank(op, "values", values, 1)
+    require_entries(op, "values", values, rows.capacity)
+    require_same_dtype(op, values=values, dense=dense)
+    outer, inner = (rows.n_cols, rows.n_rows) if transposed else (rows.n_rows, rows.n_cols)
+    fits = dense.shape[0] == inner
+    require(fits, op, f"a {outer} x {inner} matrix cannot multiply shape {dense.shape}")
+    return ShapeDtypeStruct((outer, *dense.shape[1:]), dense.dtype)
+
+
+@infer_meta
+def spmm(op: str, rows: Any, values: Any, dense: Any, *, transposed: bool) -> ShapeDtypeStruct:
+    require_rank(op, "dense", dense, 2)
+    return _product_type(op, rows, values, dense, transposed)
+
+
+@infer_meta
+def spmv(op: str, rows: Any, values: Any, vec: Any, *, transposed: bool) -> ShapeDtypeStruct:
+    require_rank(op, "vec", vec, 1)
+    return _product_type(op, rows, values, vec, transposed)
+
+
+@infer_meta
+def sddmm(op: str, rows: Any, left: Any, right: Any) -> ShapeDtypeStruct:
+    require_rows(op, rows)
+    require_rank(op, "left", left, 2)
+    require_same_dtype(op, left=left, right=right)
+    fits = left.shape[0] == rows.n_rows and right.shape == (rows.n_cols, left.shape[1])
+    shapes = f"{left.shape} and {right.shape}"
+    require(fits, op, f"a {rows.n_rows} x {rows.n_cols} pattern cannot pair the rows of {shapes}")
+    return ShapeDtypeStruct((rows.capacity,), left.dtype)
+
+
+@infer_meta
+def weighted_sum(op: str, input: Any, product: Any, beta: Any, alpha: Any) -> ShapeDtypeStruct:
+    require_same_dtype(op, input=input, product=product)
+    fits = input.shape == product.shape
+    require(fits, op, f"input has shape {input.shape}, but the product {product.shape}")
+    require_rank(op, "beta", beta, 0)
+    require_rank(op, "alpha", alpha, 0)
+    return product
+
+
+def scan_chunks(
+    step: Callable[..., tuple[Any, Any]], carry: Any, width: Any, *entries: Array
+) -> tuple[Any, Any]:
+    """`lax.scan` of `step(carry, *chunks)` over chunks of entries, which are padded with -1.
+
+    `width` is how many numbers a step gathers for each entry. A step returns the carry, and
+    None or a result for each entry.
+    """
+    capacity = entries[0].shape[0]
+    size = max(_CHUNK_NUMBERS // max(width if isinstance(width, int) else 64, 1), 64)
+    if capacity <= size:
+        return step(carry, *entries)
+    count = -(-capacity // size)
+    size = -(-capacity // count)
+
+    def cut(x: Array) -> Array:
+        tail = jnp.full((count * size - capacity, *x.shape[1:]), -1, jnp.int32).astype(x.dtype)
+        return jnp.concatenate([x, tail]).reshape(count, size, *x.shape[1:])
+
+    carry, out = lax.scan(lambda c, chunks: step(c, *chunks), carry, tuple(map(cut, entries)))
+    return carry, None if out is None else out.reshape(count * size, *out.shape[2:])[:capacity]
+
+
+def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> Array:
+    dtype, width = accumulator(dense.dtype), dense.shape[1]
+    source, target, n_out = rows.cols, rows.entry_rows(), rows.n_rows
+    if transposed:
+        source, target, n_out = target, source, rows.n_cols
+
+    def add(total: Array, source: Array, target: Array, value: Array) -> tuple[Array, None]:
+        terms = value.astype(dtype)[:, None] * gather(dense, source).astype(dtype)
+        return add_at(total, target, terms), None
+
+    start = jnp.full((n_out, width), filler(rows.tally, dtype))
+    return scan_chunks(add, start, width, source, target, values)[0].astype(dense.dtype)
+
+
+def _spmm_native(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> Array:
+    if transposed and rows.mirror is None:
+        return native.spmm_transposed(
+            rows.offsets, rows.cols, rows.tally, values, dense, rows.n_cols
+        )
+    rows, values = _oriented(rows, values, transposed)
+    return native.spmm(rows.offsets, rows.cols, rows.tally, values, dense)
+
+
+def _spmm_pallas(
+    rows: Rows, values: Array, dense: Array, *, transposed: bool, interpret: bool
+) -> Array:
+    rows, values = _oriented(rows, values, transposed)
+    start = filler(rows.tally, dense.dtype)
+    return pallas_spmm.spmm(rows.offsets, rows.cols, values, dense, start, interpret=interpret)
+
+
+def _oriented(rows: Rows, values: Array, transposed: bool) -> tuple[Rows, Array]:
+    if not transposed:
+        return rows, values
+    rows, source = rows.transposed()
+    return rows, moves.take(source, values)
+
+
+def _on_vector(
+    kernel: Callable[..., Array], rows: Rows, values: Array, vec: Array, **kw: Any
+) -> Array:
+    return kernel(rows, values, vec[:, None], **kw)[:, 0]
+
+
+def _fold_into_width(
+    batched: set[str], rows: Rows, values: Array, dense: Array, *, transposed: bool
+) -> Array | None:
+    if batched & {"rows", "values"}:
+        return None
+    columns = jnp.moveaxis(dense, 0, 1)
+    out = matmul(rows, values, lax.collapse(columns, 1), transposed=transposed)
+    return jnp.moveaxis(out.reshape(out.shape[0], *columns.shape[1:]), 1, 0)
+
+
+def _sddmm_xla(rows: Rows, left: Array, right: Array) -> Array:
+    dtype = accumulator(left.dtype)
+
+    def dots(_: None, row: Array, col: Array) -> tuple[None, Array]:
+        terms = gather(left, row).astype(dtype) * gather(right, col).astype(dtype)
+        return None, jnp.sum(terms, axis=1).astype(left.dtype)
+
+    return seal(rows.tally, scan_chunks(dots, None, left.shape[1], rows.entry_rows(), rows.cols)[1])
+
+
+def _sddmm_native(rows: Rows, left: Array, right: Array) -> Array:
+    return native.sddmm(rows.offsets, rows.cols, rows.tally, left, right)
+
+
+def _sddmm_pallas(rows: Rows, left: Array, right: Array, *, interpret: bool) -> Array:
+    dots = pallas_sddmm.sddmm(rows.entry_rows(), rows.cols, left, right, interpret=interpret)
+    return seal(rows.tally, dots)
+
+
+def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Array:
+    return (beta * input + alpha * product).astype(product.dtype)
+
+
+matmul = SparsePrimitive(
+    "matmul", _spmm_xla, native=_spmm_native, pallas=_spmm_pallas, fold=_fold_into_width
+)
+mv = SparsePrimitive(
+    "mv",
+    functools.partial(_on_vector, _spmm_xla),
+    native=functools.partial(_on_vector, _spmm_native),
+    pallas=functools.partial(_on_vector, _spmm_pallas),
+    fold=_fold_into_width,
+)
+masked_matmul = SparsePrimitive(
+    "masked_matmul", _sddmm_xla, native=_sddmm_native, pallas=_sddmm_pallas
+)
+addmm = SparsePrimitive("addmm", _weighted_sum)

@@ -1,0 +1,150 @@
+"""Results: their values, patterns, layouts and types."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jsparse
+from jsparse._ops.dispatch import layout_of
+from jsparse._spec import SPARSE_LAYOUTS, SPECS
+from tests.generic.problem import (
+    Problem,
+    first_order,
+    on_every_sample,
+    on_every_sample_and_backend,
+    stored_positions,
+)
+from tests.helpers import assert_canonical, assert_close, densify, primitives_in
+from tests.samples import SAMPLES
+from tests.samples.sample import Masked, Sparse
+
+
+def assert_matches(out, expected):
+    assert isinstance(out, jsparse.SparseArray) == isinstance(expected, Masked)
+    if not isinstance(expected, Masked):
+        return assert_close(out, expected)
+    assert_canonical(out)
+    np.testing.assert_array_equal(stored_positions(out), expected.stored)
+    dense = np.zeros(out.shape)
+    dense[np.asarray(expected.stored)] = np.asarray(out.data)[: out.nnz()].ravel()
+    return assert_close(dense, expected.dense)
+
+
+@on_every_sample_and_backend
+def test_eager_and_jitted_results_match_dense(sample, backend):
+    exact, padded = Problem(sample), Problem(sample, padding=3)
+    out = exact.result(exact.templates, exact.inputs, traced=False)
+    assert_matches(out, jax.jit(exact.reference)(exact.inputs))
+    if isinstance(out, jsparse.SparseArray):
+        assert out.capacity == out.nnz()
+
+    traced = jax.jit(padded.result)(padded.templates, padded.inputs)
+    assert_matches(traced, jax.jit(padded.reference)(padded.inputs))
+    assert layout_of(traced) == layout_of(out)
+    promised = jax.eval_shape(padded.result, padded.templates, padded.inputs)
+    assert jax.tree.structure(promised) == jax.tree.structure(traced)
+    for leaf, actual in zip(jax.tree.leaves(promised), jax.tree.leaves(traced), strict=True):
+        assert (leaf.shape, leaf.dtype) == (actual.shape, actual.dtype)
+
+
+@on_every_sample_and_backend
+def test_nothing_stored(sample, backend):
+    problems = [Problem(sample, empty=True, padding=padding) for padding in (0, 3)]
+
+    @jax.jit
+    def both(templates):
+        return [
+            (
+                first_order(lambda x, p=p, t=t: p.actual(t, x), p.inputs),
+                first_order(p.expected, p.inputs),
+            )
+            for p, t in zip(problems, templates, strict=True)
+        ]
+
+    for actual, expected in both([problem.templates for problem in problems]):
+        assert_close(actual, expected)
+
+
+@on_every_sample
+def test_single_and_half_precision_keep_their_dtype(sample):
+    problems = [Problem(sample, padding=2, dtype=dtype) for dtype in (np.float32, jnp.bfloat16)]
+
+    @jax.jit
+    def results(templates, inputs):
+        return [p.actual(*given) for p, *given in zip(problems, templates, inputs, strict=True)]
+
+    with jax.enable_x64(False):
+        outs = results([p.templates for p in problems], [p.inputs for p in problems])
+    expected = jax.jit(lambda: [problem.expected(problem.inputs) for problem in problems])()
+    for out, wanted, dtype in zip(outs, expected, (np.float32, jnp.bfloat16), strict=True):
+        assert out.dtype == (bool if sample.op == "isnan" else dtype)
+        scale = max(1, np.abs(wanted[np.isfinite(wanted)]).max())
+        assert_close(
+            np.asarray(out, float) / scale, wanted / scale, 4 * float(jnp.finfo(dtype).eps)
+        )
+
+
+@pytest.mark.parametrize(
+    "sample", [s for s in SAMPLES if any(isinstance(a, Sparse) for a in s.args)], ids=str
+)
+def test_an_overflow_travels_on(sample):
+    problem = Problem(sample)
+    position = max(i for i, template in enumerate(problem.templates) if template is not None)
+    needed = problem.templates[position].capacity
+
+    @jax.jit
+    def overflowing(templates, inputs):
+        args = problem.arguments(templates, inputs)
+        args[position] = args[position].with_capacity(needed - 1)
+        return sample.call(*args, **sample.when_traced)
+
+    out = overflowing(problem.templates, problem.inputs)
+    if isinstance(out, jsparse.SparseArray):
+        with pytest.raises(jsparse.CapacityError, match=f"capacity={needed} or more"):
+            jsparse.check(out)
+        out = out.data
+    assert out.dtype == bool or np.isnan(out).all()
+
+
+@on_every_sample
+def test_frozen_and_known_patterns_give_exact_sizes_under_jit(sample):
+    problem = Problem(sample)
+    frozen = [None if t is None else t.freeze() for t in problem.templates]
+    seen = []
+
+    def result(inputs):
+        out = problem.result(frozen, inputs, traced=False)
+        if isinstance(out, jsparse.SparseArray) and sample.keeps_known_pattern:
+            seen.append((out.nnz() == out.capacity, out.is_frozen))
+        return densify(out)
+
+    actual, expected = jax.jit(lambda x: [first_order(f, x) for f in (result, problem.expected)])(
+        problem.inputs
+    )
+    assert_close(actual, expected)
+    has_sparse_input = any(template is not None for template in frozen)
+    assert set(seen) <= {(True, has_sparse_input)}
+
+
+@on_every_sample
+def test_the_result_has_a_layout_of_the_spec(sample):
+    problem, spec = Problem(sample), SPECS[sample.op]
+    out = layout_of(jax.eval_shape(problem.result, problem.templates, problem.inputs))
+    given = {arg.layout for arg in sample.args if isinstance(arg, Sparse)}
+    listed = {layout for signature in spec.layouts for layout in signature.out}
+    kept = given if listed & set(spec.arguments.parameters) or sample.op == "values" else set()
+    assert out in listed | kept
+
+
+def test_every_public_op_has_samples_of_every_layout_and_binds_its_primitive():
+    for name, spec in SPECS.items():
+        if spec.arguments is None:
+            continue
+        samples = [sample for sample in SAMPLES if sample.op == name]
+        covered = {arg.layout for s in samples for arg in s.args if isinstance(arg, Sparse)}
+        accepted = {x for s in spec.layouts for layouts in s.inputs.values() for x in layouts}
+        assert samples, name
+        assert covered == accepted & set(SPARSE_LAYOUTS), name
+        problems = map(Problem, samples)
+        assert any(name in primitives_in(p.result, p.templates, p.inputs) for p in problems), name

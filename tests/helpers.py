@@ -1,0 +1,124 @@
+"""Small builders and checks that many tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.extend.core import jaxprs_in_params
+
+import jsparse
+from jsparse.kernels.cpu import library
+
+ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="../shared/data is absent")
+needs_native = pytest.mark.skipif(not library.is_available(), reason="no native kernels")
+on_cpu_backends = pytest.mark.parametrize("backend", ["xla", "native"], indirect=True)
+
+
+def build(entries, shape, layout="coo", dtype=float, capacity=None):
+    """An array from `{coordinates: value}`."""
+    sites = [site if isinstance(site, tuple) else (site,) for site in entries]
+    rank = len(sites[0]) if sites else len(shape)
+    indices = np.array(sites, np.int64).reshape(len(sites), rank).T
+    x = jsparse.sparse_coo_tensor(indices, list(entries.values()), shape, dtype, capacity=capacity)
+    return x.to_sparse_csr() if "csr" in layout else x
+
+
+def from_mask(mask, values, layout="coo", capacity=None):
+    """An array that stores `values`, in row-major order, where `mask` is set."""
+    shape = mask.shape + values.shape[1:]
+    indices = np.argwhere(mask).T
+    if "csr" not in layout:
+        return jsparse.sparse_coo_tensor(
+            indices, values, shape, capacity=capacity, assume_canonical=True
+        )
+    ends = np.cumsum(mask.sum(-1), axis=-1)
+    crows = np.concatenate([np.zeros((*ends.shape[:-1], 1), int), ends], axis=-1).ravel()
+    return jsparse.sparse_csr_tensor(
+        crows, indices[-1], values, shape, capacity=capacity, assume_canonical=True
+    )
+
+
+def entries_of(x):
+    """`{coordinates: value}`, in stored order."""
+    count = x.nnz()
+    sites = map(tuple, np.asarray(x.indices())[:, :count].T.tolist())
+    stored = zip(sites, np.asarray(x.values()).tolist(), strict=False)
+    return {site if len(site) > 1 else site[0]: value for site, value in stored}
+
+
+def densify(x):
+    """`to_dense` without the op of that name."""
+    if not isinstance(x, jsparse.SparseArray):
+        return x
+    if 0 in x.shape:
+        return jnp.zeros(x.shape, x.dtype)
+    return jnp.zeros(x.shape, x.dtype).at[tuple(x.indices())].add(x.data, mode="drop")
+
+
+def assert_canonical(x):
+    """Sorted, distinct and in range, and then padding that reads 0."""
+    count, extents = x.nnz(), x.shape[: x.sparse_dim()]
+    axes = [np.asarray(axis) for axis in x.pattern.coordinates()]
+    sites = list(zip(*(axis[:count].tolist() for axis in axes), strict=True))
+    assert sites == sorted(set(sites))
+    assert x.data.shape == (x.capacity, *x.shape[x.sparse_dim() :])
+    for axis, extent in zip(axes, extents, strict=True):
+        assert ((axis[:count] >= 0) & (axis[:count] < extent)).all()
+        assert (axis[count:] == extent).all()
+    assert not np.asarray(x.data)[count:].any()
+
+
+def assert_close(actual, expected, tolerance=1e-10):
+    """Two pytrees of arrays have the same shapes and values. NaN equals nothing."""
+    actual, expected = jax.tree.leaves(actual), jax.tree.leaves(expected)
+    assert len(actual) == len(expected)
+    for got, wanted in zip(actual, expected, strict=True):
+        assert np.shape(got) == np.shape(wanted)
+        got = np.asarray(got, np.result_type(np.asarray(wanted).dtype, float))
+        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
+def equations(jaxpr):
+    """Every equation of a jaxpr, nested ones included."""
+    for equation in getattr(jaxpr, "jaxpr", jaxpr).eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def primitives_in(function, *args):
+    """The jsparse primitives that `function` binds, in order, without their prefix."""
+    names = (equation.primitive.name for equation in equations(jax.make_jaxpr(function)(*args)))
+    return [name.removeprefix("jsparse_") for name in names if name.startswith("jsparse_")]
+
+
+def compiled_text(function, *args):
+    return jax.jit(function).lower(*args).compile().as_text()
+
+
+def temporary_bytes(function, *args):
+    return jax.jit(function).lower(*args).compile().memory_analysis().temp_size_in_bytes
+
+
+def lower_for_cuda(function, *args):
+    """The StableHLO of `function` for an H100, which need not be present."""
+    device = jax.sharding.AbstractDevice(device_kind="NVIDIA H100", num_cores=None, platform="cuda")
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device)):
+        return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def run_python(*arguments, cwd=ROOT, **environment):
+    """Run a new interpreter, with JAX's default flags, and insist that it succeeds."""
+    env = os.environ | {"XLA_FLAGS": "", "PYTHONPATH": str(ROOT)} | environment
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done

@@ -1,0 +1,22 @@
+import jsparse
+from tests.samples.sample import Masked, Sample, Sparse
+
+
+def transposed(x, perm):
+    return Sample(
+        "transpose",
+        (x,),
+        lambda x: jsparse.transpose(x, perm),
+        lambda x: Masked(x.dense.transpose(perm), x.stored.transpose(perm)),
+        str(perm),
+    )
+
+
+SAMPLES = [
+    transposed(Sparse("coo", (3, 4, 2)), (2, 0, 1)),
+    transposed(Sparse("csr"), (1, 0)),
+    transposed(Sparse("batched_csr"), (0, -1, 1)),
+    transposed(Sparse("batched_csr"), (2, 0, 1)),
+    transposed(Sparse("hybrid"), (1, 0, 2)),
+    transposed(Sparse("hybrid", (3, 4, 2, 3), dense_dim=2), (1, 3, 0, 2)),
+]

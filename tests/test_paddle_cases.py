@@ -1,0 +1,65 @@
+"""Results and gradients recorded from Paddle 3.3.1, or from dense float64 where it has none."""
+
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jsparse
+from jsparse._spec import SPECS
+from tests.helpers import ROOT, assert_canonical, assert_close
+
+CASES = json.loads((ROOT / "tests/data/paddle_cases.json").read_text())
+CASES = [
+    case
+    for case in CASES
+    if case["op"].replace(":", ".").split(".")[-1] in SPECS
+    and (case["op"] != "matmul" or case["args"][1]["kind"] == "dense")
+]
+
+
+def argument(given):
+    if given["kind"] == "coo":
+        return jsparse.sparse_coo_tensor(given["indices"], given["values"], given["shape"])
+    if given["kind"] == "csr":
+        return jsparse.sparse_csr_tensor(*(given[k] for k in ("crows", "cols", "values", "shape")))
+    return jnp.asarray(given["data"], float) if given["kind"] == "dense" else given["value"]
+
+
+def function_of(op):
+    kind, _, name = op.rpartition(":")
+    if kind == "method":
+        return lambda x, *args: (
+            getattr(x, name)(*args) if hasattr(x, name) else getattr(jsparse, name)(x, *args)
+        )
+    module = jsparse.nn.functional if name.startswith("nn.") else jsparse
+    return getattr(module, name.split(".")[-1])
+
+
+@pytest.mark.parametrize("jitted", [False, True], ids=["eager", "jit"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_recorded_case(case, jitted):
+    args = [argument(given) for given in case["args"]]
+    arrays = {i: args[i] for i, given in enumerate(case["args"]) if given["kind"] != "plain"}
+    expected = np.asarray(case["out"], float)
+
+    def loss(arrays):
+        given = [arrays.get(i, plain) for i, plain in enumerate(args)]
+        out = function_of(case["op"])(*given, **case["kwargs"])
+        dense = out.to_dense() if isinstance(out, jsparse.SparseArray) else out
+        return jnp.sum(dense * np.asarray(case["weight"] or 0.0)), (out, dense)
+
+    gradient = jsparse.grad(loss, has_aux=True)
+    gradients, (out, dense) = (jax.jit(gradient) if jitted else gradient)(arrays)
+
+    assert_close(dense, expected, case["tol"])
+    kinds = {"coo": jsparse.CooArray, "csr": jsparse.CsrArray, "dense": jax.Array}
+    assert isinstance(out, kinds[case["out_kind"]])
+    if case["out_kind"] != "dense":
+        assert_canonical(out)
+        assert case["out_nnz"] in (None, out.nnz())
+    for i, wanted in enumerate(case["grads"]):
+        if wanted is not None:
+            assert_close(jsparse.to_dense(gradients[i]), np.asarray(wanted), case["tol"])
