@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Set before JAX starts. The programs here are tiny, so compiling them is what takes the time.
@@ -6,6 +7,7 @@ os.environ["XLA_FLAGS"] = " ".join(
         "--xla_force_host_platform_device_count=4",
         "--xla_backend_optimization_level=0",
         "--xla_cpu_parallel_codegen_split_count=1",
+        "--xla_llvm_disable_expensive_passes=true",
         os.environ.get("XLA_FLAGS", ""),
     ]
 )
@@ -13,12 +15,26 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 
 import jax
 import pytest
+from hypothesis import settings
 
 import jsparse
 from jsparse.kernels.cpu import library
 
 jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_numpy_rank_promotion", "allow")
+gc.set_threshold(50_000)  # Tracing makes many small objects, and collecting them often is slow.
+
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="also run the slow, redundant tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--exhaustive"):
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
 def pytest_sessionstart():

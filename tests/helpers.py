@@ -1,5 +1,6 @@
 """Small builders and checks that many tests share."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -12,6 +13,9 @@ import pytest
 from jax.extend.core import jaxprs_in_params
 
 import jsparse
+from jsparse._arrays import assemble
+from jsparse._patterns.coo import CooPattern
+from jsparse._patterns.csr import CsrPattern
 from jsparse.kernels.cpu import library
 
 ROOT = Path(__file__).parent.parent
@@ -32,18 +36,16 @@ def build(entries, shape, layout="coo", dtype=float, capacity=None):
 
 
 def from_mask(mask, values, layout="coo", capacity=None):
-    """An array that stores `values`, in row-major order, where `mask` is set."""
-    shape = mask.shape + values.shape[1:]
-    indices = np.argwhere(mask).T
-    if "csr" not in layout:
-        return jsparse.sparse_coo_tensor(
-            indices, values, shape, capacity=capacity, assume_canonical=True
-        )
-    ends = np.cumsum(mask.sum(-1), axis=-1)
-    crows = np.concatenate([np.zeros((*ends.shape[:-1], 1), int), ends], axis=-1).ravel()
-    return jsparse.sparse_csr_tensor(
-        crows, indices[-1], values, shape, capacity=capacity, assume_canonical=True
-    )
+    """An array that stores `values`, row-major, where `mask` is set. It compiles nothing."""
+    padding = 0 if capacity is None else capacity - len(values)
+    pairs = zip(np.nonzero(mask), mask.shape, strict=True)
+    buffers = [np.pad(axis, (0, padding), constant_values=extent) for axis, extent in pairs]
+    if "csr" in layout:
+        buffers = [np.cumsum([0, *mask.sum(-1).ravel()]), buffers[-1]]
+    *buffers, tally = (jax.device_put(np.int32(x)) for x in (*buffers, [len(values), 0]))
+    pattern = (CsrPattern if "csr" in layout else CooPattern)(tuple(buffers), tally, mask.shape)
+    data = np.concatenate([values, np.zeros((padding, *values.shape[1:]), values.dtype)])
+    return assemble(pattern, jax.device_put(data))
 
 
 def entries_of(x):
@@ -60,7 +62,12 @@ def densify(x):
         return x
     if 0 in x.shape:
         return jnp.zeros(x.shape, x.dtype)
-    return jnp.zeros(x.shape, x.dtype).at[tuple(x.indices())].add(x.data, mode="drop")
+    return _scatter(x.pattern.coordinates(), x.data, x.shape)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _scatter(coordinates, values, shape):
+    return jnp.zeros(shape, values.dtype).at[coordinates].set(values, mode="drop")
 
 
 def assert_canonical(x):

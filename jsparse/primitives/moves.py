@@ -26,7 +26,8 @@ def add_at(total: Array, target: Array, x: Array) -> Array:
     """`total[target] += x`, leaving out targets that are out of range."""
     if total.shape[0] == 0:
         return total
-    return total.at[target].add(x.astype(total.dtype), mode="drop", wrap_negative_indices=False)
+    combine = total.at[target].max if total.dtype == bool else total.at[target].add
+    return combine(x.astype(total.dtype), mode="drop", wrap_negative_indices=False)
 
 
 @infer_meta

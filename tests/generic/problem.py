@@ -23,13 +23,15 @@ def backends_of(sample):
     return [kernel for kernel in KERNELS if kernel in kernels]
 
 
-on_every_sample = pytest.mark.parametrize("sample", SAMPLES, ids=str)
-on_every_sample_and_backend = pytest.mark.parametrize(
-    ("sample", "backend"),
-    [(sample, backend) for sample in SAMPLES for backend in backends_of(sample)],
-    ids=str,
-    indirect=["backend"],
-)
+def on_samples(samples=SAMPLES, *, backends=False, is_slow=True):
+    """Parametrize a test. Slow ones take redundant samples only with `--exhaustive`."""
+    cases = []
+    for sample in samples:
+        marks = [pytest.mark.exhaustive] if is_slow and sample.is_redundant else []
+        rows = [(sample, name) for name in backends_of(sample)] if backends else [(sample,)]
+        cases += [pytest.param(*row, marks=marks, id="-".join(map(str, row))) for row in rows]
+    names = ["sample", "backend"][: 1 + backends]
+    return pytest.mark.parametrize(names, cases, indirect=names[1:])
 
 
 def _random_mask(rng, extents, count):
@@ -47,9 +49,9 @@ class Problem:
     """
 
     def __init__(self, sample, *, seed=0, padding=0, missing=0, empty=False, dtype=np.float64):
-        rng = np.random.default_rng([zlib.crc32(str(sample).encode()), seed])
         self.sample, self.masks, self.templates, self.inputs = sample, [], [], []
-        for arg in sample.args:
+        for position, arg in enumerate(sample.args):
+            rng = np.random.default_rng([zlib.crc32(str(sample).encode()), seed, position])
             mask, template, shape = None, None, arg.shape
             if isinstance(arg, Sparse):
                 extents = arg.shape[: len(arg.shape) - arg.dense_dim]

@@ -5,7 +5,7 @@ import functools
 import jax
 import numpy as np
 
-from tests.generic.problem import Problem, loss_of, on_every_sample_and_backend
+from tests.generic.problem import Problem, loss_of, on_samples
 from tests.helpers import assert_close
 
 
@@ -35,7 +35,7 @@ def expected_derivatives(sample):
     return jax.jit(lambda x: derivatives(problem.expected, x, every_mode=False))(problem.inputs)
 
 
-@on_every_sample_and_backend
+@on_samples(backends=True)
 def test_first_and_second_order_in_both_modes(sample, backend):
     problem = Problem(sample, padding=3)
 

@@ -1,5 +1,7 @@
 """Results: their values, patterns, layouts and types."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +13,8 @@ from jsparse._spec import SPARSE_LAYOUTS, SPECS
 from tests.generic.problem import (
     Problem,
     first_order,
-    on_every_sample,
-    on_every_sample_and_backend,
+    loss_of,
+    on_samples,
     stored_positions,
 )
 from tests.helpers import assert_canonical, assert_close, densify, primitives_in
@@ -31,16 +33,30 @@ def assert_matches(out, expected):
     return assert_close(dense, expected.dense)
 
 
-@on_every_sample_and_backend
-def test_eager_and_jitted_results_match_dense(sample, backend):
+@functools.cache
+def reference_of(sample):
+    problem = Problem(sample)
+    return jax.jit(problem.reference)(problem.inputs)
+
+
+@on_samples(backends=True, is_slow=False)
+def test_results_and_gradients_match_dense(sample, backend):
     exact, padded = Problem(sample), Problem(sample, padding=3)
+    reference = reference_of(sample)
     out = exact.result(exact.templates, exact.inputs, traced=False)
-    assert_matches(out, jax.jit(exact.reference)(exact.inputs))
+    assert_matches(out, reference)
     if isinstance(out, jsparse.SparseArray):
         assert out.capacity == out.nnz()
 
-    traced = jax.jit(padded.result)(padded.templates, padded.inputs)
-    assert_matches(traced, jax.jit(padded.reference)(padded.inputs))
+    @jax.jit
+    def jitted(templates, inputs):
+        functions = functools.partial(padded.actual, templates), padded.expected
+        gradients = [jax.grad(loss_of(function))(inputs) for function in functions]
+        return padded.result(templates, inputs), gradients
+
+    traced, gradients = jitted(padded.templates, padded.inputs)
+    assert_matches(traced, reference)
+    assert_close(*gradients)
     assert layout_of(traced) == layout_of(out)
     promised = jax.eval_shape(padded.result, padded.templates, padded.inputs)
     assert jax.tree.structure(promised) == jax.tree.structure(traced)
@@ -48,7 +64,7 @@ def test_eager_and_jitted_results_match_dense(sample, backend):
         assert (leaf.shape, leaf.dtype) == (actual.shape, actual.dtype)
 
 
-@on_every_sample_and_backend
+@on_samples(backends=True)
 def test_nothing_stored(sample, backend):
     problems = [Problem(sample, empty=True, padding=padding) for padding in (0, 3)]
 
@@ -66,7 +82,7 @@ def test_nothing_stored(sample, backend):
         assert_close(actual, expected)
 
 
-@on_every_sample
+@on_samples()
 def test_single_and_half_precision_keep_their_dtype(sample):
     problems = [Problem(sample, padding=2, dtype=dtype) for dtype in (np.float32, jnp.bfloat16)]
 
@@ -85,9 +101,7 @@ def test_single_and_half_precision_keep_their_dtype(sample):
         )
 
 
-@pytest.mark.parametrize(
-    "sample", [s for s in SAMPLES if any(isinstance(a, Sparse) for a in s.args)], ids=str
-)
+@on_samples([s for s in SAMPLES if any(isinstance(a, Sparse) for a in s.args)])
 def test_an_overflow_travels_on(sample):
     problem = Problem(sample)
     position = max(i for i, template in enumerate(problem.templates) if template is not None)
@@ -107,7 +121,7 @@ def test_an_overflow_travels_on(sample):
     assert out.dtype == bool or np.isnan(out).all()
 
 
-@on_every_sample
+@on_samples()
 def test_frozen_and_known_patterns_give_exact_sizes_under_jit(sample):
     problem = Problem(sample)
     frozen = [None if t is None else t.freeze() for t in problem.templates]
@@ -127,10 +141,12 @@ def test_frozen_and_known_patterns_give_exact_sizes_under_jit(sample):
     assert set(seen) <= {(True, has_sparse_input)}
 
 
-@on_every_sample
+@on_samples(is_slow=False)
 def test_the_result_has_a_layout_of_the_spec(sample):
     problem, spec = Problem(sample), SPECS[sample.op]
-    out = layout_of(jax.eval_shape(problem.result, problem.templates, problem.inputs))
+    out = getattr(
+        jax.eval_shape(problem.result, problem.templates, problem.inputs), "layout", "dense"
+    )
     given = {arg.layout for arg in sample.args if isinstance(arg, Sparse)}
     listed = {layout for signature in spec.layouts for layout in signature.out}
     kept = given if listed & set(spec.arguments.parameters) or sample.op == "values" else set()

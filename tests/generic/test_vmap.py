@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tests.generic.problem import Problem, first_order, loss_of, on_every_sample_and_backend
+from tests.generic.problem import Problem, first_order, loss_of, on_samples
 from tests.helpers import assert_close, primitives_in
 
 
@@ -37,7 +37,7 @@ def expected_results(sample):
     return expected(first.inputs, second.inputs)
 
 
-@on_every_sample_and_backend
+@on_samples(backends=True)
 def test_vmap(sample, backend):
     first, second = two_problems(sample)
     stacked = jax.tree.map(

@@ -1,3 +1,5 @@
+import itertools
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -6,6 +8,7 @@ from jsparse.nn import functional
 from tests.samples.sample import SHAPES, Dense, Masked, Sample, Sparse
 
 ANY, UNIT, POSITIVE = (-2, 2), (-0.9, 0.9), (0.2, 3)
+TURNS = itertools.cycle(SHAPES)
 
 
 def on_stored(function, domain):
@@ -19,8 +22,17 @@ def on_stored(function, domain):
 def samples(op, function, domain=ANY, scalars=(), call=None, note=""):
     call = call or getattr(jsparse, op, None) or getattr(functional, op)
     reference = on_stored(function, domain)
+    # These primitives see values alone, so the ops take turns at the layouts in the slow tests.
+    turn = next(TURNS)
     return [
-        Sample(op, (Sparse(layout, domain=domain), *scalars), call, reference, note)
+        Sample(
+            op,
+            (Sparse(layout, domain=domain), *scalars),
+            call,
+            reference,
+            note,
+            is_redundant=layout != turn,
+        )
         for layout in SHAPES
     ]
 
@@ -57,11 +69,11 @@ SAMPLES = [
     *samples("coalesce", lambda v: v),
     *samples("cast", lambda v: v, call=lambda x: jsparse.cast(x, "int32", x.dtype)),
     *samples("values", lambda v: 2 * v, call=lambda x: x.with_values(2 * jsparse.values(x))),
-    samples(
+    *samples(
         "scale",
         lambda v, scale, bias: scale * (v + bias),
         scalars=[SCALAR, SCALAR],
         call=lambda x, scale, bias: jsparse.scale(x, scale, bias, False),
         note="bias_first",
-    )[0],
+    ),
 ]

@@ -50,6 +50,7 @@ class Sample:
     note: str = ""
     when_traced: dict = dataclasses.field(default_factory=dict)  # More keywords for `call`.
     keeps_known_pattern: bool = True  # False where the result's pattern depends on dense values.
+    is_redundant: bool = False  # Another sample gives the same primitives the same kind of input.
 
     def __str__(self):
         layouts = [arg.layout for arg in self.args if isinstance(arg, Sparse)]

@@ -9,7 +9,7 @@ from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, load, store, tile
+from jsparse.kernels.gpu.triton import ceil_div, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,19 +33,19 @@ def _kernel(*refs: Any, config: SddmmConfig) -> None:
     dtype = accumulator(out_ref.dtype)
     entry = tile(0, config.entries)
     stored = entry < out_ref.shape[0]
-    row = load(rows_ref, (entry,), stored, -1)[:, None]
-    col = load(cols_ref, (entry,), stored, -1)[:, None]
+    row = triton.load(rows_ref, (entry,), stored, -1)[:, None]
+    col = triton.load(cols_ref, (entry,), stored, -1)[:, None]
     live = (row >= 0) & (row < n_rows) & (col >= 0) & (col < n_cols)
 
     def add(i: Array, total: Array) -> Array:
         column = i * config.columns + jnp.arange(config.columns, dtype=jnp.int32)[None, :]
         mask = live & (column < width)
-        left = load(left_ref, (row, column), mask).astype(dtype)
-        return total + left * load(right_ref, (col, column), mask).astype(dtype)
+        left = triton.load(left_ref, (row, column), mask).astype(dtype)
+        return total + left * triton.load(right_ref, (col, column), mask).astype(dtype)
 
     total = jnp.zeros((config.entries, config.columns), dtype)
     total = lax.fori_loop(jnp.int32(0), jnp.int32(ceil_div(width, config.columns)), add, total)
-    store(out_ref, (entry,), jnp.sum(total, axis=1), stored)
+    triton.store(out_ref, (entry,), jnp.sum(total, axis=1), stored)
 
 
 def sddmm(

@@ -14,7 +14,7 @@ from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, load, store, tile
+from jsparse.kernels.gpu.triton import ceil_div, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,11 +41,11 @@ def _weighted_rows(refs: tuple[Any, ...], entry: Array, live: Array, column: Arr
     cols_ref, values_ref, dense_ref = refs
     n_cols, width = dense_ref.shape
     dtype = accumulator(dense_ref.dtype)
-    col = load(cols_ref, (entry,), live)
+    col = triton.load(cols_ref, (entry,), live)
     live &= (col >= 0) & (col < n_cols)
-    value = load(values_ref, (entry,), live).astype(dtype)
+    value = triton.load(values_ref, (entry,), live).astype(dtype)
     column = column[None, None, :]
-    rows = load(dense_ref, (col[:, :, None], column), live[:, :, None] & (column < width))
+    rows = triton.load(dense_ref, (col[:, :, None], column), live[:, :, None] & (column < width))
     return jnp.sum(value[:, :, None] * rows.astype(dtype), axis=1)
 
 
@@ -53,7 +53,7 @@ def _chunk_kernel(whole_ref: Any, *refs: Any, config: SpmmConfig) -> None:
     *inputs, sums_ref = refs
     chunk, column = tile(0, 1), tile(1, config.columns)
     step = min(config.rows * config.entries, config.split)
-    whole = load(whole_ref, (chunk,), chunk < whole_ref.shape[0])
+    whole = triton.load(whole_ref, (chunk,), chunk < whole_ref.shape[0])
     first = chunk[:, None] * config.split + jnp.arange(step, dtype=jnp.int32)[None, :]
 
     def add(i: Array, total: Array) -> Array:
@@ -62,15 +62,17 @@ def _chunk_kernel(whole_ref: Any, *refs: Any, config: SpmmConfig) -> None:
 
     steps = jnp.max(whole) * (config.split // step)
     total = lax.fori_loop(jnp.int32(0), steps, add, jnp.zeros((1, config.columns), sums_ref.dtype))
-    store(sums_ref, (chunk[:, None], column[None, :]), total, column[None, :] < sums_ref.shape[1])
+    triton.store(
+        sums_ref, (chunk[:, None], column[None, :]), total, column[None, :] < sums_ref.shape[1]
+    )
 
 
 def _row_kernel(*refs: Any, config: SpmmConfig) -> None:
     start_ref, offsets_ref, sums_ref, *inputs, out_ref = refs
     (n_rows, width), capacity = out_ref.shape, inputs[0].shape[0]
     row, column = tile(0, config.rows), tile(1, config.columns)
-    begin = jnp.clip(load(offsets_ref, (row,), row < n_rows), 0, capacity)[:, None]
-    end = jnp.clip(load(offsets_ref, (row + 1,), row < n_rows)[:, None], begin, capacity)
+    begin = jnp.clip(triton.load(offsets_ref, (row,), row < n_rows), 0, capacity)[:, None]
+    end = jnp.clip(triton.load(offsets_ref, (row + 1,), row < n_rows)[:, None], begin, capacity)
     first_chunk = ceil_div(begin, config.split)
     chunks = jnp.maximum(end // config.split - first_chunk, 0)
     skipped = chunks * config.split
@@ -85,13 +87,21 @@ def _row_kernel(*refs: Any, config: SpmmConfig) -> None:
         nth = i * config.entries + lane
         index = ((first_chunk + nth)[:, :, None], column[None, None, :])
         live = (nth < chunks)[:, :, None] & (index[1] < width)
-        return total + jnp.sum(load(sums_ref, index, live), axis=1)
+        return total + jnp.sum(triton.load(sums_ref, index, live), axis=1)
 
     total = jnp.full((config.rows, config.columns), start_ref[0], sums_ref.dtype)
-    for add, counts in ((add_entries, end - begin - skipped), (add_chunks, chunks)):
+    loops = [(add_entries, end - begin - skipped), (add_chunks, chunks)]
+    for add, counts in loops if capacity >= config.split else loops[:1]:
         total = lax.fori_loop(jnp.int32(0), ceil_div(jnp.max(counts), config.entries), add, total)
     row, column = row[:, None], column[None, :]
-    store(out_ref, (row, column), total, (row < n_rows) & (column < width))
+    triton.store(out_ref, (row, column), total, (row < n_rows) & (column < width))
+
+
+def _chunks_within_one_row(offsets: Array, capacity: int, split: int) -> Array:
+    starts = jnp.arange(ceil_div(capacity, split), dtype=jnp.int32) * split
+    next_row = jnp.searchsorted(offsets, starts, side="right", method="scan_unrolled")
+    row_end = jnp.minimum(offsets[jnp.minimum(next_row, offsets.shape[0] - 1)], capacity)
+    return (row_end - starts >= split).astype(jnp.int32)
 
 
 def spmm(
@@ -115,17 +125,16 @@ def spmm(
     )
     column_tiles = ceil_div(width, config.columns)
 
-    starts = jnp.arange(ceil_div(capacity, config.split), dtype=jnp.int32) * config.split
-    next_row = jnp.searchsorted(offsets, starts, side="right", method="scan_unrolled")
-    row_end = jnp.minimum(offsets[jnp.minimum(next_row, n_rows)], capacity)
-    whole = (row_end - starts >= config.split).astype(jnp.int32)
-    sums = launch(
-        functools.partial(_chunk_kernel, config=config),
-        (whole, cols, values, dense),
-        ShapeDtypeStruct((starts.shape[0], width), accumulator(dense.dtype)),
-        name="spmm_chunks",
-        grid=(starts.shape[0], column_tiles),
-    )
+    sums = jnp.zeros((1, width), accumulator(dense.dtype))
+    if capacity >= config.split:
+        whole = _chunks_within_one_row(offsets, capacity, config.split)
+        sums = launch(
+            functools.partial(_chunk_kernel, config=config),
+            (whole, cols, values, dense),
+            ShapeDtypeStruct((whole.shape[0], width), sums.dtype),
+            name="spmm_chunks",
+            grid=(whole.shape[0], column_tiles),
+        )
     return launch(
         functools.partial(_row_kernel, config=config),
         (start.reshape(1).astype(sums.dtype), offsets, sums, cols, values, dense),

@@ -1,0 +1,1 @@
+"""Times jsparse beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,32 @@
+"""The same data in each library's own form."""
+
+import warnings
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+try:
+    import torch
+except ImportError:
+    torch = None  # type: ignore[assignment]
+
+warnings.filterwarnings("ignore", message="Sparse .*(beta state|invariant checks)")
+
+
+def random(*shape: int, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def to_jax(*arrays: np.ndarray) -> list[Any]:
+    return [jnp.array(array) for array in arrays]
+
+
+def to_torch(*arrays: np.ndarray) -> list[Any]:
+    """Copies, so that torch gets the alignment of its own allocator."""
+    return [torch.tensor(array) for array in arrays]
+
+
+def torch_csr(matrix: Any) -> Any:
+    buffers = to_torch(matrix.indptr, matrix.indices, matrix.data)
+    return torch.sparse_csr_tensor(*buffers, size=matrix.shape)

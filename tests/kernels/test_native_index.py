@@ -1,0 +1,79 @@
+"""The index kernels against NumPy and SciPy, at sizes that they share among threads."""
+
+import jax
+import numpy as np
+import pytest
+
+from jsparse.primitives import index, moves
+from tests.helpers import on_cpu_backends
+from tests.kernels.matrices import skewed
+
+pytestmark = on_cpu_backends
+
+
+def assert_equal(actual, expected):
+    for got, wanted in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize(
+    ("size", "extents"),
+    [(0, (3,)), (1, (1,)), (40, (3, 3)), (70_000, (300, 200)), (70_000, (2**31 - 1, 5, 2**30))],
+)
+def test_sorting_and_merging(backend, size, extents):
+    rng = np.random.default_rng(size)
+    sites = np.stack([rng.integers(-1, n + 1, size, np.int32, False) for n in extents])
+    inside = np.flatnonzero(((sites >= 0) & (sites < np.array(extents)[:, None])).all(0))
+
+    def padded(kept):
+        pairs = zip(kept, extents, strict=True)
+        return [np.pad(axis, (0, size - len(axis)), constant_values=n) for axis, n in pairs]
+
+    order = inside[np.lexsort(sites[::-1, inside])]
+    source = np.pad(order, (0, size - len(order)), constant_values=-1)
+    sorted_ = index.sort_coordinates(tuple(sites), extents=extents)
+    assert_equal(sorted_, (source, len(order), padded(sites[:, order])))
+
+    distinct, inverse = np.unique(sites[:, inside], axis=1, return_inverse=True)
+    slots = np.full(size, -1)
+    slots[inside] = inverse
+    merged = index.merge_duplicates(tuple(sites), extents=extents)
+    assert_equal(merged, (slots, distinct.shape[1], padded(distinct)))
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3000, 2500), (40_000, 30)])
+def test_compressing_expanding_and_transposing(backend, shape):
+    matrix = skewed(*shape)
+    matrix.data = np.arange(matrix.nnz)
+
+    def padded(buffer, fill):
+        return np.pad(buffer.astype(np.int32), (0, 70), constant_values=fill)
+
+    offsets, rows = matrix.indptr.astype(np.int32), padded(matrix.tocoo().row, shape[0])
+    assert_equal(index.row_offsets(rows, n_rows=shape[0]), offsets)
+    assert_equal(index.entry_rows(offsets, capacity=len(rows)), rows)
+    mirror = matrix.tocsc()
+    assert_equal(
+        index.transpose_rows(offsets, padded(matrix.indices, shape[1]), n_cols=shape[1]),
+        (mirror.indptr, padded(mirror.indices, shape[0]), padded(mirror.data, -1)),
+    )
+
+
+@pytest.mark.parametrize("size", [0, 3, 900])
+def test_compacting(backend, size):
+    keep = np.random.default_rng(0).random(1000) < 0.5
+    source = np.pad(np.flatnonzero(keep), (0, 900), constant_values=-1)[:size]
+    assert_equal(index.compact(keep, size=size), (source, keep.sum()))
+
+
+@pytest.mark.parametrize(("block", "dtype"), [((), "f2"), ((), "f4"), ((), "f8"), ((3, 4), "f4")])
+def test_moving_values_ignores_wild_positions(backend, block, dtype):
+    rng = np.random.default_rng(0)
+    values = rng.integers(-3, 4, (30_000, *block)).astype(dtype)
+    places = rng.integers(-50, 30_050, 30_000, np.int32)
+    valid = (places >= 0) & (places < 30_000)
+    taken, summed = np.zeros_like(values), np.zeros_like(values)
+    taken[valid] = values[places[valid]]
+    np.add.at(summed, places[valid], values[valid])
+    assert_equal(moves.take(places, values), taken)
+    assert_equal(moves.scatter_add(places, values, size=30_000), summed)

@@ -1,0 +1,83 @@
+"""The native products: each instruction set, dtype and width, against SciPy."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jsparse
+from tests.helpers import needs_native
+from tests.kernels.matrices import (
+    all_products,
+    assert_exact,
+    corrupted,
+    expected_products,
+    skewed,
+    small_integers,
+)
+
+pytestmark = [needs_native, pytest.mark.parametrize("backend", ["native"], indirect=True)]
+
+WIDTHS = [1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33, 48, 64, 65, 100, 112, 128, 129, 256, 300]
+products = jax.jit(all_products)
+
+
+@jax.jit
+def products_at_each_width(x, operands):
+    return [all_products(x, left, right) for left, right in operands]
+
+
+def problem(matrix, width, dtype=np.float32):
+    left, right = (small_integers(n, width, seed=n) for n in matrix.shape)
+    x = jsparse.from_scipy(matrix, dtype, capacity=matrix.nnz + 5)
+    return (
+        x,
+        (left.astype(dtype), right.astype(dtype)),
+        expected_products(matrix, left, right, x.capacity),
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, jnp.bfloat16, np.float16])
+def test_every_width(backend, instruction_set, dtype):
+    arrays, operands, expected = zip(
+        *(problem(skewed(37, 150), w, dtype) for w in WIDTHS), strict=True
+    )
+    for actual, wanted in zip(products_at_each_width(arrays[0], operands), expected, strict=True):
+        assert_exact(actual, wanted, dtype)
+
+
+def test_every_float16_is_read_exactly(backend, instruction_set):
+    numbers = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, -1)
+    one = jsparse.sparse_csr_tensor([0, 1], [0], [1], dtype="float16")
+    np.testing.assert_array_equal(one @ numbers, numbers)
+
+
+@pytest.mark.parametrize(
+    ("shape", "width"), [((3000, 2000), 1), ((2000, 3000), 150), ((6, 10**5), 20)]
+)
+def test_work_shared_among_threads(backend, instruction_set, shape, width):
+    x, operands, expected = problem(skewed(*shape), width)
+    for array in (x, x.to_sparse_coo(), x.freeze()):
+        assert_exact(products(array, *operands), expected, np.float32)
+
+
+def test_concurrent_calls_agree_bit_for_bit(backend):
+    x, (left, right), _ = problem(skewed(1500, 1500), 24)
+    args = x * 0.1, left / 7, right / 3
+    first = products(*args)
+    with ThreadPoolExecutor(8) as pool:
+        for results in pool.map(lambda _: jax.block_until_ready(products(*args)), range(64)):
+            assert_exact(results, first, np.float32)
+
+
+@pytest.mark.parametrize("width", [1, 5, 40])
+def test_wild_indices_reach_nothing_outside_the_buffers(backend, instruction_set, layout, width):
+    x, (left, right), _ = problem(skewed(700, 900), width)
+    x = jsparse.full_like(x if layout == "csr" else x.to_sparse_coo(), 1)
+    for seed in range(4):
+        # Sums of ones are whole numbers, which memory from elsewhere would hardly be.
+        for result in products(corrupted(x, seed), np.ones_like(left), np.ones_like(right)):
+            result = np.asarray(result)
+            assert ((result >= 0) & (result <= x.capacity) & (result == np.round(result))).all()
