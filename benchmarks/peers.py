@@ -27,6 +27,8 @@ def to_torch(*arrays: np.ndarray) -> list[Any]:
     return [torch.tensor(array) for array in arrays]
 
 
-def torch_csr(matrix: Any) -> Any:
-    buffers = to_torch(matrix.indptr, matrix.indices, matrix.data)
+def torch_csr(matrix: Any, index_dtype: str = "int32") -> Any:
+    buffers = to_torch(
+        matrix.indptr.astype(index_dtype), matrix.indices.astype(index_dtype), matrix.data
+    )
     return torch.sparse_csr_tensor(*buffers, size=matrix.shape)

@@ -65,7 +65,9 @@ def spmm_with_gradients(matrix: Any, width: int) -> Iterator[Contender]:
     yield jitted("frozen", ours, a.freeze(), *to_jax(x, g))
     yield jitted("bcoo", bcoo, jax_sparse.BCOO.from_scipy_sparse(matrix), *to_jax(x, g))
     if torch:
-        theirs, (dense, cotangent) = torch_csr(matrix).requires_grad_(), to_torch(x, g)
+        # With int32 indices, torch 2.13 gets the dense gradient wrong past 2**31 positions.
+        index_dtype = "int32" if matrix.shape[0] * matrix.shape[1] < 2**31 else "int64"
+        theirs, (dense, cotangent) = torch_csr(matrix, index_dtype).requires_grad_(), to_torch(x, g)
         dense.requires_grad_()
 
         def run() -> Any:
@@ -73,9 +75,7 @@ def spmm_with_gradients(matrix: Any, width: int) -> Iterator[Contender]:
             da, dx = torch.autograd.grad(out, (theirs, dense), cotangent)
             return out, da.values(), dx
 
-        # torch 2.13 gets the dense gradient wrong for a wide matrix, so only the rest is checked.
-        is_wide = matrix.shape[1] > matrix.shape[0]
-        yield Contender("torch", run, checked=2 if is_wide else None)
+        yield Contender("torch", run)
 
 
 def races(options: Any) -> Iterator[Race]:

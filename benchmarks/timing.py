@@ -19,7 +19,6 @@ class Contender:
     name: str
     run: Callable[[], Any]
     read: Callable[[Any], Any] = lambda result: result  # Makes results comparable. Not timed.
-    checked: int | None = None  # How many of its results to compare, if not all.
 
 
 @dataclasses.dataclass
@@ -46,8 +45,7 @@ def _arrays(contender: Contender) -> list[np.ndarray]:
 def _check_agreement(race: Race) -> None:
     ours = _arrays(race.contenders[0])
     for contender in race.contenders[1:]:
-        pairs = list(zip(ours, _arrays(contender), strict=True))
-        for expected, actual in pairs[: contender.checked]:
+        for expected, actual in zip(ours, _arrays(contender), strict=True):
             error = np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=1e-30)
             if not error <= race.tolerance:
                 raise AssertionError(f"{race.work} on {race.case}: {contender.name} is {error} off")

@@ -13,7 +13,7 @@ def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=lambda page: page.name)
 def test_code_blocks_run_in_order(page, x32, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks, namespace = python_blocks(page), {"__name__": page.stem}

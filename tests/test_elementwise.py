@@ -108,6 +108,8 @@ SMOOTH = [
 @pytest.mark.parametrize("name", SMOOTH)
 def test_complex_derivatives_follow_jax(name):
     z = jnp.array([0.3 + 0.4j, -1.5 + 0.2j, -0.7 - 2j, 0])
+    if name == "acosh":
+        z = jnp.abs(z) * (1 - 1j)  # JAX's slope has the wrong sign in the left half plane.
     x = vector(z[:3].tolist(), complex)
 
     def both_modes(function):
@@ -120,6 +122,14 @@ def test_complex_derivatives_follow_jax(name):
         lambda: both_modes(lambda z: getattr(jsparse, name)(x.with_values(z)).values())
     )
     assert_close(actual(), jax.jit(lambda: both_modes(lambda z: getattr(jnp, name)(z[:3])))())
+
+
+def test_the_slope_of_complex_acosh_in_the_left_half_plane():
+    z, step = -1.5 + 0.7j, 1e-6
+    slope = jsparse.grad(lambda x: jsparse.acosh(x).values()[0], holomorphic=True)(
+        vector([z], complex)
+    )
+    assert_close(slope.data[0], (np.arccosh(z + step) - np.arccosh(z - step)) / (2 * step), 1e-8)
 
 
 def test_activations_refuse_complex_values():

@@ -42,6 +42,12 @@ def compile_eagerly(primitive: Primitive) -> None:
     primitive.def_impl(run)
 
 
+def aval_beside(aval: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    """The type of an array on the same mesh as `aval`, which varies over the same axes."""
+    sharding = aval.sharding.update(spec=jax.sharding.PartitionSpec(*[None] * len(shape)))
+    return aval.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+
+
 def _vary_alike(buffers: Sequence[Any]) -> list[Any]:
     """Under `shard_map`, make all buffers vary over the same axes, so gradients are summed."""
     varying = [jax.typeof(buffer).mat.varying for buffer in buffers]
@@ -116,10 +122,7 @@ class SparsePrimitive:
 
     def _abstract_eval(self, *avals: Any, call: Call) -> list[Any]:
         batch, results = self._result_types(call, avals)
-        return [
-            jax.core.ShapedArray(batch + result.shape, result.dtype, manual_axis_type=avals[0].mat)
-            for result in jax.tree.leaves(results)
-        ]
+        return [aval_beside(avals[0], batch + r.shape, r.dtype) for r in jax.tree.leaves(results)]
 
     def _batch(self, _: Any, buffers: Sequence[Any], axes: Sequence[Any], *, call: Call) -> Any:
         flags = tuple(axis is not None for axis in axes)

@@ -10,7 +10,7 @@ from jax import Array
 
 from jsparse.kernels import accumulator
 from jsparse.primitives import elementwise as primitives
-from jsparse.primitives.base import SparsePrimitive
+from jsparse.primitives.base import SparsePrimitive, aval_beside
 from jsparse.primitives.padding import fill_padding, seal
 from jsparse.rules.base import Gradient, Rule, Saved, require_gradients
 from jsparse.rules.linear_map import LinearMap
@@ -45,8 +45,7 @@ def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
 
     def backward(g: Array, saved: Saved) -> dict[str, Any]:
         types = [
-            jax.core.ShapedArray(t.shape, t.dtype, manual_axis_type=jax.typeof(g).mat)
-            for t in map(saved.type_of, saved.wanted)
+            aval_beside(jax.typeof(g), t.shape, t.dtype) for t in map(saved.type_of, saved.wanted)
         ]
         return dict(zip(saved.wanted, grad_primitive(compute, saved, [g], types), strict=True))
 

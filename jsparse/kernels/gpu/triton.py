@@ -73,6 +73,12 @@ def _least_compute_capability() -> float:
     return min((float(gpu.compute_capability) for gpu in gpus), default=float("inf"))
 
 
+def _on_one_device(result: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+    """Inside `shard_map`, Pallas wants to be told that nothing varies."""
+    unvarying = jax.sharding.ManualAxisType()
+    return jax.ShapeDtypeStruct(result.shape, result.dtype, manual_axis_type=unvarying)
+
+
 def launch(
     kernel: Callable[..., None],
     operands: Sequence[Array],
@@ -91,7 +97,7 @@ def launch(
         raise UnsupportedError(f"Triton needs compute capability 8.0, this GPU has {capability}")
     return pallas().pallas_call(
         kernel,
-        out_shape=result,
+        out_shape=jax.tree.map(_on_one_device, result),
         grid=grid,
         name=f"jsparse_{name}",
         compiler_params=dialect().CompilerParams(num_warps=warps, num_stages=stages),

@@ -33,6 +33,20 @@ void FindRowStarts(const int32_t* rows, int64_t begin, int64_t end, int64_t row,
   }
 }
 
+// The same where rows are short: each entry claims to be its row's first, and the first wins.
+void MarkRowStarts(const int32_t* rows, int64_t begin, int64_t end, int64_t row, int64_t row_end,
+                   int32_t* offsets) {
+  int32_t* starts = offsets + row;
+  const uint64_t count = row_end - row;
+  std::fill_n(starts, count, static_cast<int32_t>(end));
+#pragma GCC unroll 8
+  for (int64_t entry = end - 1; entry >= begin; --entry) {
+    if (const uint64_t at = rows[entry] - row; at < count) starts[at] = static_cast<int32_t>(entry);
+  }
+  int32_t next = static_cast<int32_t>(end);
+  for (int64_t at = count - 1; at >= 0; --at) starts[at] = next = std::min(next, starts[at]);
+}
+
 // Sorted row numbers -> offsets.
 void RowOffsetsKernel(const Call& call) {
   const int32_t* rows = call.in(0).as<int32_t>();
@@ -46,8 +60,10 @@ void RowOffsetsKernel(const Call& call) {
     first_row[chunk] = std::clamp(after_previous, first_row[chunk - 1], n_offsets);
   }
   call.pool.For(chunks.count, [&](int64_t chunk) {
-    FindRowStarts(rows, chunks.begin(chunk), chunks.end(chunk), first_row[chunk],
-                  first_row[chunk + 1], offsets);
+    const int64_t begin = chunks.begin(chunk), end = chunks.end(chunk);
+    const int64_t row = first_row[chunk], row_end = first_row[chunk + 1];
+    const bool short_rows = end - begin < 32 * (row_end - row);
+    (short_rows ? MarkRowStarts : FindRowStarts)(rows, begin, end, row, row_end, offsets);
   });
 }
 

@@ -36,7 +36,7 @@ struct Piece {
 
 template <class Sum>
 void RunSpmm(const Spmm& job, const ProductLoops& loops, const Pool& pool) {
-  const RowRuns runs(job.rows, EntryGrain(job.width));
+  const RowRuns runs(job.rows, EntryGrain(job.width) / (job.width == 1 ? 2 : 1));
   std::vector<int64_t> whole_runs;
   std::vector<Piece> pieces;
   int64_t covered = 0;  // Falling offsets must not multiply the pieces.

@@ -21,9 +21,7 @@ void SampleEntries(const Sddmm& job, int64_t begin, int64_t end) {
   Sum* out = static_cast<Sum*>(job.out);
   const bool far = rows.n_cols * width * int64_t{sizeof(T)} > kPrefetchAboveBytes;
 
-  V lane_numbers = {};
-  for (int i = 0; i < Lanes; ++i) lane_numbers[i] = i;
-  const auto not_yet_summed = lane_numbers >= static_cast<Sum>(whole * Lanes - last);
+  const auto not_yet_summed = LaneNumbers<V>() >= static_cast<Sum>(whole * Lanes - last);
 
   int32_t row_of[kBlock + kBlockSlack];
   V partial[kBlock / 8 + Lanes] = {};
@@ -54,12 +52,7 @@ void SampleEntries(const Sddmm& job, int64_t begin, int64_t end) {
       }
       for (int64_t k = 0; k < members; k += Lanes) {
         const V dots = SumEach<Lanes>([&](int i) { return partial[k + i]; });
-        Sum* to = out + first + group + k;
-        if (k + Lanes <= members) {
-          Store(to, dots);
-        } else {
-          for (int64_t i = 0; i < members - k; ++i) to[i] = dots[i];
-        }
+        StoreFirst(out + first + group + k, dots, members - k);
       }
     }
   }

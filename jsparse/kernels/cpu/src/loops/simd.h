@@ -108,6 +108,39 @@ JSPARSE_INLINE Vector<Accumulator<T>, Lanes> Load(const T* from) {
 template <class V>
 constexpr int kLanesOf = sizeof(V) / sizeof(std::declval<V>()[0]);
 
+template <class V>
+JSPARSE_INLINE V LaneNumbers() {
+  V numbers = {};
+  for (int i = 0; i < kLanesOf<V>; ++i) numbers[i] = i;
+  return numbers;
+}
+
+template <class T, class V>
+JSPARSE_INLINE void StoreFirst(T* to, V vector, int64_t count) {
+  if (count >= kLanesOf<V>) return Store(to, vector);
+  for (int64_t i = 0; i < count; ++i) to[i] = vector[i];
+}
+
+// from[index[i]] for each lane. An index out of range reads some other of the `size` > 0 elements.
+template <int Lanes, class T>
+JSPARSE_INLINE Vector<Accumulator<T>, Lanes> Gather(const T* from, int64_t size,
+                                                    const int32_t* index) {
+  using Indices = Vector<uint32_t, Lanes>;
+  const Indices given = BitCast<Indices>(LoadRaw<Lanes>(index));
+  const Indices last = Indices{} + static_cast<uint32_t>(size - 1);
+  const Indices safe = given < last ? given : last;
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<T, float> && Lanes == 16) {
+    const __m512i places = BitCast<__m512i>(safe);
+    return BitCast<Vector<float, 16>>(_mm512_mask_i32gather_ps(__m512{}, -1, places, from, 4));
+  }
+#endif
+  T gathered[Lanes];
+#pragma GCC unroll 16
+  for (int i = 0; i < Lanes; ++i) gathered[i] = from[safe[i]];
+  return Load<Lanes>(gathered);
+}
+
 // Lane i of the result is lane Pick::Lane(i) of a followed by b.
 template <class Pick, class V, int... I>
 JSPARSE_INLINE V Shuffle(V a, V b, std::integer_sequence<int, I...>) {

@@ -3,6 +3,7 @@
 
 #include "../loops.h"
 #include "simd.h"
+#include "spmv.h"
 
 namespace jsparse::JSPARSE_ISA {
 
@@ -60,32 +61,6 @@ void SpmmFittingPanel(const Spmm& job, int64_t begin, int64_t end, int64_t colum
     }
   }
   SpmmPanel<T, Lanes, Vectors>(job, begin, end, column, columns);
-}
-
-template <class T>
-void SpmvRows(const Spmm& job, int64_t begin, int64_t end) {
-  using Sum = Accumulator<T>;
-  const Rows rows = job.rows;
-  const Sum* values = static_cast<const Sum*>(job.values);
-  const T* vector = static_cast<const T*>(job.dense);
-  const auto term = [&](int64_t entry) -> Sum {
-    const int32_t col = rows.cols[entry];
-    if (__builtin_expect(!InRange(col, rows.n_cols), 0)) return 0;
-    return values[entry] * Load<1>(vector + col)[0];
-  };
-  for (int64_t row = begin; row < end; ++row) {
-    Sum a = 0, b = 0, c = 0, d = 0;
-    int64_t entry = rows.Start(row);
-    const int64_t stop = rows.Start(row + 1);
-    for (; entry + 4 <= stop; entry += 4) {
-      a += term(entry);
-      b += term(entry + 1);
-      c += term(entry + 2);
-      d += term(entry + 3);
-    }
-    for (; entry < stop; ++entry) a += term(entry);
-    static_cast<Sum*>(job.out)[row] = (a + b) + (c + d);
-  }
 }
 
 template <class T>
