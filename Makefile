@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SOURCES := pyproject.toml CMakeLists.txt $(shell find jsparse/kernels/cpu/src -type f)
 
-.PHONY: test test-exhaustive lint demo benchmark clean
+.PHONY: test test-exhaustive lint snapshots demo benchmark clean
 .PRECIOUS: .venv-%/installed
 
 # The commands below import the source tree, which takes its compiled kernels from this install.
@@ -21,6 +21,9 @@ test: lint
 
 test-exhaustive: ARGS += --exhaustive
 test-exhaustive: test
+
+snapshots: .venv-test/installed
+	.venv-test/bin/python -m pytest -q tests/test_snapshots.py --update-snapshots
 
 demo: .venv-examples/installed
 	PYTHONPATH=. .venv-examples/bin/python examples/gcn.py $(ARGS)

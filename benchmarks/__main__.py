@@ -15,11 +15,11 @@ from typing import Any
 
 import jax
 
-from benchmarks import matrices, products
+from benchmarks import matrices, products, structure
 from benchmarks.peers import torch
 from benchmarks.timing import run_race
 
-SUITES = {"products": products}
+SUITES = {"products": products, "structure": structure}
 
 
 class Options(argparse.Namespace):

@@ -8,6 +8,7 @@ from jsparse._errors import BackendError, CapacityError, NativeKernelsWarning
 from jsparse._grad import grad, value_and_grad
 from jsparse._interop.scipy import from_scipy, to_scipy
 from jsparse._ops import dispatch as _dispatch
+from jsparse._ops.binary import add, divide, multiply, subtract
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._ops.convert import mask_as, to_dense, to_sparse_coo, to_sparse_csr
 from jsparse._ops.elementwise import (
@@ -38,8 +39,13 @@ from jsparse._ops.elementwise import (
     tanh,
     values,
 )
+from jsparse._ops.pca import pca_lowrank
 from jsparse._ops.products import addmm, masked_matmul, matmul, mv
-from jsparse._ops.shape import transpose
+from jsparse._ops.reduction import sum
+from jsparse._ops.shape import is_same_shape, reshape, transpose
+from jsparse._ops.slicing import slice
+from jsparse._ops.sparse_products import matmul_plan
+from jsparse._patterns.product import MatmulPlan
 
 __version__ = "0.1.0"
 
@@ -48,11 +54,13 @@ __all__ = [
     "CapacityError",
     "CooArray",
     "CsrArray",
+    "MatmulPlan",
     "NativeKernelsWarning",
     "SparseArray",
     "abs",
     "acos",
     "acosh",
+    "add",
     "addmm",
     "asin",
     "asinh",
@@ -63,28 +71,37 @@ __all__ = [
     "check",
     "coalesce",
     "deg2rad",
+    "divide",
     "divide_scalar",
     "expm1",
     "from_scipy",
     "full_like",
     "grad",
+    "is_same_shape",
     "isnan",
     "log1p",
     "mask_as",
     "masked_matmul",
     "matmul",
+    "matmul_plan",
+    "multiply",
     "mv",
     "neg",
     "nn",
+    "pca_lowrank",
     "pow",
     "rad2deg",
+    "reshape",
     "scale",
     "sin",
     "sinh",
+    "slice",
     "sparse_coo_tensor",
     "sparse_csr_tensor",
     "sqrt",
     "square",
+    "subtract",
+    "sum",
     "tan",
     "tanh",
     "to_dense",

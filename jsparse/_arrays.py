@@ -156,6 +156,15 @@ class SparseArray:
     def astype(self, dtype: Any) -> Self:
         return jsparse.cast(self, value_dtype=dtype)
 
+    def sum(self, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Any:
+        return jsparse.sum(self, axis, dtype, keepdim)
+
+    def reshape(self, *shape: Any) -> Self:
+        return jsparse.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, perm: Any = None) -> Self:
+        return jsparse.transpose(self, perm)
+
     def with_values(self, values: ArrayLike) -> Self:
         """The same pattern with other values, one for each of `capacity` entries.
 
@@ -213,13 +222,36 @@ class SparseArray:
     def __pow__(self, factor: Any) -> Self:
         return jsparse.pow(self, factor)
 
-    def __mul__(self, other: Any) -> Self:
-        return jsparse.scale(self, other)
+    def __add__(self, other: Any) -> Any:
+        return jsparse.add(self, other)
 
-    __rmul__ = __mul__
+    def __radd__(self, other: Any) -> Any:
+        starts_builtin_sum = type(other) is int and other == 0
+        return self if starts_builtin_sum else jsparse.add(other, self)
+
+    def __sub__(self, other: Any) -> Any:
+        return jsparse.subtract(self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return jsparse.subtract(other, self)
+
+    def __mul__(self, other: Any) -> Self:
+        return jsparse.multiply(self, other)
+
+    def __rmul__(self, other: Any) -> Self:
+        return jsparse.multiply(other, self)
 
     def __truediv__(self, other: Any) -> Self:
-        return jsparse.divide_scalar(self, other)
+        return jsparse.divide(self, other)
+
+    def __rtruediv__(self, other: Any) -> Self:
+        return jsparse.divide(other, self)
+
+    def __getitem__(self, key: Any) -> Any:
+        """NumPy's basic indexing: integers, slices, None and `...`."""
+        return jsparse._ops.slicing.getitem(self, key)
+
+    __iter__ = None  # Or Python would iterate by slicing, with a compilation for each row.
 
     def __matmul__(self, other: Any) -> Any:
         return jsparse.matmul(self, other)

@@ -42,3 +42,28 @@ ops:
     attributes: [size]
     results: [source, count]
     infer_meta: compacted
+
+  unite_rows:
+    summary: The union of two matrices of compressed rows.
+    operands: [x_offsets, x_cols, y_offsets, y_cols]
+    attributes: [n_cols]
+    results: [offsets, cols, x_slots, y_slots]
+    infer_meta: united_rows
+
+  reshape_coordinates:
+    summary: The same row-major positions in another shape.
+    operands: [coordinates]
+    attributes: [extents, new_extents]
+    infer_meta: reshaped_coordinates
+    kernels: [xla]
+
+  product_offsets:
+    summary: Where each row of a product of sparse matrices starts.
+    operands: [x, y]
+    infer_meta: product_offsets_type
+
+  product_columns:
+    summary: The columns of a product of sparse matrices.
+    operands: [x, y, offsets]
+    attributes: [capacity]
+    infer_meta: product_columns_type

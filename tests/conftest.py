@@ -1,5 +1,7 @@
 import gc
+import importlib
 import os
+from pathlib import Path
 
 # Set before JAX starts. The programs here are tiny, so compiling them is what takes the time.
 os.environ["XLA_FLAGS"] = " ".join(
@@ -30,6 +32,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="also run the slow, redundant tests")
+    parser.addoption("--update-snapshots", action="store_true", help="rewrite checked-in listings")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -68,3 +71,10 @@ def _release_executables():
     # Thousands of live executables would use up the process's memory mappings.
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def example(monkeypatch, x32):
+    """Imports an example by name."""
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")
+    return importlib.import_module

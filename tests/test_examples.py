@@ -1,6 +1,5 @@
 """The examples and the benchmark run, learn and lower for CUDA."""
 
-import importlib
 import json
 import re
 
@@ -8,7 +7,6 @@ import jax
 import pytest
 
 from tests.helpers import (
-    ROOT,
     SHARED_DATA,
     compiled_text,
     lower_for_cuda,
@@ -16,12 +14,6 @@ from tests.helpers import (
     needs_native,
     run_python,
 )
-
-
-@pytest.fixture
-def example(monkeypatch, x32):
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    return importlib.import_module
 
 
 def accuracy_of(*arguments):
@@ -38,6 +30,10 @@ def graph_step(example, model):
 
 def test_gcn_learns_digits():
     assert accuracy_of("examples/gcn.py") > 90
+
+
+def test_milstm_learns_digits():
+    assert accuracy_of("examples/milstm.py", "--steps", 200) > 85
 
 
 @needs_data

@@ -12,12 +12,7 @@ from jsparse._spec import SPECS
 from tests.helpers import ROOT, assert_canonical, assert_close
 
 CASES = json.loads((ROOT / "tests/data/paddle_cases.json").read_text())
-CASES = [
-    case
-    for case in CASES
-    if case["op"].replace(":", ".").split(".")[-1] in SPECS
-    and (case["op"] != "matmul" or case["args"][1]["kind"] == "dense")
-]
+CASES = [case for case in CASES if case["op"].replace(":", ".").split(".")[-1] in SPECS]
 
 
 def argument(given):
@@ -44,10 +39,14 @@ def test_recorded_case(case, jitted):
     args = [argument(given) for given in case["args"]]
     arrays = {i: args[i] for i, given in enumerate(case["args"]) if given["kind"] != "plain"}
     expected = np.asarray(case["out"], float)
+    is_sparse_product = case["op"] == "matmul" and case["out_kind"] != "dense"
+    options = {"capacity": expected.size} if is_sparse_product and jitted else {}
+    if case["op"] == "sum" and not case["kwargs"]:  # Ours is a dense scalar.
+        case, expected = case | {"out_kind": "dense"}, expected.reshape(())
 
     def loss(arrays):
         given = [arrays.get(i, plain) for i, plain in enumerate(args)]
-        out = function_of(case["op"])(*given, **case["kwargs"])
+        out = function_of(case["op"])(*given, **case["kwargs"], **options)
         dense = out.to_dense() if isinstance(out, jsparse.SparseArray) else out
         return jnp.sum(dense * np.asarray(case["weight"] or 0.0)), (out, dense)
 
@@ -59,7 +58,10 @@ def test_recorded_case(case, jitted):
     assert isinstance(out, kinds[case["out_kind"]])
     if case["out_kind"] != "dense":
         assert_canonical(out)
-        assert case["out_nnz"] in (None, out.nnz())
+        if case["op"] == "multiply":  # Paddle stores the union.
+            assert out.nnz() == np.count_nonzero(expected)
+        else:
+            assert case["out_nnz"] in (None, out.nnz())
     for i, wanted in enumerate(case["grads"]):
         if wanted is not None:
             assert_close(jsparse.to_dense(gradients[i]), np.asarray(wanted), case["tol"])

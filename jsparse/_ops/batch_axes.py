@@ -7,6 +7,21 @@ import jax.numpy as jnp
 from jax import Array
 
 
+def require_inner(
+    op: str, x_shape: tuple[int, ...], y_shape: tuple[int, ...], y: str = "y"
+) -> None:
+    inner = y_shape[-min(len(y_shape), 2)]
+    if x_shape[-1] != inner:
+        raise ValueError(
+            f"{op}: x {x_shape} has {x_shape[-1]} columns, but {y} {y_shape} has {inner} rows"
+        )
+
+
+def broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    sizes = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in sizes)
+
+
 def broadcast_batch(op: str, **shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The batch axes of a product of arrays with these shapes."""
     try:

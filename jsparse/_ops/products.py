@@ -10,10 +10,14 @@ from jax.typing import ArrayLike
 from jsparse._arrays import SparseArray
 from jsparse._check import require_sound
 from jsparse._inputs import as_dense, as_scalar, in_dtype
-from jsparse._ops.batch_axes import Folding, broadcast_batch, with_rank
+from jsparse._ops.batch_axes import Folding, broadcast_batch, broadcasts_to, require_inner
+from jsparse._ops.binary import add
+from jsparse._ops.convert import to_dense
 from jsparse._ops.dispatch import public_op
-from jsparse._ops.elementwise import Sparse
+from jsparse._ops.elementwise import Sparse, scale
+from jsparse._ops.sparse_products import sparse_times_sparse
 from jsparse._patterns.convert import as_rows
+from jsparse._patterns.product import MatmulPlan
 from jsparse.primitives import products
 
 
@@ -21,16 +25,6 @@ def _operands(op: str, sparse: SparseArray, dense: Array) -> tuple[Array, Array]
     dtype = sparse.dtype if sparse.dtype == dense.dtype else jnp.result_type(sparse.data, dense)
     require_sound(op, sparse.pattern, dtype)
     return in_dtype(sparse.data, dtype), in_dtype(dense, dtype)
-
-
-def _require_inner(
-    op: str, x_shape: tuple[int, ...], y_shape: tuple[int, ...], y: str = "y"
-) -> None:
-    inner = y_shape[-min(len(y_shape), 2)]
-    if x_shape[-1] != inner:
-        raise ValueError(
-            f"{op}: x {x_shape} has {x_shape[-1]} columns, but {y} {y_shape} has {inner} rows"
-        )
 
 
 def _sparse_times_dense(op: str, x: SparseArray, y: Array) -> Array:
@@ -62,10 +56,16 @@ def _dense_times_sparse(op: str, x: Array, y: SparseArray) -> Array:
     return out[..., 0] if x.ndim == 1 else out.mT
 
 
-def _product(op: str, x: Any, y: Any) -> Array:
+def _product(op: str, x: Any, y: Any, capacity: int | None, plan: MatmulPlan | None) -> Any:
+    if isinstance(x, SparseArray) and isinstance(y, SparseArray):
+        return sparse_times_sparse(op, x, y, capacity, plan)
+    if capacity is not None or plan is not None:
+        raise TypeError(
+            f"{op}: capacity and plan are for sparse @ sparse, but this product is dense"
+        )
     x = x if isinstance(x, SparseArray) else as_dense(op, "x", x)
     y = y if isinstance(y, SparseArray) else as_dense(op, "y", y)
-    _require_inner(op, x.shape, y.shape)
+    require_inner(op, x.shape, y.shape)
     if x.ndim > 2 and y.ndim > 2:
         broadcast_batch(op, x=x.shape, y=y.shape)
     if isinstance(x, SparseArray):
@@ -74,9 +74,13 @@ def _product(op: str, x: Any, y: Any) -> Array:
 
 
 @public_op
-def matmul(x: Any, y: Any) -> Any:
-    """`x @ y`, where one side is sparse. Batch axes broadcast, and vectors work, as in NumPy."""
-    return _product("matmul", x, y)
+def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | None = None) -> Any:
+    """`x @ y`. Batch axes broadcast, and vectors work, as in NumPy.
+
+    With a dense side the result is dense. Two sparse arrays give a sparse one in `x`'s layout; if
+    their patterns are traced, that needs `capacity`, or a `plan` from `matmul_plan`.
+    """
+    return _product("matmul", x, y, capacity, plan)
 
 
 @public_op
@@ -88,17 +92,35 @@ def mv(x: SparseArray, vec: Any) -> Array:
             f"mv: x must have rank 2 and vec rank 1, got shapes {x.shape} and {vec.shape}. "
             "matmul takes other ranks."
         )
-    _require_inner("mv", x.shape, vec.shape, "vec")
+    require_inner("mv", x.shape, vec.shape, "vec")
     return _sparse_times_dense("mv", x, vec)
 
 
 @public_op
-def addmm(input: Any, x: Any, y: Any, beta: ArrayLike = 1.0, alpha: ArrayLike = 1.0) -> Any:
-    """`beta * input + alpha * (x @ y)`. A dense `input` is broadcast to the product's shape."""
+def addmm(
+    input: Any,
+    x: Any,
+    y: Any,
+    beta: ArrayLike = 1.0,
+    alpha: ArrayLike = 1.0,
+    *,
+    capacity: int | None = None,
+    plan: MatmulPlan | None = None,
+) -> Any:
+    """`beta * input + alpha * (x @ y)`. The result is sparse only if all three arrays are.
+
+    A dense `input` is broadcast to the product's shape. `capacity` and `plan` are as for `matmul`.
+    """
     op = "addmm"
-    input, product = as_dense(op, "input", input), _product(op, x, y)
-    sizes = zip(with_rank(input.shape, product.ndim), product.shape, strict=False)
-    if input.ndim > product.ndim or any(size not in (1, wanted) for size, wanted in sizes):
+    product = _product(op, x, y, capacity if plan is None else None, plan)
+    if isinstance(input, SparseArray):
+        if input.shape != product.shape:
+            raise ValueError(f"{op}: input has shape {input.shape}, but x @ y {product.shape}")
+        if isinstance(product, SparseArray):
+            return add(scale(input, beta), scale(product, alpha), capacity=capacity)
+    input = to_dense(input) if isinstance(input, SparseArray) else as_dense(op, "input", input)
+    product = to_dense(product) if isinstance(product, SparseArray) else product
+    if not broadcasts_to(input.shape, product.shape):
         raise ValueError(f"{op}: input {input.shape} does not broadcast to x @ y {product.shape}")
     dtype = jnp.result_type(input, product, beta, alpha)
     return products.addmm(
@@ -127,7 +149,7 @@ def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
     if min(x.ndim, y.ndim, mask.ndim) < 2:
         shapes = f"{x.shape}, {y.shape} and {mask.shape}"
         raise ValueError(f"{op}: x, y and mask must have rank 2 or more, got shapes {shapes}")
-    _require_inner(op, x.shape, y.shape)
+    require_inner(op, x.shape, y.shape)
     batch = broadcast_batch(op, x=x.shape, y=y.shape, mask=mask.shape)
     if (shape := (*batch, x.shape[-2], y.shape[-1])) != mask.shape:
         raise ValueError(f"{op}: x @ y has shape {shape}, but mask has shape {mask.shape}")

@@ -1,13 +1,21 @@
 """Ops that move entries without changing them."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
-from jsparse._inputs import as_axes
+import numpy as np
+
+from jsparse._arrays import CsrArray, SparseArray
+from jsparse._inputs import as_axes, as_ints
 from jsparse._ops.convert import with_sparse_dim
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
+from jsparse._patterns.convert import to_csr, with_full_axes
 from jsparse._patterns.permute import permuted
-from jsparse.primitives import moves
+from jsparse._patterns.regroup import reshaped
+from jsparse._patterns.tally import require_index
+from jsparse.primitives import elementwise, moves
 
 
 @public_op
@@ -32,3 +40,74 @@ def transpose(
         pattern, source = permuted(x.pattern, perm=axes[:rank])
         x = x._on(pattern, moves.transpose(source, x.data))
     return x if capacity is None else x.with_capacity(capacity)
+
+
+def _resolve_shape(old: tuple[int, ...], shape: Any) -> tuple[int, ...]:
+    given = as_ints("reshape", "shape", shape)
+    if not given or given.count(-1) > 1 or min(given) < -1:
+        raise ValueError(
+            f"reshape: shape must have one or more sizes, each positive, 0 to keep the old size, "
+            f"or -1 once to infer it, got {list(given)}"
+        )
+    if 0 in given[len(old) :] and 0 not in old:
+        raise ValueError(
+            f"reshape: 0 keeps the old size, but x {old} has no axis {given.index(0, len(old))}"
+        )
+    sizes = [
+        old[axis] if size == 0 and axis < len(old) else size for axis, size in enumerate(given)
+    ]
+    total, rest = math.prod(old), math.prod(size for size in sizes if size != -1)
+    if rest and -1 in sizes and total % rest == 0:
+        sizes[sizes.index(-1)] = total // rest
+    if -1 in sizes or math.prod(sizes) != total:
+        raise ValueError(
+            f"reshape: x {old} has {total} positions, so it cannot take shape {list(given)}"
+        )
+    return tuple(sizes)
+
+
+def _sparse_dim_after(block: tuple[int, ...], shape: tuple[int, ...]) -> int:
+    """The new shape's dense axes are the old ones if it ends in them, else all that fit in them."""
+    if len(shape) > len(block) and shape[len(shape) - len(block) :] == block:
+        return len(shape) - len(block)
+    sizes = {rank: math.prod(shape[rank:]) for rank in range(1, len(shape) + 1)}
+    return min(rank for rank, size in sizes.items() if size and math.prod(block) % size == 0)
+
+
+def with_shape(op: str, x: SparseArray, shape: tuple[int, ...]) -> Any:
+    """`x` in a shape with as many positions. CSR stays CSR if the rank allows."""
+    if shape == x.shape:
+        return x
+    block = x.shape[x.sparse_dim() :]
+    rank = _sparse_dim_after(block, shape)
+    for size in shape[:rank]:
+        require_index(op, "a sparse axis of shape", size)
+    freed = 1 if block == shape[rank:] else math.prod(block) // math.prod(shape[rank:])
+    pattern = x.pattern if freed == 1 else with_full_axes(op, x.pattern, (freed,))
+    if pattern.extents != shape[:rank]:
+        pattern = reshaped(pattern, extents=shape[:rank])
+    if isinstance(x, CsrArray) and rank in (2, 3):
+        pattern = to_csr(op, pattern)
+    data = x.data.reshape(pattern.capacity, *shape[rank:])
+    return x._on(pattern, elementwise.reshape(pattern.padding_tally, data))
+
+
+@public_op
+def reshape(x: Sparse, shape: Sequence[int], *, capacity: int | None = None) -> Sparse:
+    """`x` in another shape, row-major. One size may be -1 to infer it, and 0 keeps the old one.
+
+    Dense axes stay dense as far as the new shape allows, and otherwise become sparse.
+    """
+    sizes = _resolve_shape(x.shape, shape)
+    if isinstance(x, CsrArray) and len(sizes) not in (2, 3):
+        raise ValueError(
+            f"reshape: CSR has rank 2 or 3, not shape {sizes}. Reshape x.to_sparse_coo()."
+        )
+    out = with_shape("reshape", x, sizes)
+    return out if capacity is None else out.with_capacity(capacity)
+
+
+@public_op
+def is_same_shape(x: Any, y: Any) -> bool:
+    """Whether two arrays, sparse or dense, have the same shape."""
+    return np.shape(x) == np.shape(y)

@@ -10,7 +10,7 @@ from jsparse._patterns.base import Pattern, is_known
 from jsparse._patterns.coo import CooPattern, is_stored, ravel, unravel
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import capacity_for, compiled, derived
-from jsparse._patterns.tally import limited, require_index, tally_of
+from jsparse._patterns.tally import MAX_INDEX, limited, require_index, tally_of
 from jsparse.primitives import index
 from jsparse.primitives.rows import Rows
 
@@ -45,6 +45,13 @@ def _compressed_rows(pattern: Pattern) -> CsrPattern:
 def _row_numbers(pattern: Pattern) -> tuple[Array, Array]:
     row_of = ravel(pattern.coordinates()[:-1], pattern.extents[:-1], is_stored(pattern))
     return index.row_offsets(row_of, n_rows=math.prod(pattern.extents[:-1])), row_of
+
+
+def is_worth_compressing(size: int, *patterns: Pattern) -> bool:
+    """Whether a buffer of `size` items, one per row or column, is small beside these patterns."""
+    return size <= min(
+        4 * sum(b.shape[0] for p in patterns for b in p.buffers) + 1024, MAX_INDEX - 1
+    )
 
 
 def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
@@ -82,6 +89,15 @@ def _block_columns(pattern: Pattern, *, blocks: tuple[int, ...]) -> Array:
     coordinates, axes = pattern.coordinates(), (*blocks, -1)
     extents = [pattern.extents[axis] for axis in axes]
     return ravel([coordinates[axis] for axis in axes], extents, is_stored(pattern))
+
+
+@derived
+@compiled
+def broadcast_positions(pattern: Pattern, *, extents: tuple[int, ...]) -> Array:
+    """Each entry's row-major position in a grid that has size 1 on some of the pattern's axes."""
+    axes = [axis for axis, size in enumerate(extents) if size != 1]
+    coordinates = pattern.coordinates()
+    return ravel([coordinates[a] for a in axes], [extents[a] for a in axes], is_stored(pattern))
 
 
 def with_full_axes(op: str, pattern: Pattern, extents: tuple[int, ...]) -> Pattern:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
@@ -10,7 +11,7 @@ import jax
 from jax.extend.core import take_current_trace
 
 from jsparse._errors import CapacityError
-from jsparse._patterns.base import Pattern, is_known
+from jsparse._patterns.base import Pattern, is_known, resize
 from jsparse._patterns.tally import raise_if_marked, require_index
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -86,14 +87,24 @@ def capacity_for(op: str, count: int, capacity: int | None) -> int:
     return count if capacity is None else capacity
 
 
-def fit(op: str, pattern: AnyPattern, capacity: int | None) -> AnyPattern:
-    """Give a new pattern `capacity`; by default its exact count if known, else what it has."""
+def fit(op: str, pattern: AnyPattern, capacity: int | None, bounded: bool = False) -> AnyPattern:
+    """Give a new pattern `capacity`; by default its exact count if known, else what it has.
+
+    With `bounded`, that default is no more than the number of positions.
+    """
     if pattern.is_known:
         raise_if_marked(op, pattern.host_tally)
         capacity = capacity_for(op, pattern.host_tally[0], capacity)
+    elif capacity is None and bounded:
+        capacity = min(pattern.capacity, math.prod(pattern.extents))
     if capacity is None or capacity == pattern.capacity:
         return pattern
     return _resized(pattern, capacity=capacity)
+
+
+def fit_sources(source: jax.Array, pattern: Pattern) -> jax.Array:
+    """The sources of a pattern's entries, after `fit` has changed its capacity."""
+    return resize(source, pattern.capacity, -1)
 
 
 @derived

@@ -13,11 +13,12 @@ from jsparse._errors import CapacityError
 
 MAX_INDEX = 2**31 - 1
 
-BAD_INDICES, BAD_CROWS, BAD_COUNT = -1, -2, -3
+BAD_INDICES, BAD_CROWS, BAD_COUNT, STALE_PLAN = -1, -2, -3, -4
 _FAULTS = {
     BAD_INDICES: "an index was negative or out of range",
     BAD_CROWS: "crows did not rise from 0 to the number of entries",
     BAD_COUNT: "nnz was negative or more than the entries given",
+    STALE_PLAN: "a plan was used with other patterns than it was made for",
 }
 
 

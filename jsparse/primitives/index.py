@@ -4,8 +4,10 @@ Padding has each axis's extent for a coordinate, and -1 for a source or a slot.
 """
 
 import functools
+import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -48,6 +50,41 @@ def compacted(op: str, keep: Any, *, size: int) -> Any:
     require_rank(op, "keep", keep, 1)
     require(keep.dtype == np.bool_, op, f"keep must be boolean, got {keep.dtype}")
     return int32s(size), int32s()
+
+
+@infer_meta
+def united_rows(
+    op: str, x_offsets: Any, x_cols: Any, y_offsets: Any, y_cols: Any, *, n_cols: int
+) -> Any:
+    require_indices(op, "offsets", x_offsets, y_offsets)
+    require_indices(op, "x_cols", x_cols)
+    require_indices(op, "y_cols", y_cols)
+    return x_offsets, int32s(x_cols.shape[0] + y_cols.shape[0]), x_cols, y_cols
+
+
+@infer_meta
+def reshaped_coordinates(op: str, coordinates: Any, *, extents: Any, new_extents: Any) -> Any:
+    sorted_coordinates(op, coordinates, extents=extents)
+    for old, _ in _matching_axes(extents, new_extents):
+        size = math.prod(extents[axis] for axis in old)
+        require(
+            size < 2**64,
+            op,
+            f"{extents} to {new_extents} regroups {size} positions; the limit is 2**64",
+        )
+    return (coordinates[0],) * len(new_extents)
+
+
+def _matching_axes(old: tuple[int, ...], new: tuple[int, ...]) -> list[tuple[range, range]]:
+    """Cuts two shapes into the shortest runs of axes that span equally many positions."""
+    runs, i, j = [], 0, 0
+    while (i < len(old) or j < len(new)) and 0 not in old + new:
+        first_old, first_new = i, j
+        i, j = min(i + 1, len(old)), min(j + 1, len(new))
+        while (spans := math.prod(old[:i]) - math.prod(new[:j])) != 0:
+            i, j = (i + 1, j) if spans < 0 else (i, j + 1)
+        runs.append((range(first_old, i), range(first_new, j)))
+    return runs
 
 
 def within(coordinates: Coordinates, extents: tuple[int, ...]) -> Array:
@@ -112,6 +149,34 @@ def _transpose_rows(offsets: Array, cols: Array, *, n_cols: int) -> tuple[Array,
     return _row_offsets(ordered, n_rows=n_cols), new_cols, source
 
 
+def _unite_rows(*buffers: Array, n_cols: int) -> tuple[Array, ...]:
+    x_offsets, x_cols, y_offsets, y_cols = buffers
+    n_rows, split = x_offsets.shape[0] - 1, x_cols.shape[0]
+    rows = _entry_rows(x_offsets, capacity=split), _entry_rows(y_offsets, capacity=y_cols.shape[0])
+    sites = jnp.concatenate(rows), jnp.concatenate([x_cols, y_cols])
+    slots, _, (row_of, cols) = _merge_duplicates(sites, extents=(n_rows, n_cols))
+    return _row_offsets(row_of, n_rows=n_rows), cols, slots[:split], slots[split:]
+
+
+def _reshape_coordinates(
+    coordinates: Coordinates, *, extents: Any, new_extents: Any
+) -> Coordinates:
+    out = [jnp.zeros_like(coordinates[0])] * len(new_extents)
+    # Positions may need 64 bits, which XLA has whether or not the user has enabled them in JAX.
+    with jax.enable_x64(True):
+        for old, new in _matching_axes(extents, new_extents):
+            word = np.uint32 if math.prod(extents[axis] for axis in old) < 2**32 else np.uint64
+            position = jnp.zeros(coordinates[0].shape, word)
+            for axis in old:
+                position = position * word(extents[axis]) + coordinates[axis].astype(word)
+            for axis in reversed(new):
+                position, rest = jnp.divmod(position, word(new_extents[axis]))
+                out[axis] = rest.astype(jnp.int32)
+    return tuple(out)
+
+
+unite_rows = SparsePrimitive("unite_rows", _unite_rows, native=native.unite_rows)
+reshape_coordinates = SparsePrimitive("reshape_coordinates", _reshape_coordinates)
 sort_coordinates = SparsePrimitive(
     "sort_coordinates", _sort_coordinates, native=native.sort_coordinates
 )

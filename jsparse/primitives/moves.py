@@ -89,6 +89,7 @@ def summing(name: str) -> SparsePrimitive:
 
 take = taking("take")
 transpose = taking("transpose")
+slice = taking("slice")
 scatter_add = summing("scatter_add")
 sparse_coo_tensor = summing("sparse_coo_tensor")
 sparse_csr_tensor = summing("sparse_csr_tensor")

@@ -16,20 +16,22 @@ from jsparse.rules.base import Gradient, Rule, Saved, require_gradients
 from jsparse.rules.linear_map import LinearMap
 
 
-def _widened(tally: Array | None, buffer: Array, padding: int) -> Array:
+def _widened(tally: Array | None, buffer: Array, g: Array, padding: int) -> Array:
     wide = buffer.astype(accumulator(buffer.dtype))
-    return fill_padding(tally, wide, padding) if wide.ndim else wide
+    return fill_padding(tally, jnp.broadcast_to(wide, g.shape), padding) if wide.ndim else wide
 
 
 def _to_operand(tally: Array | None, terms: Array, operand: jax.ShapeDtypeStruct) -> Array:
-    terms = seal(tally, terms)
-    gradient = terms if operand.ndim else terms.sum()
+    sizes = operand.shape or (1,) * terms.ndim
+    broadcast = [axis for axis, size in enumerate(sizes) if size != terms.shape[axis]]
+    gradient = jnp.sum(seal(tally, terms), broadcast) if broadcast else seal(tally, terms)
+    gradient = gradient.reshape(operand.shape)
     real = not jnp.issubdtype(operand.dtype, jnp.complexfloating)
     return (gradient.real if real else gradient).astype(operand.dtype)
 
 
 def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
-    """Install a rule from formulas that need not care about padding, dtypes or scalar operands.
+    """Install a rule from formulas that need not care about padding, dtypes or broadcasting.
 
     The backward pass is the primitive `jsparse_<op>_grad`.
     """
@@ -38,9 +40,9 @@ def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
 
     def compute(saved: Saved, cotangents: list[Array]) -> list[Array]:
         # Padding is replaced on the way in too, or its NaNs would reach higher derivatives.
-        tally = saved.tally
-        wide = {n: _widened(tally, x, 1) for n, x in saved.buffers.items() if n != "tally"}
-        g, saved = _widened(tally, cotangents[0], 0), dataclasses.replace(saved, buffers=wide)
+        tally, (g,) = saved.tally, cotangents
+        wide = {n: _widened(tally, x, g, 1) for n, x in saved.buffers.items() if n != "tally"}
+        g, saved = _widened(tally, g, g, 0), dataclasses.replace(saved, buffers=wide)
         return [_to_operand(tally, formulas[n](g, saved), saved.type_of(n)) for n in saved.wanted]
 
     def backward(g: Array, saved: Saved) -> dict[str, Any]:
@@ -115,5 +117,6 @@ define_pointwise(
 )
 define_pointwise(primitives.values, x=lambda g, s: g)
 define_pointwise(primitives.coalesce, x=lambda g, s: g)
+define_pointwise(primitives.reshape, x=lambda g, s: g)
 define_pointwise(primitives.cast, x=lambda g, s: g)
 define_pointwise(primitives.full_like, value=lambda g, s: g)

@@ -15,7 +15,7 @@ def _densify(g: Array, saved: Saved) -> Array:
     return moves.to_dense(saved.tally, saved.coordinates, g, extents=extents)
 
 
-for _taking in (moves.take, moves.transpose):
+for _taking in (moves.take, moves.transpose, moves.slice):
     define_rule(_taking, x=_sum_into_sources)
 
 for _summing in (moves.scatter_add, moves.sparse_coo_tensor, moves.sparse_csr_tensor):

@@ -10,6 +10,7 @@ import pytest
 from jsparse import SparseArray
 from jsparse._spec import KERNELS, SPECS
 from tests.helpers import densify, from_mask
+from tests.op_table import kernels_of
 from tests.samples import SAMPLES
 from tests.samples.sample import Masked, Sparse
 
@@ -17,7 +18,9 @@ from tests.samples.sample import Masked, Sparse
 def backends_of(sample):
     """Each backend that the op has a kernel for. Index work has native kernels too."""
     spec = SPECS[sample.op]
-    kernels = {kernel for name in (sample.op, *spec.runs_on) for kernel in SPECS[name].kernels}
+    kernels = kernels_of(spec)
+    if sample.when_traced.get("capacity"):
+        kernels &= set(SPECS["sparse_product"].kernels)
     if spec.family != "elementwise":
         kernels.add("native")
     return [kernel for kernel in KERNELS if kernel in kernels]

@@ -153,9 +153,9 @@ def test_the_result_has_a_layout_of_the_spec(sample):
     assert out in listed | kept
 
 
-def test_every_public_op_has_samples_of_every_layout_and_binds_its_primitive():
+def test_every_public_primitive_is_bound_by_samples_of_every_layout():
     for name, spec in SPECS.items():
-        if spec.arguments is None:
+        if spec.arguments is None or not spec.operands:
             continue
         samples = [sample for sample in SAMPLES if sample.op == name]
         covered = {arg.layout for s in samples for arg in s.args if isinstance(arg, Sparse)}

@@ -1,7 +1,6 @@
 """The table of samples that drives the generic tests: one module per op family."""
 
-from tests.samples import conversion, elementwise, products, shape
+from tests.samples import binary, conversion, elementwise, products, reduction, shape
 
-SAMPLES = [
-    sample for family in (conversion, elementwise, products, shape) for sample in family.SAMPLES
-]
+FAMILIES = (binary, conversion, elementwise, products, reduction, shape)
+SAMPLES = [sample for family in FAMILIES for sample in family.SAMPLES]

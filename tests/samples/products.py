@@ -32,7 +32,29 @@ def masked(x_shape, y_shape, mask):
     return Sample("masked_matmul", args, jsparse.masked_matmul, reference, f"{x_shape}x{y_shape}")
 
 
+def sparse_product(x, y):
+    def reference(x, y):
+        return Masked(x.dense @ y.dense, x.stored @ y.stored)
+
+    return Sample("matmul", (x, y), jsparse.matmul, reference, when_traced={"capacity": 40})
+
+
+def all_sparse_addmm(input, x, y, beta, alpha):
+    return Masked(
+        beta * input.dense + alpha * x.dense @ y.dense, input.stored | x.stored @ y.stored
+    )
+
+
 SAMPLES = [
+    sparse_product(Sparse("coo"), Sparse("csr", (5, 3))),
+    sparse_product(Sparse("batched_csr"), Sparse("batched_csr", (3, 5, 2))),
+    Sample(
+        "addmm",
+        (Sparse("csr", (4, 3)), Sparse("csr"), Sparse("coo", (5, 3)), Dense(()), Dense(())),
+        jsparse.addmm,
+        all_sparse_addmm,
+        when_traced={"capacity": 14},
+    ),
     product("matmul", Sparse("coo"), Dense((5, 3))),
     product("matmul", Sparse("csr"), Dense((5, 3))),
     product("matmul", Sparse("batched_csr"), Dense((3, 5, 2))),

@@ -42,3 +42,9 @@ def transpose_rows(offsets: Array, cols: Array, *, n_cols: int) -> tuple[Array, 
 
 def compact(keep: Array, *, size: int) -> tuple[Array, ...]:
     return tuple(call("compact", [keep], [int32s(size), int32s()]))
+
+
+def unite_rows(*buffers: Array, n_cols: int) -> tuple[Array, ...]:
+    n_offsets, x_size, _, y_size = (buffer.shape[0] for buffer in buffers)
+    results = [int32s(size) for size in (n_offsets, x_size + y_size, x_size, y_size)]
+    return tuple(call("unite_rows", buffers, results, [n_cols]))

@@ -3,7 +3,7 @@
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
-from jsparse.kernels.cpu.library import call
+from jsparse.kernels.cpu.library import call, tally_or_unmarked
 
 
 def take(source: Array, x: Array) -> Array:
@@ -14,3 +14,20 @@ def scatter_add(target: Array, x: Array, *, size: int) -> Array:
     require_real_float(x.dtype)
     result = ShapeDtypeStruct((size, *x.shape[1:]), accumulator(x.dtype))
     return call("scatter_add", [target, x.astype(result.dtype)], [result])[0].astype(x.dtype)
+
+
+def add_at_slots(
+    tally: Array | None,
+    x_slots: Array,
+    x: Array,
+    y_slots: Array,
+    y: Array,
+    *,
+    size: int,
+    subtract: bool,
+) -> Array:
+    require_real_float(x.dtype)
+    result = ShapeDtypeStruct((size, *x.shape[1:]), accumulator(x.dtype))
+    operands = [x_slots, x.astype(result.dtype), y_slots, y.astype(result.dtype)]
+    (out,) = call("add_at_slots", [*operands, tally_or_unmarked(tally)], [result], [subtract])
+    return out.astype(x.dtype)

@@ -71,8 +71,7 @@ def _row_kernel(*refs: Any, config: SpmmConfig) -> None:
     start_ref, offsets_ref, sums_ref, *inputs, out_ref = refs
     (n_rows, width), capacity = out_ref.shape, inputs[0].shape[0]
     row, column = tile(0, config.rows), tile(1, config.columns)
-    begin = jnp.clip(triton.load(offsets_ref, (row,), row < n_rows), 0, capacity)[:, None]
-    end = jnp.clip(triton.load(offsets_ref, (row + 1,), row < n_rows)[:, None], begin, capacity)
+    begin, end = (bound[:, None] for bound in triton.row_bounds(offsets_ref, row, capacity))
     first_chunk = ceil_div(begin, config.split)
     chunks = jnp.maximum(end // config.split - first_chunk, 0)
     skipped = chunks * config.split

@@ -67,6 +67,13 @@ def store(ref: Any, index: tuple[Array, ...], value: Array, mask: Array) -> None
     )
 
 
+def row_bounds(offsets_ref: Any, row: Array, capacity: int) -> tuple[Array, Array]:
+    """Where each row's entries begin and end: within the buffers, whatever the offsets hold."""
+    exists = row < offsets_ref.shape[0] - 1
+    begin = jnp.clip(load(offsets_ref, (row,), exists), 0, capacity)
+    return begin, jnp.clip(load(offsets_ref, (row + 1,), exists), begin, capacity)
+
+
 def _least_compute_capability() -> float:
     """Of the GPUs in this process; infinite when lowering for one that is elsewhere."""
     gpus = [device for device in jax.local_devices() if device.platform == "gpu"]

@@ -35,6 +35,8 @@ struct ProductLoops {
 
 struct Loops {
   ProductLoops products[kFloatTypes];
+  // Of floats and of doubles that are at most 0.
+  void (*exp_in_place[2])(void* numbers, int64_t size);
 };
 
 // The loops of the instruction set in use.

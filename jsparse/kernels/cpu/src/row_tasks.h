@@ -25,16 +25,9 @@ class RowRuns {
     grain_ = Max(least_grain, (rows.Count() + kRowCost * rows.n_rows) / kMostRuns);
     for (int64_t row = 0; row < rows.n_rows;) {
       const int64_t limit = work_before(row) + grain_;
-      int64_t low = row + 1, high = rows.n_rows;
-      while (low < high) {
-        const int64_t middle = (low + high + 1) / 2;
-        if (work_before(middle) <= limit) {
-          low = middle;
-        } else {
-          high = middle - 1;
-        }
-      }
-      bounds_.push_back(row = low);
+      row = PartitionPoint(row + 1, rows.n_rows,
+                           [&](int64_t next) { return work_before(next + 1) <= limit; });
+      bounds_.push_back(row);
     }
   }
 

@@ -17,6 +17,21 @@ JSPARSE_INLINE bool InRange(int32_t index, int64_t extent) {
   return static_cast<uint64_t>(int64_t{index}) < static_cast<uint64_t>(extent);
 }
 
+// The first of [low, high) for which `holds` is false. Unlike the standard one, it is defined
+// for any predicate, sorted or not.
+template <class Predicate>
+JSPARSE_INLINE int64_t PartitionPoint(int64_t low, int64_t high, const Predicate& holds) {
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    if (holds(middle)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 // Entries that are handled together once their rows have been expanded.
 constexpr int64_t kBlock = 512;
 constexpr int64_t kBlockSlack = 32;
@@ -35,16 +50,9 @@ struct Rows {
 
   // The row that holds an entry; n_rows for padding.
   JSPARSE_INLINE int64_t RowOf(int64_t entry) const {
-    int64_t low = 0, high = n_rows;
-    while (low < high) {
-      const int64_t middle = (low + high) / 2;
-      if (Start(middle + 1) <= entry) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low;
+    return PartitionPoint(0, n_rows, [&](int64_t row) __attribute__((always_inline)) {
+      return Start(row + 1) <= entry;
+    });
   }
 
   // Writes the row of each of `size` entries from `first` on, and up to kBlockSlack more.

@@ -1,4 +1,5 @@
 // Compiled once per instruction set, with JSPARSE_ISA naming the namespace.
+#include "exp.h"
 #include "sddmm.h"
 #include "spmm.h"
 #include "spmm_transposed.h"
@@ -10,6 +11,7 @@ constexpr ProductLoops kProducts = {SpmmRows<T>, SpmmTransposedRows<T>, SddmmEnt
 
 extern const Loops kLoops = {
     {kProducts<float>, kProducts<double>, kProducts<BFloat16>, kProducts<Float16>},
+    {ExpInPlace<float>, ExpInPlace<double>},
 };
 
 }  // namespace jsparse::JSPARSE_ISA

@@ -1,0 +1,162 @@
+"""Arithmetic on two arrays, at least one of them sparse."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jsparse._arrays import SparseArray
+from jsparse._check import require_sound
+from jsparse._inputs import as_capacity, as_dense, floating, in_dtype
+from jsparse._ops.batch_axes import broadcasts_to, with_rank
+from jsparse._ops.convert import to_dense, with_sparse_dim
+from jsparse._ops.dispatch import layout_of, public_op
+from jsparse._ops.elementwise import apply, promoted
+from jsparse._patterns import combine
+from jsparse._patterns.convert import broadcast_positions
+from jsparse._patterns.tally import require_index
+from jsparse.primitives import binary, moves
+from jsparse.primitives.base import SparsePrimitive
+
+
+def _alike(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, SparseArray]:
+    """Both with the same sparse axes."""
+    if x.shape != y.shape:
+        raise ValueError(
+            f"{op}: x has shape {x.shape}, but y has shape {y.shape}. Sparse operands do not "
+            "broadcast: reshape or slice one of them."
+        )
+    sparse_dim = max(x.sparse_dim(), y.sparse_dim())
+    return with_sparse_dim(op, x, sparse_dim), with_sparse_dim(op, y, sparse_dim)
+
+
+def _resized(x: SparseArray, capacity: int | None) -> SparseArray:
+    return x if capacity is None else x.with_capacity(capacity)
+
+
+def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
+    op, is_left = primitive.spec.name, isinstance(x, SparseArray)
+    sparse, name = (x, "y") if is_left else (y, "x")
+    dense, block = as_dense(op, name, y if is_left else x), sparse.data.shape[1:]
+    dtype = jnp.result_type(sparse.dtype, dense)
+    if dense.ndim == sparse.ndim and broadcasts_to(dense.shape, sparse.shape):
+        whole = to_dense(sparse)
+        left, right = (whole, dense) if is_left else (dense, whole)
+        return left + right if op == "add" else left - right
+    if dense.ndim == 0 or not broadcasts_to(dense.shape, block):
+        bias = f"the dense axes {block}, to be a bias at stored sites, or " if block else ""
+        raise ValueError(
+            f"{op}: {name} has shape {dense.shape}. It must fit {bias}the whole shape "
+            f"{sparse.shape}, for a dense result. To add a number to the stored values only, "
+            "use jsparse.scale(x, 1, number)."
+        )
+    operands = (
+        in_dtype(sparse.data, dtype),
+        jnp.broadcast_to(in_dtype(dense, dtype), sparse.data.shape),
+    )
+    left, right = operands if is_left else operands[::-1]
+    data = primitive(sparse.pattern.padding_tally, None, left, None, right, size=sparse.capacity)
+    return _resized(sparse._with_data(data), capacity)
+
+
+def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
+    op = primitive.spec.name
+    if not (isinstance(x, SparseArray) and isinstance(y, SparseArray)):
+        return _sum_with_dense(primitive, x, y, capacity)
+    x, y = _alike(op, x, y)
+    dtype = x.dtype if x.dtype == y.dtype else jnp.result_type(x.dtype, y.dtype)
+    if op == "subtract" and dtype == jnp.bool_:
+        raise TypeError(f"{op}: x and y are both boolean. Cast one of them to a number type.")
+    pattern, x_slots, y_slots = x.pattern, None, None
+    if not x.pattern.is_same(y.pattern):
+        pattern, x_slots, y_slots = combine.union(
+            x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity)
+        )
+    left, right = in_dtype(x.data, dtype), in_dtype(y.data, dtype)
+    data = primitive(pattern.padding_tally, x_slots, left, y_slots, right, size=pattern.capacity)
+    return _resized(x._on(pattern, data), capacity)
+
+
+@public_op
+def add(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+    """`x + y`. Two sparse arrays of one shape give the union of their patterns, in `x`'s layout.
+
+    A dense operand that fits a hybrid array's dense axes is a bias at the stored sites. One of
+    full rank gives the true sum, as a dense array.
+    """
+    return _sum(binary.add, x, y, capacity)
+
+
+@public_op
+def subtract(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+    """`x - y`, with operands as for `add`. Entries that cancel stay stored."""
+    return _sum(binary.subtract, x, y, capacity)
+
+
+def _at_entries(op: str, name: str, dense: Array, x: SparseArray) -> Array:
+    """What `dense` broadcasts to at each entry of `x`. Its dense axes are left unbroadcast."""
+    if not broadcasts_to(dense.shape, x.shape):
+        raise ValueError(
+            f"{op}: {name} has shape {dense.shape}, which does not broadcast to {x.shape}"
+        )
+    shape, rank = with_rank(dense.shape, x.ndim), x.sparse_dim()
+    if shape[:rank] == x.shape[:rank]:
+        return moves.mask_as(x.pattern.padding_tally, x.pattern.coordinates(), dense.reshape(shape))
+    require_index(op, f"the number of sites in {name}", math.prod(shape[:rank]))
+    sites = dense.reshape(math.prod(shape[:rank]), *shape[rank:])
+    if sites.shape[0] == 1:
+        return sites
+    return moves.take(broadcast_positions(x.pattern, extents=shape[:rank]), sites)
+
+
+def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: str) -> SparseArray:
+    op = primitive.spec.name
+    is_scalar = layout_of(other) == "scalar"
+    other = other if is_scalar else as_dense(op, name, other)
+    dtype = floating(promoted(x, other)) if op == "divide" else promoted(x, other)
+    if is_scalar:
+        return apply(primitive, x, dtype, **{name: other})
+    operands = in_dtype(x.data, dtype), _at_entries(op, name, in_dtype(other, dtype), x)
+    return x._with_data(primitive(x.pattern.padding_tally, *operands))
+
+
+@public_op
+def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+    """`x * y`. Two sparse arrays give the intersection of their patterns, in `x`'s layout.
+
+    A scalar, or a dense array that broadcasts to the sparse one, keeps the pattern.
+    """
+    op = "multiply"
+    if not isinstance(x, SparseArray):
+        return _resized(_with_dense(binary.multiply, y, x, "x"), capacity)
+    if not isinstance(y, SparseArray):
+        return _resized(_with_dense(binary.multiply, x, y, "y"), capacity)
+    x, y = _alike(op, x, y)
+    dtype = jnp.result_type(x.dtype, y.dtype)
+    pattern, left, right = x.pattern, in_dtype(x.data, dtype), in_dtype(y.data, dtype)
+    if not pattern.is_same(y.pattern):
+        room = as_capacity(op, capacity)
+        pattern, x_source, y_source = combine.intersection(pattern, y.pattern, op=op, capacity=room)
+        left, right = moves.take(x_source, left), moves.take(y_source, right)
+    return _resized(x._on(pattern, binary.multiply(pattern.padding_tally, left, right)), capacity)
+
+
+@public_op
+def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+    """`x / y` on the pattern of `x`. Where a sparse `y` stores nothing, it divides by 0.
+
+    `y` may also be a scalar, or a dense array that broadcasts to `x`.
+    """
+    op = "divide"
+    if not isinstance(y, SparseArray):
+        return _resized(_with_dense(binary.divide, x, y, "y"), capacity)
+    x, y = _alike(op, x, y)
+    dtype = floating(jnp.result_type(x.dtype, y.dtype))
+    pattern, divisor = x.pattern, in_dtype(y.data, dtype)
+    if not pattern.is_same(y.pattern):
+        divisor = moves.take(combine.locate(pattern, y.pattern, op=op), divisor)
+        require_sound(op, y.pattern)
+        pattern = pattern if y.pattern.is_known else combine.with_mark_of(pattern, y.pattern)
+    data = binary.divide(pattern.padding_tally, in_dtype(x.data, dtype), divisor)
+    return _resized(x._on(pattern, data), capacity)

@@ -1,0 +1,83 @@
+"""Ops that combine entries along an axis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from jsparse._arrays import CsrArray, SparseArray
+from jsparse._check import require_sound
+from jsparse._inputs import as_axes, as_capacity, as_dtype, as_int, floating, in_dtype
+from jsparse._ops.dispatch import public_op
+from jsparse._ops.elementwise import Sparse
+from jsparse._patterns.convert import to_coo, to_csr
+from jsparse._patterns.permute import permuted
+from jsparse._patterns.regroup import group_offsets, projected
+from jsparse.kernels import accumulator
+from jsparse.primitives import elementwise, moves, reduction
+
+
+def _sum_dtype(x: SparseArray, dtype: DTypeLike | None) -> Any:
+    if dtype is not None:
+        return as_dtype("sum", "dtype", dtype)
+    if jnp.issubdtype(x.dtype, jnp.inexact):
+        return x.dtype
+    return jax.dtypes.canonicalize_dtype(jnp.uint64 if x.dtype.kind == "u" else jnp.int64)
+
+
+@public_op
+def sum(
+    x: SparseArray,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    *,
+    capacity: int | None = None,
+) -> Any:
+    """The sum over `axis`, by default all of them, in `dtype`. The shape is as in NumPy.
+
+    The result is dense if no sparse axis is left. Otherwise it stores the sums that had entries,
+    as CSR if `x` is CSR and the rank allows, else as COO.
+    """
+    op, rank = "sum", x.sparse_dim()
+    axes = as_axes(op, "axis", range(x.ndim) if axis is None else axis, x.ndim)
+    kept = tuple(None if a in axes else a for a in range(rank) if keepdim or a not in axes)
+    summed = (() if kept else (0,)) + tuple(sorted(a - rank + 1 for a in axes if a >= rank))
+    data = in_dtype(x.data, _sum_dtype(x, dtype))
+    if summed:
+        data = reduction.sum(x.pattern.padding_tally, data, axes=summed)
+        data = data if keepdim else data.squeeze(summed)
+    if not kept:
+        require_sound(op, x.pattern, data.dtype)
+        return data
+    if kept == tuple(range(rank)):
+        out = x._on(x.pattern, data)
+        return out if capacity is None else out.with_capacity(capacity)
+    pattern, slots = projected(x.pattern, op=op, axes=kept, capacity=as_capacity(op, capacity))
+    data = elementwise.values(
+        pattern.padding_tally, moves.scatter_add(slots, data, size=pattern.capacity)
+    )
+    return x._on(
+        to_csr(op, pattern) if isinstance(x, CsrArray) and len(kept) > 1 else pattern, data
+    )
+
+
+@public_op
+def softmax(x: Sparse, axis: int = -1) -> Sparse:
+    """Softmax along `axis` over the stored entries alone: what is not stored acts as `-inf`."""
+    op, rank = "softmax", x.sparse_dim()
+    (axis,) = as_axes(op, "axis", as_int(op, "axis", axis), x.ndim)
+    if x.dtype.kind == "c":
+        raise TypeError(f"{op}: x must be real, got {x.dtype}")
+    data, tally = in_dtype(x.data, floating(x.dtype)), x.pattern.padding_tally
+    if axis >= rank:
+        weights = jax.nn.softmax(in_dtype(data, accumulator(data.dtype)), axis - rank + 1)
+        return x.with_values(in_dtype(weights, data.dtype))
+    if axis == rank - 1:
+        return x._with_data(reduction.softmax(tally, group_offsets(x.pattern), data))
+    perm = (*range(axis), *range(axis + 1, rank), axis)
+    pattern, source = permuted(to_coo(x.pattern), perm=perm)
+    weights = reduction.softmax(tally, group_offsets(pattern), moves.take(source, data))
+    return x.with_values(moves.scatter_add(source, weights, size=x.capacity))

@@ -1,0 +1,58 @@
+"""Patterns on other axes: reshaped, projected, or cut into groups along the last axis."""
+
+import functools
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.convert import as_rows, is_worth_compressing
+from jsparse._patterns.coo import CooPattern, is_stored
+from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.derive import compiled, derived, fit
+from jsparse._patterns.tally import tally_of
+from jsparse.primitives import index
+
+
+@derived
+@compiled
+def reshaped(pattern: Pattern, *, extents: tuple[int, ...]) -> CooPattern:
+    moved = index.reshape_coordinates(
+        pattern.coordinates(), extents=pattern.extents, new_extents=extents
+    )
+    return CooPattern(index.pad_unless(is_stored(pattern), moved, extents), pattern.tally, extents)
+
+
+@compiled
+def _projected(pattern: Pattern, *, axes: tuple[int | None, ...]) -> tuple[CooPattern, Array]:
+    coordinates, unit = pattern.coordinates(), (~is_stored(pattern)).astype(jnp.int32)
+    kept = tuple(unit if axis is None else coordinates[axis] for axis in axes)
+    extents = tuple(1 if axis is None else pattern.extents[axis] for axis in axes)
+    slots, count, merged = index.merge_duplicates(kept, extents=extents)
+    return CooPattern(merged, tally_of(count, pattern.tally[1]), extents), slots
+
+
+@derived
+def projected(
+    pattern: Pattern, *, op: str, axes: tuple[int | None, ...], capacity: int | None
+) -> tuple[CooPattern, Array]:
+    """The pattern on some of its axes, and each entry's slot there. None is an axis of size 1."""
+    out, slots = _projected(pattern, axes=axes)
+    return fit(op, out, capacity, bounded=True), slots
+
+
+@derived
+@compiled
+def group_offsets(pattern: Pattern) -> Array:
+    """Where each run of entries that differ only on the last axis starts. Some may be empty."""
+    if isinstance(pattern, CsrPattern) or is_worth_compressing(
+        math.prod(pattern.extents[:-1]), pattern
+    ):
+        return as_rows("softmax", pattern).offsets
+    changed = [axis != jnp.roll(axis, 1) for axis in pattern.coordinates()[:-1]]
+    starts = functools.reduce(jnp.logical_or, changed) & is_stored(pattern)
+    first, _ = index.compact(
+        starts | (jnp.arange(pattern.capacity) == 0), size=pattern.capacity + 1
+    )
+    return jnp.where(first < 0, pattern.tally[0], first)
