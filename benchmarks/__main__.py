@@ -15,11 +15,11 @@ from typing import Any
 
 import jax
 
-from benchmarks import matrices, products, structure
+from benchmarks import convolution, matrices, products, structure
 from benchmarks.peers import torch
 from benchmarks.timing import run_race
 
-SUITES = {"products": products, "structure": structure}
+SUITES = {"products": products, "structure": structure, "convolution": convolution}
 
 
 class Options(argparse.Namespace):
@@ -44,6 +44,8 @@ def parse() -> Options:
         help="folders of SciPy .npz files, single files, or 'generated' (the default)",
     )
     add("--widths", nargs="+", type=int, default=[16, 64, 100, 256])
+    add("--clouds", help="a folder of .npz files with `points`; by default a generated scan")
+    add("--channels", nargs="+", type=int, default=[32, 64])
     add("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
     add("--seconds", type=float, default=0.12, help="time to spend on each contender")
     add("--scale", type=float, default=1.0, help="the size of generated data")
@@ -65,12 +67,12 @@ def main() -> None:
             for name, seconds in times.items():
                 ratios[race.work, name].append(seconds / ours)
             shown = "  ".join(f"{name} {seconds / ours:5.2f}x" for name, seconds in times.items())
-            print(f"{race.work:22}{race.case:30}{ours * 1e3:9.3f} ms  {shown}", flush=True)
+            print(f"{race.work:24}{race.case:30}{ours * 1e3:9.3f} ms  {shown}", flush=True)
 
-    print(f"\n{'work':22}{'peer':12}{'geometric mean':>15}{'least':>9}{'most':>9}{'cases':>7}")
+    print(f"\n{'work':24}{'peer':12}{'geometric mean':>15}{'least':>9}{'most':>9}{'cases':>7}")
     for (work, name), each in ratios.items():
         mean, spread = statistics.geometric_mean(each), f"{min(each):8.2f}x{max(each):8.2f}x"
-        print(f"{work:22}{name:12}{mean:14.2f}x{spread}{len(each):7}")
+        print(f"{work:24}{name:12}{mean:14.2f}x{spread}{len(each):7}")
     if options.json:
         options.json.write_text(json.dumps(records, indent=1))
 

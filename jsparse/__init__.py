@@ -3,6 +3,7 @@
 from jsparse import nn
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._backend import backend
+from jsparse._capacities import measure_capacities
 from jsparse._check import check
 from jsparse._errors import BackendError, CapacityError, NativeKernelsWarning
 from jsparse._grad import grad, value_and_grad
@@ -45,6 +46,7 @@ from jsparse._ops.reduction import sum
 from jsparse._ops.shape import is_same_shape, reshape, transpose
 from jsparse._ops.slicing import slice
 from jsparse._ops.sparse_products import matmul_plan
+from jsparse._ops.voxelize import voxelize
 from jsparse._patterns.product import MatmulPlan
 
 __version__ = "0.1.0"
@@ -84,6 +86,7 @@ __all__ = [
     "masked_matmul",
     "matmul",
     "matmul_plan",
+    "measure_capacities",
     "multiply",
     "mv",
     "neg",
@@ -111,6 +114,7 @@ __all__ = [
     "transpose",
     "value_and_grad",
     "values",
+    "voxelize",
 ]
 
 _dispatch.require_all_implemented()

@@ -11,7 +11,7 @@ from jax import Array
 
 from jsparse._patterns.base import is_known
 from jsparse._patterns.derive import eagerly
-from jsparse._patterns.tally import require_index
+from jsparse._patterns.tally import CapacityProbe, require_index
 from jsparse.kernels import accumulator
 
 _X64_ADVICE = 'jax.config.update("jax_enable_x64", True)'
@@ -115,8 +115,8 @@ def as_ints(op: str, name: str, value: Any) -> tuple[int, ...]:
 
 
 def as_capacity(op: str, capacity: Any) -> int | None:
-    if capacity is None:
-        return None
+    if capacity is None or isinstance(capacity, CapacityProbe):
+        return capacity  # type: ignore[return-value]
     if (capacity := as_int(op, "capacity", capacity)) < 0:
         raise ValueError(f"{op}: capacity must not be negative, got {capacity}")
     require_index(op, "capacity", capacity)

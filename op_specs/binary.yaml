@@ -8,7 +8,7 @@ ops:
     summary: Sum, on the union of the patterns.
     <<: &on_the_union
       layouts:
-        - {x: sparse, y: sparse, out: x}
+        - {x: sparse, y: sparse, out: [x, coo]}
         - {x: sparse, y: [dense, scalar], out: [dense, hybrid]}
         - {x: [dense, scalar], y: sparse, out: [dense, hybrid]}
       operands: [tally, x_slots, x, y_slots, y]

@@ -25,7 +25,7 @@ ops:
   to_dense:
     summary: The dense array.
     arguments: [x]
-    layouts: [{x: [sparse, dense], out: dense}]
+    layouts: [{x: [sparse, dense, scalar], out: dense}]
     operands: [tally, coordinates, x]
     attributes: [extents]
     infer_meta: densified

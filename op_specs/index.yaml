@@ -67,3 +67,15 @@ ops:
     operands: [x, y, offsets]
     attributes: [capacity]
     infer_meta: product_columns_type
+
+  find_neighbours:
+    summary: For each tap of a window at each query, the site under it.
+    operands: [sites, queries]
+    attributes: [extents, query_extents, window]
+    infer_meta: neighbours_type
+
+  reverse_neighbours:
+    summary: For each tap and each site, the query that it serves.
+    operands: [sources]
+    attributes: [size]
+    infer_meta: reversed_neighbours_type

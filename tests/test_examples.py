@@ -36,6 +36,19 @@ def test_milstm_learns_digits():
     assert accuracy_of("examples/milstm.py", "--steps", 200) > 85
 
 
+def test_the_shape_classifier_learns_with_one_compilation():
+    text = run_python("examples/shape_classifier.py", "--epochs", 3).stdout
+    assert float(re.search(r"\n1 compilation of the step; test accuracy ([\d.]+)%", text)[1]) > 80
+
+
+def test_the_unet_fits_a_scan_with_one_compilation(tmp_path):
+    options = "--steps", 40, "--voxel", 0.5, "--out", tmp_path / "scan.png"
+    text = run_python("examples/unet.py", *options).stdout
+    assert float(re.search(r"\n1 compilation of the step; accuracy ([\d.]+)%", text)[1]) > 90
+    assert len(set(re.findall(r"(\d+) voxels", text))) > 1
+    assert (tmp_path / "scan.png").read_bytes().startswith(b"\x89PNG")
+
+
 @needs_data
 def test_gcn_learns_cora():
     assert accuracy_of("examples/gcn.py", "--data", SHARED_DATA / "graphs/cora.npz") > 79
@@ -57,7 +70,18 @@ def test_a_file_that_is_no_graph_is_named(example, tmp_path):
 
 
 def test_the_benchmark_agrees_with_its_peers(tmp_path):
-    tiny = ["--scale", "0.002", "--widths", "3", "--seconds", "0", "--json", tmp_path / "t.json"]
+    tiny = [
+        "--scale",
+        "0.002",
+        "--widths",
+        "3",
+        "--channels",
+        "4",
+        "--seconds",
+        "0",
+        "--json",
+        tmp_path / "t.json",
+    ]
     assert "geometric mean" in run_python("-m", "benchmarks", *tiny).stdout
     records = json.loads((tmp_path / "t.json").read_text())
     assert {"spmv", "spmm", "sddmm", "spmm_with_gradients"} <= {r["work"] for r in records}

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 import jsparse
-from jsparse._spec import SPECS
 from tests.helpers import ROOT, assert_canonical, assert_close
 
 CASES = json.loads((ROOT / "tests/data/paddle_cases.json").read_text())
-CASES = [case for case in CASES if case["op"].replace(":", ".").split(".")[-1] in SPECS]
+CASES = [case for case in CASES if "attention" not in case["op"]]
 
 
 def argument(given):
@@ -23,7 +22,14 @@ def argument(given):
     return jnp.asarray(given["data"], float) if given["kind"] == "dense" else given["value"]
 
 
+def batch_norm(*args, **options):
+    out, *running = jsparse.nn.functional.batch_norm(*args, **options)
+    return out, running
+
+
 def function_of(op):
+    if op == "nn.BatchNorm":
+        return batch_norm
     kind, _, name = op.rpartition(":")
     if kind == "method":
         return lambda x, *args: (
@@ -47,19 +53,21 @@ def test_recorded_case(case, jitted):
     def loss(arrays):
         given = [arrays.get(i, plain) for i, plain in enumerate(args)]
         out = function_of(case["op"])(*given, **case["kwargs"], **options)
+        out, aux = out if isinstance(out, tuple) else (out, [])
         dense = out.to_dense() if isinstance(out, jsparse.SparseArray) else out
-        return jnp.sum(dense * np.asarray(case["weight"] or 0.0)), (out, dense)
+        return jnp.sum(dense * np.asarray(case["weight"] or 0.0)), (out, dense, aux)
 
     gradient = jsparse.grad(loss, has_aux=True)
-    gradients, (out, dense) = (jax.jit(gradient) if jitted else gradient)(arrays)
+    gradients, (out, dense, aux) = (jax.jit(gradient) if jitted else gradient)(arrays)
 
     assert_close(dense, expected, case["tol"])
+    assert_close(aux, [np.array(x) for x in case.get("aux") or []], case["tol"])
     kinds = {"coo": jsparse.CooArray, "csr": jsparse.CsrArray, "dense": jax.Array}
     assert isinstance(out, kinds[case["out_kind"]])
     if case["out_kind"] != "dense":
         assert_canonical(out)
-        if case["op"] == "multiply":  # Paddle stores the union.
-            assert out.nnz() == np.count_nonzero(expected)
+        if case["op"] in ("multiply", "divide"):  # Paddle stores more, as zeros or NaN.
+            assert out.data[: out.nnz()].size == np.count_nonzero(expected)
         else:
             assert case["out_nnz"] in (None, out.nnz())
     for i, wanted in enumerate(case["grads"]):

@@ -18,7 +18,7 @@ from jsparse.primitives.base import SparsePrimitive
 Sparse = TypeVar("Sparse", bound=SparseArray)
 
 
-def apply(primitive: SparsePrimitive, x: Sparse, dtype: np.dtype, **scalars: Any) -> Sparse:
+def apply(primitive: SparsePrimitive, x: Sparse, dtype: np.dtype, /, **scalars: Any) -> Sparse:
     """Bind a pointwise primitive to the values of `x`, converted to `dtype`."""
     operands = [as_scalar(primitive.spec.name, name, v, dtype) for name, v in scalars.items()]
     return x._with_data(primitive(x.pattern.padding_tally, in_dtype(x.data, dtype), *operands))

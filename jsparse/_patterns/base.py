@@ -100,7 +100,7 @@ class Pattern(abc.ABC):
 
     @functools.cached_property
     def memo(self) -> dict[Hashable, Any]:
-        """Index work that has been done on a frozen pattern."""
+        """Index work that has been done on this pattern."""
         return {}
 
     @functools.cached_property

@@ -12,7 +12,7 @@ from jax.extend.core import take_current_trace
 
 from jsparse._errors import CapacityError
 from jsparse._patterns.base import Pattern, is_known, resize
-from jsparse._patterns.tally import raise_if_marked, require_index
+from jsparse._patterns.tally import CapacityProbe, raise_if_marked, require_index
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 AnyPattern = TypeVar("AnyPattern", bound=Pattern)
@@ -36,7 +36,7 @@ def _on_patterns(method: Callable[[Any], Pattern], tree: Any) -> Any:
     return jax.tree.map(lambda x: method(x) if _is_pattern(x) else x, tree, is_leaf=_is_pattern)
 
 
-def derived(function: Function) -> Function:
+def derived(function: Function, remember: bool = False) -> Function:
     """Mark `function(*patterns_or_buffers, **static)` as index work.
 
     On known input it runs at once, even under `jit`, so that its result is known too. On frozen
@@ -45,11 +45,13 @@ def derived(function: Function) -> Function:
 
     @functools.wraps(function)
     def run(*inputs: Any, **static: Any) -> Any:
-        if not all(_is_pattern(x) and x.frozen for x in inputs):
+        frozen = all(_is_pattern(x) and x.frozen for x in inputs)
+        if not (frozen or (remember and inputs[0].is_known)):
             return compute(inputs, static)
         memo, key = inputs[0].memo, (function, inputs[1:], tuple(static.items()))
         if (result := memo.get(key)) is None:
-            result = memo[key] = _on_patterns(Pattern.freeze, compute(inputs, static))
+            result = compute(inputs, static)
+            result = memo[key] = _on_patterns(Pattern.freeze, result) if frozen else result
             for oldest in list(memo)[:-_MEMO_SIZE]:
                 memo.pop(oldest, None)
         return result
@@ -60,6 +62,11 @@ def derived(function: Function) -> Function:
             return function(*thawed, **static)
 
     return cast(Function, run)
+
+
+def remembered(function: Function) -> Function:
+    """`derived`, for costly work on one pattern, which keeps the result if it is merely known."""
+    return derived(function, remember=True)
 
 
 def compiled(function: Function) -> Function:
@@ -79,6 +86,8 @@ def _resized(pattern: AnyPattern, *, capacity: int) -> AnyPattern:
 def capacity_for(op: str, count: int, capacity: int | None) -> int:
     """The capacity of a result whose count is known."""
     require_index(op, "the number of entries", count)
+    if isinstance(capacity, CapacityProbe):
+        return capacity.record(count)
     if capacity is not None and count > capacity:
         advice = f"Pass capacity={count} or more."
         raise CapacityError(

@@ -1,6 +1,43 @@
-"""Neural network ops as plain functions."""
+"""Neural network ops as plain functions. They need no Flax."""
 
 from jsparse._ops.activations import leaky_relu, relu, relu6
+from jsparse._ops.convolution import (
+    conv2d,
+    conv3d,
+    inverse_conv2d,
+    inverse_conv3d,
+    subm_conv2d,
+    subm_conv3d,
+)
+from jsparse._ops.normalization import batch_norm, sync_batch_norm
+from jsparse._ops.pooling import global_pool, max_pool3d
 from jsparse._ops.reduction import softmax
+from jsparse._ops.windows import neighbour_table
+from jsparse._patterns.neighbours import NeighbourTable
 
-__all__ = ["leaky_relu", "relu", "relu6", "softmax"]
+__all__ = [
+    "NeighbourTable",
+    "batch_norm",
+    "conv2d",
+    "conv3d",
+    "global_pool",
+    "inverse_conv2d",
+    "inverse_conv3d",
+    "leaky_relu",
+    "max_pool3d",
+    "maxpool",
+    "neighbour_table",
+    "relu",
+    "relu6",
+    "softmax",
+    "subm_conv2d",
+    "subm_conv2d_igemm",
+    "subm_conv3d",
+    "subm_conv3d_igemm",
+    "sync_batch_norm",
+]
+
+# Paddle's other names for the same ops.
+maxpool = max_pool3d
+subm_conv2d_igemm = subm_conv2d
+subm_conv3d_igemm = subm_conv3d

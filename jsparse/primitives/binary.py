@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, ShapeDtypeStruct
+from jax import Array
 
 from jsparse.kernels.cpu import moves as native
 from jsparse.primitives.base import SparsePrimitive, infer_meta
@@ -27,15 +27,6 @@ def united_values(
     shapes = [values.shape for values in placed]
     require(shapes[0] == shapes[1], op, f"x and y have values of shapes {x.shape} and {y.shape}")
     return like_values(op, tally, placed[0])
-
-
-@infer_meta
-def broadcast_values(op: str, tally: Any, x: Any, y: Any) -> ShapeDtypeStruct:
-    fits = y.ndim in (0, x.ndim) and all(
-        n in (1, m) for n, m in zip(y.shape, x.shape, strict=False)
-    )
-    require(fits, op, f"y's values {y.shape} do not broadcast to x's {x.shape}")
-    return like_values(op, tally, x)
 
 
 def _unite_xla(

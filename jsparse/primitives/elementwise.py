@@ -24,6 +24,15 @@ def like_values(op: str, tally: Any, x: Any, *scalars: Any) -> ShapeDtypeStruct:
 
 
 @infer_meta
+def broadcast_values(op: str, tally: Any, x: Any, *others: Any) -> ShapeDtypeStruct:
+    for other in others:
+        sizes = zip(other.shape, x.shape, strict=False)
+        fits = other.ndim in (0, x.ndim) and all(size in (1, wanted) for size, wanted in sizes)
+        require(fits, op, f"an operand {other.shape} does not broadcast to x's values {x.shape}")
+    return like_values(op, tally, x)
+
+
+@infer_meta
 def converted_values(op: str, tally: Any, x: Any, *, dtype: Any) -> ShapeDtypeStruct:
     return ShapeDtypeStruct(like_values(op, tally, x).shape, dtype)
 

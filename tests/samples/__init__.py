@@ -1,6 +1,6 @@
 """The table of samples that drives the generic tests: one module per op family."""
 
-from tests.samples import binary, conversion, elementwise, products, reduction, shape
+from tests.samples import binary, conversion, convolution, elementwise, products, reduction, shape
 
-FAMILIES = (binary, conversion, elementwise, products, reduction, shape)
+FAMILIES = (binary, conversion, convolution, elementwise, products, reduction, shape)
 SAMPLES = [sample for family in FAMILIES for sample in family.SAMPLES]

@@ -5,11 +5,11 @@ import functools
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, tile
+from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +38,13 @@ def _kernel(*refs: Any, config: SddmmConfig) -> None:
     live = (row >= 0) & (row < n_rows) & (col >= 0) & (col < n_cols)
 
     def add(i: Array, total: Array) -> Array:
-        column = i * config.columns + jnp.arange(config.columns, dtype=jnp.int32)[None, :]
+        column = i * config.columns + lanes(config.columns)[None, :]
         mask = live & (column < width)
         left = triton.load(left_ref, (row, column), mask).astype(dtype)
         return total + left * triton.load(right_ref, (col, column), mask).astype(dtype)
 
     total = jnp.zeros((config.entries, config.columns), dtype)
-    total = lax.fori_loop(jnp.int32(0), jnp.int32(ceil_div(width, config.columns)), add, total)
+    total = triton.loop(ceil_div(width, config.columns), add, total)
     triton.store(out_ref, (entry,), jnp.sum(total, axis=1), stored)
 
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, tile
+from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Walk:
 
     def _tile(self, step: Array) -> tuple[tuple[Array, Array], Array]:
         capacity, width = self._out_ref.shape
-        nth = step * self._entries + jnp.arange(self._entries, dtype=jnp.int32)[None, :, None]
+        nth = step * self._entries + lanes(self._entries)[None, :, None]
         entry = jnp.where(nth < self._length, self._begin + nth, capacity)
         return (entry, self._column), (entry < capacity) & (self._column < width)
 
@@ -56,7 +56,7 @@ class _Walk:
             tiles = [triton.load(ref, *self._tile(i), other) for ref in refs]
             return combine(state, *(x.astype(self.zeros.dtype) for x in tiles))
 
-        return lax.fori_loop(jnp.int32(0), self._steps, step, state)
+        return triton.loop(self._steps, step, state)
 
     def write(self, refs: Any, compute: Callable[..., Array]) -> None:
         def step(i: Array, _: None) -> None:
@@ -64,7 +64,7 @@ class _Walk:
             tiles = [triton.load(ref, index, live).astype(self.zeros.dtype) for ref in refs]
             triton.store(self._out_ref, index, compute(*tiles), live)
 
-        lax.fori_loop(jnp.int32(0), self._steps, step, None)
+        triton.loop(self._steps, step, None)
 
 
 def _softmax_kernel(offsets_ref: Any, x_ref: Any, out_ref: Any, *, config: SoftmaxConfig) -> None:

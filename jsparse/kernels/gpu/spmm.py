@@ -10,11 +10,11 @@ import functools
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, ShapeDtypeStruct, lax
+from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, tile
+from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +54,14 @@ def _chunk_kernel(whole_ref: Any, *refs: Any, config: SpmmConfig) -> None:
     chunk, column = tile(0, 1), tile(1, config.columns)
     step = min(config.rows * config.entries, config.split)
     whole = triton.load(whole_ref, (chunk,), chunk < whole_ref.shape[0])
-    first = chunk[:, None] * config.split + jnp.arange(step, dtype=jnp.int32)[None, :]
+    first = chunk[:, None] * config.split + lanes(step)[None, :]
 
     def add(i: Array, total: Array) -> Array:
         live = jnp.broadcast_to(whole[:, None] > 0, first.shape)
         return total + _weighted_rows(tuple(inputs), first + i * step, live, column)
 
     steps = jnp.max(whole) * (config.split // step)
-    total = lax.fori_loop(jnp.int32(0), steps, add, jnp.zeros((1, config.columns), sums_ref.dtype))
+    total = triton.loop(steps, add, jnp.zeros((1, config.columns), sums_ref.dtype))
     triton.store(
         sums_ref, (chunk[:, None], column[None, :]), total, column[None, :] < sums_ref.shape[1]
     )
@@ -75,7 +75,7 @@ def _row_kernel(*refs: Any, config: SpmmConfig) -> None:
     first_chunk = ceil_div(begin, config.split)
     chunks = jnp.maximum(end // config.split - first_chunk, 0)
     skipped = chunks * config.split
-    lane = jnp.arange(config.entries, dtype=jnp.int32)[None, :]
+    lane = lanes(config.entries)[None, :]
 
     def add_entries(i: Array, total: Array) -> Array:
         entry = begin + i * config.entries + lane
@@ -91,7 +91,7 @@ def _row_kernel(*refs: Any, config: SpmmConfig) -> None:
     total = jnp.full((config.rows, config.columns), start_ref[0], sums_ref.dtype)
     loops = [(add_entries, end - begin - skipped), (add_chunks, chunks)]
     for add, counts in loops if capacity >= config.split else loops[:1]:
-        total = lax.fori_loop(jnp.int32(0), ceil_div(jnp.max(counts), config.entries), add, total)
+        total = triton.loop(ceil_div(jnp.max(counts), config.entries), add, total)
     row, column = row[:, None], column[None, :]
     triton.store(out_ref, (row, column), total, (row < n_rows) & (column < width))
 

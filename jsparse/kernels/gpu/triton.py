@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse.kernels import UnsupportedError
+from jsparse.kernels import UnsupportedError, accumulator
 
 
 @functools.cache
@@ -48,9 +48,24 @@ def ceil_div(a: Any, b: int) -> Any:
     return (a + (b - 1)) // b
 
 
+def lanes(size: int) -> Array:
+    return jnp.arange(size, dtype=jnp.int32)
+
+
+def loop(steps: Any, body: Callable[[Array, Any], Any], state: Any) -> Any:
+    """`lax.fori_loop` from 0, on int32 whether or not 64-bit types are enabled."""
+    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), body, state)
+
+
+def dot(a: Array, b: Array) -> Array:
+    """A matrix product, summed in at least float32. Float32 is not rounded to TF32."""
+    precision = "highest" if a.dtype.itemsize >= 4 else None
+    return jnp.dot(a, b, precision=precision, preferred_element_type=accumulator(a.dtype))
+
+
 def tile(axis: int, size: int) -> Array:
     """The `size` consecutive positions that this program owns along a grid axis."""
-    return pallas().program_id(axis) * size + jnp.arange(size, dtype=jnp.int32)
+    return pallas().program_id(axis) * size + lanes(size)
 
 
 def load(ref: Any, index: tuple[Array, ...], mask: Array, other: float = 0) -> Array:

@@ -82,4 +82,10 @@ void UnlessMarked(const Call& call) {
   }
 }
 
+// The same, for a kernel that is written once for each type of result.
+template <Kernel on_floats, Kernel on_doubles>
+void OnFloats(const Call& call) {
+  (call.out(0).dtype == Dtype::kF64 ? UnlessMarked<on_doubles> : UnlessMarked<on_floats>)(call);
+}
+
 }  // namespace jsparse

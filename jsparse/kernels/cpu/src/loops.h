@@ -33,10 +33,25 @@ struct ProductLoops {
   void (*sddmm)(const Sddmm&, int64_t begin, int64_t end);
 };
 
+// All floats or all doubles. For the output, `other` is the weight. For the weight's gradient it
+// is the cotangent.
+struct Convolution {
+  const int32_t* sources;
+  const void* x;
+  const void* other;
+  void* out;
+  int64_t n_inputs, n_outputs, groups, group_in, group_out;
+};
+
+// Adds what the taps [tap, tap_end) give for the outputs [begin, end), at most kBlock of them.
+using TapLoop = void (*)(const Convolution&, int64_t begin, int64_t end, int64_t tap,
+                         int64_t tap_end);
+
 struct Loops {
   ProductLoops products[kFloatTypes];
   // Of floats and of doubles that are at most 0.
   void (*exp_in_place[2])(void* numbers, int64_t size);
+  TapLoop convolve[2], correlate[2];
 };
 
 // The loops of the instruction set in use.

@@ -73,16 +73,8 @@ void SoftmaxGrad(const Call& call) {
   });
 }
 
-void SoftmaxKernel(const Call& call) {
-  WithFloatType(call.out(0), [&](auto zero) { Softmax<decltype(zero)>(call); });
-}
-
-void SoftmaxGradKernel(const Call& call) {
-  WithFloatType(call.out(0), [&](auto zero) { SoftmaxGrad<decltype(zero)>(call); });
-}
-
-JSPARSE_KERNEL(softmax, UnlessMarked<SoftmaxKernel>);
-JSPARSE_KERNEL(softmax_grad, UnlessMarked<SoftmaxGradKernel>);
+JSPARSE_KERNEL(softmax, (OnFloats<Softmax<float>, Softmax<double>>));
+JSPARSE_KERNEL(softmax_grad, (OnFloats<SoftmaxGrad<float>, SoftmaxGrad<double>>));
 
 }  // namespace
 }  // namespace jsparse

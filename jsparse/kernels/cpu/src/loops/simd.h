@@ -183,6 +183,30 @@ JSPARSE_INLINE void WithLanes(int64_t width, const Body& body) {
   body(std::integral_constant<int, Lanes>());
 }
 
+template <int Most, class Body>
+JSPARSE_INLINE void WithCount(int64_t count, const Body& body) {
+  if constexpr (Most > 1) {
+    if (count < Most) return WithCount<Most - 1>(count, body);
+  }
+  body(std::integral_constant<int, Most>());
+}
+
+// Cuts `width` columns into even panels of at most MostVectors vectors, and calls
+// body(lanes, vectors, first column, columns) on each. Panels never overlap.
+template <class T, int MostVectors, class Body>
+JSPARSE_INLINE void ForEachPanel(int64_t width, const Body& body) {
+  WithLanes<kLanes<T>>(width, [&](auto lanes) {
+    constexpr int kMost = lanes == kLanes<T> ? MostVectors : 2;
+    const int64_t vectors = (width + lanes - 1) / lanes, panels = (vectors + kMost - 1) / kMost;
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      const int64_t first = vectors * panel / panels, stop = vectors * (panel + 1) / panels;
+      WithCount<kMost>(stop - first, [&](auto count) {
+        body(lanes, count, first * lanes, Min(stop * lanes, width) - first * lanes);
+      });
+    }
+  });
+}
+
 // Dense operands past this size miss the second-level cache often enough to prefetch.
 constexpr int64_t kPrefetchAboveBytes = 1 << 20;
 

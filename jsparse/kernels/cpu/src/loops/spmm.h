@@ -52,29 +52,12 @@ void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int6
   }
 }
 
-template <class T, int Lanes, int Vectors>
-void SpmmFittingPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column,
-                      int64_t columns) {
-  if constexpr (Vectors > 1) {
-    if (columns <= Lanes * (Vectors - 1)) {
-      return SpmmFittingPanel<T, Lanes, Vectors - 1>(job, begin, end, column, columns);
-    }
-  }
-  SpmmPanel<T, Lanes, Vectors>(job, begin, end, column, columns);
-}
-
 template <class T>
 void SpmmRows(const Spmm& job, int64_t begin, int64_t end) {
   if (job.width == 1) return SpmvRows<T>(job, begin, end);
-  WithLanes<kLanes<T>>(job.width, [&](auto lanes) {
-    constexpr int kMostVectors = lanes == kLanes<T> ? kPanelVectors : 2;
-    const int64_t vectors = (job.width + lanes - 1) / lanes;
-    const int64_t panels = (vectors + kMostVectors - 1) / kMostVectors;
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      const int64_t column = vectors * panel / panels * lanes;
-      const int64_t stop = Min(vectors * (panel + 1) / panels * lanes, job.width);
-      SpmmFittingPanel<T, lanes, kMostVectors>(job, begin, end, column, stop - column);
-    }
+  ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
+                                                int64_t columns) {
+    SpmmPanel<T, lanes, vectors>(job, begin, end, column, columns);
   });
 }
 

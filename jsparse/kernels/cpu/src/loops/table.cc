@@ -1,4 +1,5 @@
 // Compiled once per instruction set, with JSPARSE_ISA naming the namespace.
+#include "convolution.h"
 #include "exp.h"
 #include "sddmm.h"
 #include "spmm.h"
@@ -12,6 +13,8 @@ constexpr ProductLoops kProducts = {SpmmRows<T>, SpmmTransposedRows<T>, SddmmEnt
 extern const Loops kLoops = {
     {kProducts<float>, kProducts<double>, kProducts<BFloat16>, kProducts<Float16>},
     {ExpInPlace<float>, ExpInPlace<double>},
+    {AddTaps<float, false>, AddTaps<double, false>},
+    {AddTaps<float, true>, AddTaps<double, true>},
 };
 
 }  // namespace jsparse::JSPARSE_ISA

@@ -1,0 +1,239 @@
+"""Convolution of hybrid COO arrays with their channels last."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jsparse._arrays import CooArray
+from jsparse._check import require_sound
+from jsparse._inputs import as_dense, as_int, in_dtype
+from jsparse._ops.binary import add
+from jsparse._ops.dispatch import public_op
+from jsparse._ops.windows import geometry_of, require_channels_last, require_table, table_for
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.combine import with_mark_of
+from jsparse._patterns.neighbours import NeighbourTable, table_between
+from jsparse._patterns.reuse import checked_against
+from jsparse.primitives.convolution import CONVOLUTIONS
+from jsparse.primitives.neighbours import Taps
+
+Sizes = int | Sequence[int]
+
+
+@dataclasses.dataclass
+class _Convolution:
+    """One call's operands, once they are checked."""
+
+    op: str
+    x: CooArray
+    weight: Array
+    bias: Array | None
+    groups: int
+
+    @classmethod
+    def of(
+        cls, op: str, x: CooArray, weight: Any, bias: Any, groups: Any, data_format: str
+    ) -> "_Convolution":
+        rank = int(op[-2])
+        require_channels_last(op, x, rank, data_format)
+        weight, groups = as_dense(op, "weight", weight), as_int(op, "groups", groups)
+        if weight.ndim != rank + 2:
+            wanted = f"{rank} kernel axes, then channels in and out"
+            raise ValueError(f"{op}: weight must have {wanted}, got shape {weight.shape}")
+        n_in, n_out = x.shape[-1], weight.shape[-1]
+        if groups < 1 or n_in % groups or n_out % groups:
+            raise ValueError(
+                f"{op}: groups={groups} must divide the {n_in} channels in and the {n_out} out"
+            )
+        if weight.shape[-2] * groups != n_in:
+            raise ValueError(
+                f"{op}: x has {n_in} channels, but weight {weight.shape} takes "
+                f"{weight.shape[-2] * groups} with groups={groups}"
+            )
+        bias = None if bias is None else as_dense(op, "bias", bias)
+        if bias is not None and bias.shape != (n_out,):
+            raise ValueError(f"{op}: bias must have shape ({n_out},), got {bias.shape}")
+        return cls(op, x, weight, bias, groups)
+
+    def _apply(self, taps: Taps, weight: Array, pattern: Pattern) -> CooArray:
+        dtype = jnp.result_type(self.x.dtype, weight, jnp.int8)
+        operands = in_dtype(self.x.data, dtype), in_dtype(weight, dtype)
+        out = self.x._on(pattern, CONVOLUTIONS[self.op](taps, *operands, groups=self.groups))
+        return out if self.bias is None else add(out, self.bias)
+
+    def forwards(self, *window: Any, capacity: int | None = None, table: Any) -> CooArray:
+        pattern, kernel_size = self.x.pattern, self.weight.shape[:-2]
+        submanifold = self.op.startswith("subm")
+        geometry = geometry_of(
+            self.op, pattern.extents, kernel_size, *window, submanifold=submanifold
+        )
+        table, output = table_for(self.op, pattern, geometry, capacity, table)
+        weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
+        return self._apply(
+            Taps(table._sources, table._targets, output.padding_tally), weight, output
+        )
+
+    def backwards(self, like: CooArray, *window: Any, table: Any) -> CooArray:
+        op, coarse, fine = self.op, self.x.pattern, like.pattern
+        if like.sparse_dim() != self.x.sparse_dim():
+            raise ValueError(
+                f"{op}: like must have sparse_dim={self.x.sparse_dim()}, got {like.sparse_dim()}"
+            )
+        geometry = geometry_of(op, fine.extents, self.weight.shape[:-2], *window, ceil_mode=True)
+        if coarse.extents != geometry.out_extents:
+            geometry = geometry_of(op, fine.extents, self.weight.shape[:-2], *window)
+        if coarse.extents != geometry.out_extents:
+            raise ValueError(
+                f"{op}: {geometry.window} takes like's grid {fine.extents} to "
+                f"{geometry.out_extents}, but x has the grid {coarse.extents}"
+            )
+        require_sound(op, coarse)
+        output = fine if coarse.is_known else with_mark_of(fine, coarse)
+        if table is None:
+            table = table_between(fine, coarse, geometry.window)
+        else:
+            require_table(op, table, geometry)
+            output = checked_against(op, "table", output, table._input, fine)
+            output = checked_against(op, "table", output, table._output, coarse)
+        weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
+        return self._apply(
+            *Taps(table._sources, table._targets, output.padding_tally).reversed(weight), output
+        )
+
+
+@public_op
+def conv3d(
+    x: CooArray,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NDHWC",
+    *,
+    capacity: int | None = None,
+    table: NeighbourTable | None = None,
+) -> CooArray:
+    """Cross-correlation of `(N, D, H, W, C)`, stored at each site whose window covers a stored one.
+
+    Args:
+      x: COO with `sparse_dim=4`.
+      weight: shape `(kD, kH, kW, C / groups, channels out)`.
+      bias: shape `(channels out,)`, added at the stored sites.
+      stride, dilation: an int, or one per spatial axis.
+      padding: "SAME", "VALID", an int, one per axis, `[before, after, ...]`, or pairs.
+      groups: how many separate groups the channels form. `C` makes it depthwise.
+      capacity: room for the result. The default under `jit` is safe, and often far too much.
+      table: from `neighbour_table`, if it was built ahead.
+    """
+    convolution = _Convolution.of("conv3d", x, weight, bias, groups, data_format)
+    return convolution.forwards(stride, padding, dilation, capacity=capacity, table=table)
+
+
+@public_op
+def conv2d(
+    x: CooArray,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NHWC",
+    *,
+    capacity: int | None = None,
+    table: NeighbourTable | None = None,
+) -> CooArray:
+    """`conv3d` for `(N, H, W, C)`, with a weight of shape `(kH, kW, C / groups, channels out)`."""
+    convolution = _Convolution.of("conv2d", x, weight, bias, groups, data_format)
+    return convolution.forwards(stride, padding, dilation, capacity=capacity, table=table)
+
+
+@public_op
+def subm_conv3d(
+    x: CooArray,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NDHWC",
+    key: str | None = None,
+    *,
+    table: NeighbourTable | None = None,
+) -> CooArray:
+    """`conv3d` computed only at the stored sites of `x`, whose pattern it keeps.
+
+    The window is centred on tap `k // 2`. As in Paddle, `stride` and `padding` are ignored. So is
+    `key`: layers on one pattern share their table without it.
+    """
+    convolution = _Convolution.of("subm_conv3d", x, weight, bias, groups, data_format)
+    return convolution.forwards(stride, padding, dilation, table=table)
+
+
+@public_op
+def subm_conv2d(
+    x: CooArray,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NHWC",
+    key: str | None = None,
+    *,
+    table: NeighbourTable | None = None,
+) -> CooArray:
+    """`subm_conv3d` for `(N, H, W, C)`."""
+    convolution = _Convolution.of("subm_conv2d", x, weight, bias, groups, data_format)
+    return convolution.forwards(stride, padding, dilation, table=table)
+
+
+@public_op
+def inverse_conv3d(
+    x: CooArray,
+    weight: ArrayLike,
+    like: CooArray,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NDHWC",
+    *,
+    table: NeighbourTable | None = None,
+) -> CooArray:
+    """The transposed convolution from the grid of `x` back to the pattern of `like`.
+
+    Give the kernel size, stride, padding and dilation, or the table, of the convolution or pooling
+    that led from `like` to `x`. Each of its pairs is then used in reverse, with the same tap of
+    `weight`, whose shape is `(kD, kH, kW, channels of x / groups, channels out)`.
+    """
+    convolution = _Convolution.of("inverse_conv3d", x, weight, bias, groups, data_format)
+    return convolution.backwards(like, stride, padding, dilation, table=table)
+
+
+@public_op
+def inverse_conv2d(
+    x: CooArray,
+    weight: ArrayLike,
+    like: CooArray,
+    bias: ArrayLike | None = None,
+    stride: Sizes = 1,
+    padding: Any = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    data_format: str = "NHWC",
+    *,
+    table: NeighbourTable | None = None,
+) -> CooArray:
+    """`inverse_conv3d` for `(N, H, W, C)`."""
+    convolution = _Convolution.of("inverse_conv2d", x, weight, bias, groups, data_format)
+    return convolution.backwards(like, stride, padding, dilation, table=table)

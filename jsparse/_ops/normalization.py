@@ -1,0 +1,146 @@
+"""Batch normalisation over stored sites."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jsparse._arrays import CooArray
+from jsparse._check import require_sound
+from jsparse._inputs import as_dense, floating, in_dtype
+from jsparse._ops.dispatch import public_op
+from jsparse._ops.windows import DATA_FORMATS, require_channels_last
+from jsparse.kernels import accumulator
+from jsparse.primitives import elementwise, normalization, reduction
+from jsparse.primitives.base import SparsePrimitive
+
+Normalized = tuple[CooArray, Array, Array]
+
+
+def _statistics(x: CooArray, axis_name: Hashable | None) -> tuple[Array, Array, Array]:
+    """The count of stored sites, and their mean and biased variance."""
+
+    def pooled(local: Array) -> Array:
+        return local if axis_name is None else lax.psum(local, axis_name)
+
+    tally, values = x.pattern.padding_tally, in_dtype(x.data, accumulator(x.dtype))
+    count = pooled(x.pattern.tally[0].astype(values.dtype))
+
+    def average(terms: Array) -> Array:
+        return pooled(reduction.sum(tally, terms, axes=(0,))[0]) / jnp.maximum(count, 1)
+
+    mean = average(values)
+    return count, mean, average(elementwise.square(tally, values - mean))
+
+
+def _normalize(
+    primitive: SparsePrimitive,
+    x: CooArray,
+    given: dict[str, Any],
+    *,
+    from_batch: bool,
+    axis_name: Hashable | None,
+    momentum: float,
+    epsilon: float,
+    data_format: str | None,
+) -> Normalized:
+    op, rank = primitive.spec.name, x.ndim - 2
+    require_channels_last(op, x, rank, data_format or DATA_FORMATS.get(rank, "channels last"))
+    require_sound(op, x.pattern)
+    if x.dtype.kind == "c":
+        raise TypeError(f"{op}: x must be real, got {x.dtype}")
+    arrays = {name: as_dense(op, name, value) for name, value in given.items() if value is not None}
+    for name, array in arrays.items():
+        if array.shape != x.shape[-1:]:
+            raise ValueError(
+                f"{op}: x has {x.shape[-1]} channels, but {name} has shape {array.shape}"
+            )
+    x = x._with_data(in_dtype(x.data, floating(x.dtype)))
+    used = running = [
+        in_dtype(arrays[name], floating(arrays[name].dtype)) for name in ("mean", "variance")
+    ]
+    if from_batch:
+        count, *used = _statistics(x, axis_name)
+        keep = jnp.where((count > 0) | jnp.isnan(used[0]), momentum, 1)
+        running = [
+            (keep * old + (1 - keep) * lax.stop_gradient(new)).astype(old.dtype)
+            for old, new in zip(running, used, strict=True)
+        ]
+    wide = accumulator(x.dtype)
+    factor = lax.rsqrt(used[1].astype(wide) + epsilon) * arrays.get("scale", 1)
+    rows = [
+        in_dtype(v, wide)[None]
+        for v in (used[0], factor, arrays.get("bias", jnp.zeros_like(factor)))
+    ]
+    return x._with_data(primitive(x.pattern.padding_tally, x.data, *rows)), running[0], running[1]
+
+
+def _uses_batch(training: bool, use_global_stats: bool | None) -> bool:
+    return bool(training) if use_global_stats is None else not use_global_stats
+
+
+@public_op
+def batch_norm(
+    x: CooArray,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    scale: ArrayLike | None,
+    bias: ArrayLike | None,
+    *,
+    training: bool,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    use_global_stats: bool | None = None,
+    data_format: str | None = None,
+) -> Normalized:
+    """Normalise each channel over the stored sites. Returns `(out, new_mean, new_variance)`.
+
+    Args:
+      x: COO with its channels as the one dense axis.
+      mean, variance: the running statistics.
+      scale, bias: one per channel, or None.
+      training: whether to use the batch's mean and biased variance, and to update the running
+        ones to `momentum * old + (1 - momentum) * batch`. An empty batch leaves them alone.
+      use_global_stats: if not None, it decides in place of `training`: True for the running ones.
+      data_format: if given, it is checked against the rank: "NDHWC", "NHWC", "NLC" or "NC".
+    """
+    return _normalize(
+        normalization.batch_norm,
+        x,
+        {"mean": mean, "variance": variance, "scale": scale, "bias": bias},
+        from_batch=_uses_batch(training, use_global_stats),
+        axis_name=None,
+        momentum=momentum,
+        epsilon=epsilon,
+        data_format=data_format,
+    )
+
+
+@public_op
+def sync_batch_norm(
+    x: CooArray,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    scale: ArrayLike | None,
+    bias: ArrayLike | None,
+    *,
+    training: bool,
+    axis_name: Hashable,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    use_global_stats: bool | None = None,
+    data_format: str | None = None,
+) -> Normalized:
+    """`batch_norm` over all stored sites along a named axis of `shard_map` or `vmap`."""
+    return _normalize(
+        normalization.sync_batch_norm,
+        x,
+        {"mean": mean, "variance": variance, "scale": scale, "bias": bias},
+        from_batch=_uses_batch(training, use_global_stats),
+        axis_name=axis_name,
+        momentum=momentum,
+        epsilon=epsilon,
+        data_format=data_format,
+    )

@@ -1,0 +1,87 @@
+"""Pooling over windows, and over whole samples."""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jsparse._arrays import CooArray
+from jsparse._check import require_sound
+from jsparse._inputs import floating, in_dtype
+from jsparse._ops.dispatch import public_op
+from jsparse._ops.windows import geometry_of, require_channels_last, table_for
+from jsparse._patterns.neighbours import NeighbourTable
+from jsparse.kernels import accumulator
+from jsparse.primitives import index, moves, pooling
+from jsparse.primitives.neighbours import Taps
+from jsparse.primitives.padding import filler
+
+
+def _require_real(op: str, x: CooArray) -> None:
+    if x.dtype.kind in "cb":
+        raise TypeError(f"{op}: x must hold real numbers, got {x.dtype}")
+
+
+@public_op
+def max_pool3d(
+    x: CooArray,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NDHWC",
+    *,
+    capacity: int | None = None,
+    table: NeighbourTable | None = None,
+) -> CooArray:
+    """Each channel's largest stored value in each window. What is not stored takes no part.
+
+    `stride` is `kernel_size` by default, and `ceil_mode` keeps a last, partial window. A tie sends
+    the gradient to its first entry. The other arguments are as for `conv3d`.
+    """
+    op, stride = "max_pool3d", kernel_size if stride is None else stride
+    require_channels_last(op, x, 3, data_format)
+    _require_real(op, x)
+    geometry = geometry_of(
+        op, x.pattern.extents, kernel_size, stride, padding, 1, ceil_mode=bool(ceil_mode)
+    )
+    table, output = table_for(op, x.pattern, geometry, capacity, table)
+    taps = Taps(table._sources, table._targets, output.padding_tally)
+    return x._on(output, pooling.max_pool3d(taps, pooling.pool_winners(taps, x.data), x.data))
+
+
+def pool_groups(op: str, group: Array, values: Array, size: int, reduce: str) -> Array:
+    """The mean, maximum or sum of the values in each of `size` groups, and 0 for an empty one."""
+    if reduce not in ("mean", "max", "sum"):
+        raise ValueError(f"{op}: reduce must be 'mean', 'max' or 'sum', got {reduce!r}")
+    if reduce == "mean":
+        dtype = floating(values.dtype)
+        totals = pooling.global_pool(group, in_dtype(values, accumulator(dtype)), size=size)
+        counts = moves.scatter_add(group, jnp.ones(group.shape, jnp.int32), size=size)
+        return (totals / jnp.maximum(counts, 1).reshape(-1, *[1] * (values.ndim - 1))).astype(dtype)
+    if reduce == "max":
+        values = jnp.where(_is_first_maximum(group, lax.stop_gradient(values), size), values, 0)
+    return pooling.global_pool(group, values, size=size)
+
+
+def _is_first_maximum(group: Array, values: Array, size: int) -> Array:
+    group = jnp.where(index.within((group,), (size,)), group, size)
+    entry = lax.broadcasted_iota(jnp.int32, values.shape, 0)
+    peaks = jax.ops.segment_max(values, group, size + 1)[group]
+    candidates = jnp.where((values == peaks) | jnp.isnan(values), entry, values.shape[0])
+    return entry == jax.ops.segment_min(candidates, group, size + 1)[group]
+
+
+@public_op
+def global_pool(x: CooArray, reduce: Literal["mean", "max", "sum"] = "mean") -> Array:
+    """Pool each sample's stored sites, from `(N, *spatial axes, C)` to a dense `(N, C)`.
+
+    A sample with nothing stored gives 0.
+    """
+    op = "global_pool"
+    if reduce == "max":
+        _require_real(op, x)
+    out = pool_groups(op, x.pattern.coordinates()[0], x.data, x.shape[0], reduce)
+    require_sound(op, x.pattern, out.dtype)
+    return out + filler(x.pattern.padding_tally, out.dtype)

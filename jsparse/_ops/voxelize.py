@@ -1,0 +1,143 @@
+"""From point clouds to sparse grids."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsparse._arrays import CooArray, assemble
+from jsparse._inputs import as_capacity, as_dense, as_host_array
+from jsparse._ops import index_checks as checks
+from jsparse._ops.pooling import pool_groups
+from jsparse._patterns import build
+from jsparse._patterns.base import is_known
+from jsparse._patterns.tally import MAX_INDEX
+from jsparse.primitives import elementwise
+
+_OP = "voxelize"
+
+
+def _per_axis(name: str, value: Any, rank: int) -> Any:
+    numbers = (
+        as_host_array(_OP, name, value).astype(float) if is_known(value) else jnp.asarray(value)
+    )
+    if numbers.shape not in ((), (rank,)):
+        raise ValueError(
+            f"{_OP}: {name} must be a number, or {rank} of them, got shape {numbers.shape}"
+        )
+    if (
+        is_known(numbers)
+        and not (np.isfinite(numbers) & ((numbers > 0) | (name == "origin"))).all()
+    ):
+        raise ValueError(
+            f"{_OP}: {name} must be finite{' and positive' * (name != 'origin')}, got {value}"
+        )
+    return numbers
+
+
+def _known_cells(points: np.ndarray, size: Any, origin: Any, count: int) -> np.ndarray:
+    real = points[:count].astype(float)
+    if (bad := np.flatnonzero(~np.isfinite(real).all(1))).size:
+        raise ValueError(
+            f"{_OP}: points[{bad[0]}] is {real[bad[0]]}, one of {bad.size} that are NaN or infinite"
+        )
+    cells = np.floor((real - (0 if origin is None else origin)) / size)
+    if origin is None and count:
+        cells -= cells.min(0)
+    return np.pad(
+        np.clip(cells, -1, MAX_INDEX).astype(np.int64), ((0, len(points) - count), (0, 0))
+    )
+
+
+def _traced_cells(points: Array, size: Any, origin: Any, count: Any) -> Array:
+    cells = jnp.floor((points - (0 if origin is None else origin)) / size)
+    if origin is None:
+        real = jnp.arange(len(points))[:, None] < count
+        cells -= jnp.min(cells, 0, initial=jnp.inf, where=real)
+    return jnp.where((cells >= 0) & (cells < 2.0**31), cells, -1).astype(jnp.int32)
+
+
+def _grid(indices: np.ndarray | None, shape: Any, rank: int) -> tuple[int, ...]:
+    if shape is None:
+        axes: Any = [None] * (rank + 1) if indices is None else indices
+        shape = [max(checks.infer_extent(_OP, axis), 1) for axis in axes]
+    extents = checks.as_shape(_OP, shape)
+    if len(extents) != rank + 1:
+        raise ValueError(
+            f"{_OP}: shape must be the batch size and {rank} grid sizes, got {extents}"
+        )
+    if indices is not None and (outside := ((indices.T < 0) | (extents <= indices.T)).any(1)).any():
+        raise ValueError(
+            f"{_OP}: {outside.sum()} points lie outside the grid {extents}, first "
+            f"points[{outside.argmax()}]. Crop them, or change shape, origin or voxel_size."
+        )
+    return extents
+
+
+def voxelize(
+    points: Any,
+    features: Any = None,
+    voxel_size: Any = 1.0,
+    *,
+    batch: Any = None,
+    origin: Any = None,
+    shape: Sequence[int] | None = None,
+    reduce: Literal["mean", "max", "sum"] = "mean",
+    capacity: int | None = None,
+    count: Any = None,
+) -> tuple[CooArray, Array]:
+    """Points as a COO array `(N, *grid, C)`, and the entry that each point fell in.
+
+    `out.values()[entries]` takes a result on that pattern back to the points. No point is dropped:
+    one that is NaN or outside the grid raises, or under `jit` marks the array.
+
+    Args:
+      points: shape `(n, spatial axes)`. Known points are binned in float64.
+      features: shape `(n, C)`, by default a single 1. They are differentiable.
+      voxel_size: a number, or one per axis.
+      batch: each point's sample, by default 0.
+      origin: the grid's lowest corner. By default the highest multiple of `voxel_size` that no
+        point is below, so that negative coordinates work.
+      shape: `(N, *grid)`. By default just large enough, which traced points do not allow.
+      reduce: how the features of a voxel's points are combined.
+      capacity: room for voxels. By default exact if the points are known, else `n`.
+      count: if given, only the first `count` points are real. The entry of the others is -1.
+    """
+    points = as_host_array(_OP, "points", points) if is_known(points) else jnp.asarray(points)
+    if points.ndim != 2 or points.shape[1] == 0 or points.dtype.kind == "c":
+        raise ValueError(
+            f"{_OP}: points must be real, of shape (n, axes), got {points.dtype}{points.shape}"
+        )
+    n, rank = points.shape
+    features = as_dense(
+        _OP, "features", np.ones((n, 1), np.float32) if features is None else features
+    )
+    batch = checks.as_indices(_OP, "batch", np.zeros(n, np.int32) if batch is None else batch, 1)
+    if features.ndim != 2 or len(features) != n or len(batch) != n:
+        raise ValueError(
+            f"{_OP}: {n} points need features ({n}, C) and batch ({n},), "
+            f"got {features.shape} and {batch.shape}"
+        )
+    size, count = _per_axis("voxel_size", voxel_size, rank), checks.as_count(_OP, count, n)
+    origin = None if origin is None else _per_axis("origin", origin, rank)
+    indices: Any
+    if is_known((points, size, origin, count, batch)):
+        indices = np.concatenate(
+            [batch[None].astype(np.int64), _known_cells(points, size, origin, count).T]
+        )
+    else:
+        indices = jnp.concatenate(
+            [checks.to_int32(batch)[None], _traced_cells(points, size, origin, count).T]
+        )
+    extents = _grid(checks.known_entries(indices, count), shape, rank)
+    how: dict[str, Any] = {
+        "capacity": as_capacity(_OP, capacity),
+        "extents": extents,
+        "canonical": False,
+    }
+    pattern, entries = build.from_indices(checks.to_int32(indices), count, op=_OP, **how)
+    assert entries is not None
+    data = pool_groups(_OP, entries, features, pattern.capacity, reduce)
+    return assemble(pattern, elementwise.values(pattern.tally, data)), entries

@@ -1,0 +1,100 @@
+"""Neighbour tables: which sites a window reaches, and which entry lies under each tap."""
+
+import dataclasses
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.coo import CooPattern, is_stored
+from jsparse._patterns.derive import compiled, derived, fit, remembered
+from jsparse._patterns.tally import require_index, tally_of
+from jsparse.kernels.window import Window
+from jsparse.primitives import index
+from jsparse.primitives.neighbours import find_neighbours, reverse_neighbours
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class NeighbourTable:
+    """The index work of a convolution or pooling, from `neighbour_table`. An opaque pytree."""
+
+    _input: Pattern
+    _output: Pattern
+    _sources: Array
+    _targets: Array | None
+    _window: Window = dataclasses.field(metadata={"static": True})
+    _is_submanifold: bool = dataclasses.field(metadata={"static": True})
+
+    def __repr__(self) -> str:
+        shapes = f"{self._input.extents} -> {self._output.extents}"
+        return f"NeighbourTable({shapes}, {self._window}, capacity={self._output.capacity})"
+
+
+def _outputs_reached(position: Array, out_extent: int, axis: tuple[int, int, int, int]) -> Array:
+    """A row of outputs, or of -1, for each run of taps of which at most one lands on the stride."""
+    size, stride, dilation, before = axis
+    period = min(stride // math.gcd(stride, dilation), size)
+    tap = jnp.arange(-(-size // period) * period, dtype=jnp.int32).reshape(-1, period, 1)
+    out, rest = jnp.divmod(position + before - tap * dilation, stride)
+    return jnp.where((tap < size) & (rest == 0) & (out < out_extent), out, -1).max(1)
+
+
+@compiled
+def _reached(pattern: Pattern, *, op: str, window: Window, extents: tuple[int, ...]) -> CooPattern:
+    batch, *spatial = pattern.coordinates()
+    positions = zip(
+        (jnp.where(is_stored(pattern), batch, -1), *spatial), extents, window.axes(), strict=True
+    )
+    reached = [_outputs_reached(*along) for along in positions]
+    shape = (*(rows.shape[0] for rows in reached), pattern.capacity)
+    require_index(op, "the number of sites times the windows that each is in", math.prod(shape))
+    candidates = tuple(
+        jnp.broadcast_to(
+            jnp.expand_dims(rows, [a for a in range(len(extents)) if a != axis]), shape
+        ).ravel()
+        for axis, rows in enumerate(reached)
+    )
+    _, count, coordinates = index.merge_duplicates(candidates, extents=extents)
+    return CooPattern(coordinates, tally_of(count, pattern.tally[1]), extents)
+
+
+@remembered
+def reached(
+    pattern: Pattern, *, op: str, window: Window, extents: tuple[int, ...], capacity: int | None
+) -> CooPattern:
+    """Every site of a grid of `extents` whose window covers an entry of `pattern`."""
+    return fit(op, _reached(pattern, op=op, window=window, extents=extents), capacity, bounded=True)
+
+
+def _is_centred(window: Window) -> bool:
+    return all(
+        stride == 1 and 2 * before == (size - 1) * step
+        for size, stride, step, before in window.axes()
+    )
+
+
+@remembered
+@compiled
+def _within_one(pattern: Pattern, *, window: Window) -> tuple[Array, Array | None]:
+    sources, targets = _between(pattern, pattern, window=window)
+    return sources, None if _is_centred(window) else targets
+
+
+@derived
+@compiled
+def _between(input: Pattern, output: Pattern, *, window: Window) -> tuple[Array, Array]:
+    shapes = {"extents": input.extents, "query_extents": output.extents}
+    sources = find_neighbours(input.coordinates(), output.coordinates(), window=window, **shapes)
+    return sources, reverse_neighbours(sources, size=input.capacity)
+
+
+def table_within(pattern: Pattern, window: Window) -> NeighbourTable:
+    """The table of a submanifold convolution."""
+    return NeighbourTable(pattern, pattern, *_within_one(pattern, window=window), window, True)
+
+
+def table_between(input: Pattern, output: Pattern, window: Window) -> NeighbourTable:
+    return NeighbourTable(input, output, *_between(input, output, window=window), window, False)

@@ -1,0 +1,57 @@
+"""Bindings of the neighbour search and of convolution. Half precision is widened on the way in."""
+
+from collections.abc import Sequence
+
+from jax import Array, ShapeDtypeStruct
+
+from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.library import call, int32s, tally_or_unmarked
+from jsparse.kernels.window import Window
+
+
+def find_neighbours(
+    sites: Sequence[Array],
+    queries: Sequence[Array],
+    *,
+    extents: tuple[int, ...],
+    query_extents: tuple[int, ...],
+    window: Window,
+) -> Array:
+    per_axis = zip(
+        extents, query_extents, window.padded(extents, query_extents), window.axes(), strict=True
+    )
+    attributes = [number for *sizes, axis in per_axis for number in (*sizes, *axis)]
+    result = int32s(window.taps, *queries[0].shape)
+    return call("find_neighbours", [*sites, *queries], [result], attributes)[0]
+
+
+def reverse_neighbours(sources: Array, *, size: int) -> Array:
+    return call("reverse_neighbours", [sources], [int32s(sources.shape[0], size)])[0]
+
+
+def _run(
+    kernel: str,
+    sources: Array,
+    tally: Array | None,
+    operands: Sequence[Array],
+    shape: tuple[int, ...],
+    groups: int,
+) -> Array:
+    dtype = operands[0].dtype
+    require_real_float(dtype)
+    result = ShapeDtypeStruct(shape, accumulator(dtype))
+    wide = [operand.astype(result.dtype) for operand in operands]
+    return call(kernel, [sources, *wide, tally_or_unmarked(tally)], [result], [groups])[0].astype(
+        dtype
+    )
+
+
+def convolve(sources: Array, tally: Array | None, x: Array, weight: Array, groups: int) -> Array:
+    return _run(
+        "convolve", sources, tally, (x, weight), (sources.shape[1], weight.shape[2]), groups
+    )
+
+
+def correlate(sources: Array, tally: Array | None, x: Array, g: Array, groups: int) -> Array:
+    shape = sources.shape[0], x.shape[1] // groups, g.shape[1]
+    return _run("correlate", sources, tally, (x, g), shape, groups)

@@ -1,0 +1,154 @@
+// Convolution over live pairs only. For a block of outputs and one tap, the pairs are listed, and
+// then multiplied as a small GEMM whose rows are gathered, with the sums held in registers.
+#pragma once
+
+#include "../loops.h"
+#include "simd.h"
+
+namespace jsparse::JSPARSE_ISA {
+
+constexpr int kTileVectors = kRegisterBytes == 64 ? 4 : 3;
+constexpr int kTileSums = kRegisterBytes == 64 ? 24 : 12;
+
+struct Pairs {
+  int32_t input[kBlock + 16], output[kBlock + 16];
+  int64_t count;
+
+  JSPARSE_INLINE void List(const Convolution& job, int64_t tap, int64_t begin, int64_t end) {
+    const int32_t* sources = job.sources + tap * job.n_outputs;
+    int64_t found = 0, row = begin;
+#ifdef __AVX512F__
+    for (; row + 16 <= end; row += 16) {
+      const __m512i from = _mm512_loadu_si512(sources + row);
+      const __m512i rows = BitCast<__m512i>(LaneNumbers<Vector<int32_t, 16>>() + int32_t(row));
+      const __mmask16 live = _mm512_cmplt_epu32_mask(from, _mm512_set1_epi32(job.n_inputs));
+      _mm512_storeu_si512(input + found, _mm512_maskz_compress_epi32(live, from));
+      _mm512_storeu_si512(output + found, _mm512_maskz_compress_epi32(live, rows));
+      found += __builtin_popcount(live);
+    }
+#endif
+    for (; row < end; ++row) {
+      input[found] = sources[row];
+      output[found] = static_cast<int32_t>(row);
+      found += InRange(sources[row], job.n_inputs);
+    }
+    count = found;
+  }
+};
+
+// to(r)[0:columns] += the sum over `depth` of scalar(r, d) * row(d)[0:columns], for Rows rows.
+template <class T, int Lanes, int Vectors, int Rows, class To, class Scalar, class Row>
+JSPARSE_INLINE void AddTile(int64_t depth, int64_t columns, To to, Scalar scalar, Row row) {
+  const auto place = [=](int v) { return v == Vectors - 1 ? columns - Lanes : int64_t{v} * Lanes; };
+  Vector<T, Lanes> sums[Rows][Vectors] = {};
+  for (int64_t d = 0; d < depth; ++d) {
+    Vector<T, Lanes> factors[Vectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) factors[v] = Load<Lanes>(row(d) + place(v));
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) sums[r][v] += scalar(r, d) * factors[v];
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) {
+    // All of a row is read before any is written, as its last vector may overlap another.
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) sums[r][v] += Load<Lanes>(to(r) + place(v));
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) Store(to(r) + place(v), sums[r][v]);
+  }
+}
+
+// Calls body(rows, first) on tiles that cover `count` rows, with `rows` a compile-time constant.
+template <int Rows, class Body>
+JSPARSE_INLINE void ForEachTile(int64_t first, int64_t count, const Body& body) {
+  for (; first + Rows <= count; first += Rows) body(std::integral_constant<int, Rows>(), first);
+  if constexpr (Rows > 1) ForEachTile<Rows == 6 ? 4 : Rows / 2>(first, count, body);
+}
+
+template <int Vectors>
+constexpr int kTileRows = kTileSums / Vectors < 8 ? kTileSums / Vectors : 8;
+
+// `x`, `weight` and `out` point at the group's first input channel and the panel's first column.
+template <class T, int Lanes, int Vectors>
+void ConvolvePanel(const Convolution& job, const Pairs& pairs, const T* x, const T* weight, T* out,
+                   int64_t columns) {
+  const int64_t n_in = job.groups * job.group_in, n_out = job.groups * job.group_out;
+  ForEachTile<kTileRows<Vectors>>(0, pairs.count, [&](auto rows, int64_t first) {
+    const T* from[rows];
+    for (int r = 0; r < rows; ++r) from[r] = x + pairs.input[first + r] * n_in;
+    for (int64_t next = first + rows; next < Min(first + 2 * rows, pairs.count); ++next) {
+      PrefetchRow(x, pairs.input[next], n_in, job.group_in);
+    }
+    AddTile<T, Lanes, Vectors, rows>(
+        job.group_in, columns, [&](int r) { return out + pairs.output[first + r] * n_out; },
+        [&](int r, int64_t d) { return from[r][d]; }, [=](int64_t d) { return weight + d * n_out; });
+  });
+}
+
+template <class T, int Lanes, int Vectors>
+void CorrelatePanel(const Convolution& job, const Pairs& pairs, const T* x, const T* g, T* out,
+                    int64_t columns) {
+  constexpr int64_t kPairsInCache = 48;
+  const int64_t n_in = job.groups * job.group_in, n_out = job.groups * job.group_out;
+  const T *inputs[kPairsInCache], *cotangents[kPairsInCache];
+  for (int64_t pair = 0; pair < pairs.count; pair += kPairsInCache) {
+    const int64_t depth = Min(kPairsInCache, pairs.count - pair);
+    for (int64_t d = 0; d < depth; ++d) {
+      inputs[d] = x + pairs.input[pair + d] * n_in;
+      cotangents[d] = g + pairs.output[pair + d] * n_out;
+    }
+    ForEachTile<kTileRows<Vectors>>(0, job.group_in, [&](auto rows, int64_t first) {
+      AddTile<T, Lanes, Vectors, rows>(
+          depth, columns, [=](int r) { return out + (first + r) * n_out; },
+          [&](int r, int64_t d) { return inputs[d][first + r]; },
+          [&](int64_t d) { return cotangents[d]; });
+    });
+  }
+}
+
+// With IsGradient, `other` is the cotangent and `out` one tap's weight gradient.
+// Otherwise `other` is one tap's weight and `out` the output.
+template <class T, bool IsGradient>
+void MultiplyPairs(const Convolution& job, const Pairs& pairs, const T* other, T* out) {
+  const T* x = static_cast<const T*>(job.x);
+  if (job.group_in == 1 && job.group_out == 1) {
+    for (int64_t pair = 0, n = job.groups; pair < pairs.count; ++pair) {
+      const T* __restrict from = x + pairs.input[pair] * n;
+      const T* __restrict by = other + (IsGradient ? pairs.output[pair] * n : 0);
+      T* __restrict to = out + (IsGradient ? 0 : pairs.output[pair] * n);
+      for (int64_t channel = 0; channel < n; ++channel) to[channel] += from[channel] * by[channel];
+    }
+    return;
+  }
+  for (int64_t group = 0; group < job.groups; ++group) {
+    ForEachPanel<T, kTileVectors>(job.group_out, [&](auto lanes, auto vectors, int64_t column,
+                                                     int64_t columns) {
+      const int64_t first = group * job.group_out + column;
+      if constexpr (IsGradient) {
+        CorrelatePanel<T, lanes, vectors>(job, pairs, x + group * job.group_in, other + first,
+                                          out + first, columns);
+      } else {
+        ConvolvePanel<T, lanes, vectors>(job, pairs, x + group * job.group_in, other + first,
+                                         out + first, columns);
+      }
+    });
+  }
+}
+
+template <class T, bool IsGradient>
+void AddTaps(const Convolution& job, int64_t begin, int64_t end, int64_t tap, int64_t tap_end) {
+  const int64_t tap_size = job.group_in * job.groups * job.group_out;
+  Pairs pairs;
+  for (; tap < tap_end; ++tap) {
+    pairs.List(job, tap, begin, end);
+    if (pairs.count == 0) continue;
+    const T* other = static_cast<const T*>(job.other) + (IsGradient ? 0 : tap * tap_size);
+    T* out = static_cast<T*>(job.out) + (IsGradient ? tap * tap_size : 0);
+    MultiplyPairs<T, IsGradient>(job, pairs, other, out);
+  }
+}
+
+}  // namespace jsparse::JSPARSE_ISA

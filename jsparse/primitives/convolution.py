@@ -1,0 +1,115 @@
+"""Primitives for convolution through a neighbour table.
+
+Values are `(entries, channels)`, and a weight is `(taps, channels in / groups, channels out)`.
+The XLA lowerings take one tap at a time.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct, lax
+
+from jsparse.kernels import accumulator
+from jsparse.kernels.cpu import convolution as native
+from jsparse.kernels.gpu import convolution as pallas
+from jsparse.primitives.base import SparsePrimitive, infer_meta
+from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
+from jsparse.primitives.moves import gather
+from jsparse.primitives.neighbours import Taps, require_taps
+from jsparse.primitives.padding import filler
+
+
+def _require_input(op: str, taps: Any, x: Any) -> None:
+    require_taps(op, taps)
+    require_rank(op, "x", x, 2)
+    require_entries(op, "x", x, taps.n_inputs)
+
+
+@infer_meta
+def convolved(op: str, taps: Any, x: Any, weight: Any, *, groups: int) -> ShapeDtypeStruct:
+    _require_input(op, taps, x)
+    require_rank(op, "weight", weight, 3)
+    require_same_dtype(op, x=x, weight=weight)
+    (n_taps, n_outputs), (_, group_width, n_out) = taps.sources.shape, weight.shape
+    fits = weight.shape[0] == n_taps and group_width * groups == x.shape[1] and n_out % groups == 0
+    require(
+        fits,
+        op,
+        f"weight {weight.shape} does not fit {n_taps} taps, x {x.shape} and {groups} groups",
+    )
+    return ShapeDtypeStruct((n_outputs, n_out), x.dtype)
+
+
+@infer_meta
+def correlated(op: str, taps: Any, x: Any, g: Any, *, groups: int) -> ShapeDtypeStruct:
+    _require_input(op, taps, x)
+    require_entries(op, "g", g, taps.sources.shape[1])
+    require_same_dtype(op, x=x, g=g)
+    return ShapeDtypeStruct((taps.sources.shape[0], x.shape[1] // groups, g.shape[1]), x.dtype)
+
+
+def _grouped(matrix: Array, groups: int) -> Array:
+    return matrix.reshape(matrix.shape[0], groups, matrix.shape[1] // groups)
+
+
+def _contract(subscripts: str, a: Array, b: Array) -> Array:
+    dtype = accumulator(a.dtype)
+    out = jnp.einsum(subscripts, a.astype(dtype), b.astype(dtype), precision="highest")
+    return lax.collapse(out, 1)
+
+
+def _convolve_xla(taps: Taps, x: Array, weight: Array, *, groups: int) -> Array:
+    def add(total: Array, tap: Any) -> tuple[Array, None]:
+        sources, matrix = tap
+        terms = _contract(
+            "ngi,igo->ngo", _grouped(gather(x, sources), groups), _grouped(matrix, groups)
+        )
+        return total + jnp.where(sources[:, None] >= 0, terms, 0), None
+
+    shape = taps.sources.shape[1], weight.shape[2]
+    start = jnp.full(shape, filler(taps.tally, accumulator(x.dtype)))
+    return lax.scan(add, start, (taps.sources, weight))[0].astype(x.dtype)
+
+
+def _correlate_xla(taps: Taps, x: Array, g: Array, *, groups: int) -> Array:
+    def of_tap(sources: Array) -> Array:
+        live = jnp.where(sources[:, None] >= 0, g, 0)
+        return _contract(
+            "ngi,ngo->igo", _grouped(gather(x, sources), groups), _grouped(live, groups)
+        )
+
+    return (lax.map(of_tap, taps.sources) + filler(taps.tally, x.dtype)).astype(x.dtype)
+
+
+def _convolve_native(taps: Taps, x: Array, weight: Array, *, groups: int) -> Array:
+    return native.convolve(taps.sources, taps.tally, x, weight, groups)
+
+
+def _correlate_native(taps: Taps, x: Array, g: Array, *, groups: int) -> Array:
+    return native.correlate(taps.sources, taps.tally, x, g, groups)
+
+
+def _convolve_pallas(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:
+    return pallas.convolve(taps.sources, x, weight, filler(taps.tally, x.dtype), **how)
+
+
+def _correlate_pallas(taps: Taps, x: Array, g: Array, **how: Any) -> Array:
+    return pallas.correlate(taps.sources, x, g, **how) + filler(taps.tally, x.dtype)
+
+
+CONVOLUTIONS = {
+    name: SparsePrimitive(name, _convolve_xla, native=_convolve_native, pallas=_convolve_pallas)
+    for name in (
+        "conv3d",
+        "conv2d",
+        "subm_conv3d",
+        "subm_conv2d",
+        "inverse_conv3d",
+        "inverse_conv2d",
+        "conv_input_grad",
+    )
+}
+conv_input_grad = CONVOLUTIONS["conv_input_grad"]
+conv_weight_grad = SparsePrimitive(
+    "conv_weight_grad", _correlate_xla, native=_correlate_native, pallas=_correlate_pallas
+)

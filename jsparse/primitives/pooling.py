@@ -1,0 +1,73 @@
+"""Primitives for max pooling: choosing each window's winner, and moving values from and to it."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct, lax
+
+from jsparse.kernels import accumulator
+from jsparse.kernels.cpu.library import int32s
+from jsparse.primitives.base import SparsePrimitive, infer_meta
+from jsparse.primitives.checks import require, require_entries, require_rank
+from jsparse.primitives.moves import gather, summing
+from jsparse.primitives.neighbours import Taps, require_taps
+from jsparse.primitives.padding import filler
+
+
+@infer_meta
+def winning_entries(op: str, taps: Any, x: Any) -> ShapeDtypeStruct:
+    require_taps(op, taps)
+    require_rank(op, "x", x, 2)
+    require_entries(op, "x", x, taps.n_inputs)
+    return int32s(taps.sources.shape[1], x.shape[1])
+
+
+@infer_meta
+def pooled(op: str, taps: Any, winners: Any, x: Any) -> ShapeDtypeStruct:
+    shape = winning_entries(op, taps, x).shape
+    require(winners.shape == shape, op, f"winners must have shape {shape}, got {winners.shape}")
+    return ShapeDtypeStruct(shape, x.dtype)
+
+
+@infer_meta
+def unpooled(op: str, taps: Any, winners: Any, g: Any) -> ShapeDtypeStruct:
+    x = ShapeDtypeStruct((taps.n_inputs, *g.shape[1:]), g.dtype)
+    require_entries(op, "g", g, pooled(op, taps, winners, x).shape[0])
+    return x
+
+
+def _winners(taps: Taps, x: Array) -> Array:
+    # Later taps read later entries, so a tie goes to the first. A NaN beats every number.
+    def challenge(state: Any, sources: Array) -> tuple[Any, None]:
+        (best, winner), value, entry = state, gather(x, sources), sources[:, None]
+        beats = (value > best) | (jnp.isnan(value) & ~jnp.isnan(best))
+        wins = (entry >= 0) & ((winner < 0) | beats)
+        return (jnp.where(wins, value, best), jnp.where(wins, entry, winner)), None
+
+    shape = taps.sources.shape[1], x.shape[1]
+    nobody = jnp.zeros(shape, x.dtype), jnp.full(shape, -1, jnp.int32)
+    return lax.scan(challenge, nobody, taps.sources)[0][1]
+
+
+def _take_winners(taps: Taps, winners: Array, x: Array) -> Array:
+    channels = lax.broadcasted_iota(jnp.int32, winners.shape, 1)
+    return gather(x, winners, channels) + filler(taps.tally, x.dtype)
+
+
+def _give_to_winners(taps: Taps, winners: Array, g: Array) -> Array:
+    # Each entry collects from its own windows, so that no two write to one place.
+    entry = jnp.arange(taps.n_inputs, dtype=jnp.int32)[:, None]
+
+    def collect(total: Array, targets: Array) -> tuple[Array, None]:
+        return total + jnp.where(gather(winners, targets) == entry, gather(g, targets), 0), None
+
+    start = jnp.full((taps.n_inputs, g.shape[1]), filler(taps.tally, accumulator(g.dtype)))
+    return lax.scan(collect, start, taps.sources if taps.targets is None else taps.targets)[
+        0
+    ].astype(g.dtype)
+
+
+pool_winners = SparsePrimitive("pool_winners", _winners)
+max_pool3d = SparsePrimitive("max_pool3d", _take_winners)
+max_pool_grad = SparsePrimitive("max_pool_grad", _give_to_winners)
+global_pool = summing("global_pool")
