@@ -15,11 +15,16 @@ from typing import Any
 
 import jax
 
-from benchmarks import convolution, matrices, products, structure
+from benchmarks import attention, convolution, matrices, products, structure
 from benchmarks.peers import torch
 from benchmarks.timing import run_race
 
-SUITES = {"products": products, "structure": structure, "convolution": convolution}
+SUITES = {
+    "products": products,
+    "structure": structure,
+    "convolution": convolution,
+    "attention": attention,
+}
 
 
 class Options(argparse.Namespace):
@@ -67,12 +72,12 @@ def main() -> None:
             for name, seconds in times.items():
                 ratios[race.work, name].append(seconds / ours)
             shown = "  ".join(f"{name} {seconds / ours:5.2f}x" for name, seconds in times.items())
-            print(f"{race.work:24}{race.case:30}{ours * 1e3:9.3f} ms  {shown}", flush=True)
+            print(f"{race.work:28}{race.case:30}{ours * 1e3:9.3f} ms  {shown}", flush=True)
 
-    print(f"\n{'work':24}{'peer':12}{'geometric mean':>15}{'least':>9}{'most':>9}{'cases':>7}")
+    print(f"\n{'work':28}{'peer':12}{'geometric mean':>15}{'least':>9}{'most':>9}{'cases':>7}")
     for (work, name), each in ratios.items():
         mean, spread = statistics.geometric_mean(each), f"{min(each):8.2f}x{max(each):8.2f}x"
-        print(f"{work:24}{name:12}{mean:14.2f}x{spread}{len(each):7}")
+        print(f"{work:28}{name:12}{mean:14.2f}x{spread}{len(each):7}")
     if options.json:
         options.json.write_text(json.dumps(records, indent=1))
 

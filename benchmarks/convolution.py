@@ -56,15 +56,9 @@ def _spconv(
         tables.update(out.indice_dict if reuse else {})
         return out
 
-    def on_one_thread(_: Any) -> Any:
-        # spconv's CPU scatter has a data race, so its result is checked on one thread.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        out = run()
-        torch.set_num_threads(threads)
-        return out.features[np.lexsort(out.indices.numpy().T[::-1])]
-
-    yield Contender("spconv", run, on_one_thread)
+    yield Contender(
+        "spconv", run, lambda out: out.features[np.lexsort(out.indices.numpy().T[::-1])]
+    )
 
 
 def submanifold_with_table(x: Any, weight: np.ndarray) -> Iterator[Contender]:

@@ -13,7 +13,7 @@ import optax
 import shape_data
 from conv_blocks import Block
 from flax import nnx
-from shape_data import SIDE
+from shape_data import MARGIN, SIDE
 
 import jsparse
 from jsparse import nn
@@ -43,7 +43,7 @@ class Classifier(nnx.Module):
 def as_array(sites: np.ndarray, capacity: int) -> jsparse.CooArray:
     """Padded on the host, so that building the array compiles once too."""
     padded = np.pad(sites, ((0, 0), (0, capacity - sites.shape[1])))
-    shape, ones = (BATCH, SIDE, SIDE, SIDE), np.ones(capacity, np.float32)
+    shape, ones = (BATCH, *[SIDE + MARGIN + 2] * 3), np.ones(capacity, np.float32)
     return jsparse.sparse_coo_tensor(padded, ones, shape, nnz=sites.shape[1], assume_canonical=True)
 
 
@@ -52,14 +52,14 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, help="an .npz of bit-packed {train,test}_voxels and _labels"
     )
-    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--epochs", type=int, default=20)
     options = parser.parse_args()
     (train, test), rng = shape_data.load(options.data), np.random.default_rng(0)
     epochs = [list(train.batches(BATCH, rng)) for _ in range(options.epochs)]
     test_batches = list(test.batches(BATCH, rng))
     model = Classifier(int(train.labels.max()) + 1, nnx.Rngs(0))
 
-    samples = [train.sites(batch) for batch in epochs[0][:8]] + [
+    samples = [train.sites(batch, rng) for batch in epochs[0][:8]] + [
         test.sites(b) for b in test_batches[:8]
     ]
     room = int(1.3 * max(sites.shape[1] for sites in samples))
@@ -85,7 +85,7 @@ def main() -> None:
     for epoch, batches in enumerate(epochs, 1):
         start = time.perf_counter()
         losses = [
-            step(model, optimizer, as_array(train.sites(b), room), train.labels[b], b >= 0)
+            step(model, optimizer, as_array(train.sites(b, rng), room), train.labels[b], b >= 0)
             for b in batches
         ]
         if np.isnan(loss := np.mean(losses)):
@@ -97,9 +97,8 @@ def main() -> None:
     logits = np.concatenate([predict(model, as_array(test.sites(b), room)) for b in test_batches])
     shapes = np.concatenate(test_batches)
     right = (logits.argmax(1) == test.labels[shapes]) & np.isfinite(logits).all(1)
-    print(
-        f"{len(compilations)} compilation of the step; test accuracy {right[shapes >= 0].mean():.1%}"
-    )
+    accuracy = right[shapes >= 0].mean()
+    print(f"{len(compilations)} compilation of the step; test accuracy {accuracy:.1%}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-SIDE = 32
+SIDE, MARGIN = 32, 6
 
 
 @dataclasses.dataclass
@@ -23,10 +23,16 @@ class Shapes:
         bands = np.concatenate([np.full(-len(by_size) % size, -1), by_size]).reshape(size, -1)
         return iter(rng.permuted(bands, axis=1).T)
 
-    def sites(self, batch: np.ndarray) -> np.ndarray:
-        """Sorted coordinates of shape (4, voxels)."""
+    def sites(self, batch: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Sorted coordinates of shape (4, voxels). With `rng`, each shape is moved at random."""
         flat = [self.cells[i] + n * SIDE**3 for n, i in enumerate(batch) if i >= 0]
-        return np.stack(np.unravel_index(np.concatenate(flat), (len(batch), SIDE, SIDE, SIDE)))
+        sample, *position = np.unravel_index(np.concatenate(flat), (len(batch), SIDE, SIDE, SIDE))
+        shift = (
+            MARGIN // 2
+            if rng is None
+            else rng.integers(MARGIN + 1, size=(3, len(batch)))[:, sample]
+        )
+        return np.vstack([sample, np.stack(position) + shift]).astype(np.int32)
 
 
 SOLIDS = {

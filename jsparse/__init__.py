@@ -1,6 +1,6 @@
 """Sparse arrays for JAX: COO and CSR ops that compose with jit, vmap and grad."""
 
-from jsparse import nn
+from jsparse import masks, nn
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._backend import backend
 from jsparse._capacities import measure_capacities
@@ -84,6 +84,7 @@ __all__ = [
     "log1p",
     "mask_as",
     "masked_matmul",
+    "masks",
     "matmul",
     "matmul_plan",
     "measure_capacities",

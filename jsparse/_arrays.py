@@ -15,7 +15,8 @@ from jsparse._check import require_sound
 from jsparse._inputs import as_capacity, as_dense
 from jsparse._patterns.base import Pattern, resize
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import with_capacity
+from jsparse._patterns.derive import eagerly, with_capacity
+from jsparse._patterns.tally import FREEZE_ADVICE
 from jsparse._show import describe
 from jsparse.primitives import elementwise
 
@@ -119,7 +120,7 @@ class SparseArray:
     def nnz(self) -> Any:
         """The number of stored entries: an int, or an int32 array if traced or stacked."""
         if not self.pattern.is_known or self.pattern.tally.ndim != 1:
-            return self.pattern.tally[..., 0]
+            return jnp.where(self.pattern.mark == 0, self.pattern.tally[..., 0], -1)
         require_sound("nnz", self.pattern)
         return self.pattern.host_tally[0]
 
@@ -129,19 +130,24 @@ class SparseArray:
 
     def indices(self) -> Array:
         """The coordinates, with shape `(sparse_dim, capacity)`. Padding reads the shape."""
-        require_sound("indices", self.pattern)
-        return jnp.stack(self.pattern.coordinates(), axis=-2).astype(self.index_dtype)
+        return self._exported("indices", jnp.stack(self.pattern.coordinates(), axis=-2))
 
     def crows(self) -> Array:
         """Where each row's entries start, from 0 again in each batch. COO is converted."""
-        return self._as_csr("crows").crows().astype(self.index_dtype)
+        return self._exported("crows", self._as_csr().crows())
 
     def cols(self) -> Array:
         """The column of each entry. Padding reads the number of columns."""
-        return self._as_csr("cols").cols.astype(self.index_dtype)
+        return self._exported("cols", self._as_csr().cols)
 
-    def _as_csr(self, op: str) -> Any:
+    def _exported(self, op: str, indices: Array) -> Array:
+        """Under `jit`, a marked array's indices read -1, which marks what is built from them."""
         require_sound(op, self.pattern)
+        if not self.pattern.is_known:
+            indices = jnp.where(jnp.any(self.pattern.mark != 0), -1, indices)
+        return indices.astype(self.index_dtype)
+
+    def _as_csr(self) -> Any:
         return (self if isinstance(self, CsrArray) else self.to_sparse_csr()).pattern
 
     def to_dense(self) -> Array:
@@ -201,10 +207,13 @@ class SparseArray:
             raise TypeError(
                 "freeze: the pattern is traced. Freeze the array before passing it to jit."
             )
-        if not self.is_frozen:
-            require_unstacked("freeze", "x", self)
-            require_sound("freeze", self.pattern)
-        return self._unflatten((self.shape, self.index_dtype), (self.pattern.freeze(), self.data))
+        if self.is_frozen:
+            return self
+        require_unstacked("freeze", "x", self)
+        require_sound("freeze", self.pattern)
+        with eagerly():  # A copy, since the buffers may be donated with another array.
+            pattern = jax.tree.map(jnp.array, self.pattern).freeze()
+        return self._unflatten((self.shape, self.index_dtype), (pattern, self.data))
 
     def thaw(self) -> Self:
         """The same array with its pattern among the leaves again."""
@@ -264,6 +273,13 @@ class SparseArray:
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} is never densified unasked: call .to_dense()")
 
+    def __eq__(self, other: object) -> bool:
+        if other is not self and isinstance(other, SparseArray | Array | np.ndarray | int | float):
+            raise TypeError("sparse arrays have no == or !=: compare .values() or .to_dense()")
+        return other is self
+
+    __hash__ = object.__hash__
+
     def __bool__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} has no truth value: look at .nnz() or .values()")
 
@@ -294,8 +310,7 @@ def require_unstacked(op: str, name: str, x: SparseArray) -> None:
     pattern = x.pattern
     if pattern.tally.dtype != INT32:
         raise TypeError(
-            f"{op}: the indices of {name} have become {pattern.tally.dtype}, probably in an update "
-            "of all leaves. Call .freeze() on trainable arrays, which leaves only their values."
+            f"{op}: the indices of {name} have become {pattern.tally.dtype}, {FREEZE_ADVICE}"
         )
     wanted = (pattern.capacity, *x.shape[len(pattern.extents) :])
     if x.data.shape != wanted or pattern.tally.ndim != 1:

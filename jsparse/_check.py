@@ -8,13 +8,14 @@ import jax.numpy as jnp
 
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.tally import raise_if_marked
+from jsparse.kernels import UNMARKED
 
 Tree = TypeVar("Tree")
 
 
 def _raise_when_run(op: str, pattern: Pattern) -> None:
     report = functools.partial(jax.debug.callback, functools.partial(raise_if_marked, op))
-    jax.lax.cond(jnp.any(pattern.tally[..., 1] != 0), report, lambda _: None, pattern.tally)
+    jax.lax.cond(jnp.any(pattern.mark != 0), report, lambda _: None, pattern.tally)
 
 
 def require_sound(op: str, pattern: Pattern, result_dtype: Any = float) -> None:
@@ -23,7 +24,7 @@ def require_sound(op: str, pattern: Pattern, result_dtype: Any = float) -> None:
     Under `jit` a floating result is NaN instead. Other results cannot be, so they raise when run.
     """
     if pattern.is_known:
-        if pattern.tally.ndim != 1 or pattern.host_tally[1]:
+        if pattern.tally.ndim != 1 or pattern.host_tally[1] != UNMARKED:
             raise_if_marked(op, pattern.host_tally)
     elif not jnp.issubdtype(result_dtype, jnp.inexact):
         _raise_when_run(op, pattern)

@@ -61,7 +61,9 @@ def narrow(op: str, name: str, host: np.ndarray, dtype: np.dtype) -> np.ndarray:
     else:
         lost = np.isfinite(host) & ~np.isfinite(out)
     if lost.any():
-        advice = "" if jax.config.read("jax_enable_x64") else f" For 64 bits, call {_X64_ADVICE}."
+        advice = f" For 64 bits, call {_X64_ADVICE}." * (
+            dtype == jax.dtypes.canonicalize_dtype(host.dtype)
+        )
         raise ValueError(f"{op}: {name} holds {host[lost][0]}, which {dtype} cannot.{advice}")
     return out
 

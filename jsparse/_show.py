@@ -7,6 +7,7 @@ import numpy as np
 
 from jsparse._patterns.base import Pattern, is_known
 from jsparse._patterns.derive import eagerly
+from jsparse._patterns.tally import mark_of
 
 _SHOWN = 6
 
@@ -25,7 +26,7 @@ def describe(kind: str, shape: tuple[int, ...], pattern: Pattern, data: Any) -> 
     if stack := data.shape[: -1 - len(dense_shape)]:
         fields.append(f"stacked={stack}")
     elif pattern.is_known and pattern.tally.shape == (2,) and pattern.tally.dtype == np.int32:
-        count, mark = pattern.host_tally
+        count, mark = pattern.host_tally[0], mark_of(np.array(pattern.host_tally))
         problem = f"OVERFLOWED (needs {mark})" if mark > 0 else "BAD INDICES"
         fields.insert(1, problem if mark else f"nnz={count}")
         if not mark and not dense_shape and is_known(data):

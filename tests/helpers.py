@@ -16,6 +16,7 @@ import jsparse
 from jsparse._arrays import assemble
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
+from jsparse.kernels import UNMARKED
 from jsparse.kernels.cpu import library
 
 ROOT = Path(__file__).parent.parent
@@ -42,7 +43,7 @@ def from_mask(mask, values, layout="coo", capacity=None):
     buffers = [np.pad(axis, (0, padding), constant_values=extent) for axis, extent in pairs]
     if "csr" in layout:
         buffers = [np.cumsum([0, *mask.sum(-1).ravel()]), buffers[-1]]
-    *buffers, tally = (jax.device_put(np.int32(x)) for x in (*buffers, [len(values), 0]))
+    *buffers, tally = (jax.device_put(np.int32(x)) for x in (*buffers, [len(values), UNMARKED]))
     pattern = (CsrPattern if "csr" in layout else CooPattern)(tuple(buffers), tally, mask.shape)
     data = np.concatenate([values, np.zeros((padding, *values.shape[1:]), values.dtype)])
     return assemble(pattern, jax.device_put(data))

@@ -124,3 +124,12 @@ def test_padding_has_no_gradient_of_any_order(op, slope):
     hessian = jax.jit(jax.hessian(loss))(x.data)
     assert np.isfinite(hessian).all()
     assert np.count_nonzero(hessian) == 1
+
+
+def test_traced_accessors_of_a_marked_array_read_minus_one(layout):
+    @jax.jit
+    def accessors(x):
+        x = x.with_capacity(2)
+        return x.nnz(), x.indices(), x.crows(), x.cols()
+
+    assert all((numbers == -1).all() for numbers in accessors(diagonal(5, layout)))

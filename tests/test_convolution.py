@@ -236,6 +236,25 @@ def test_tables_built_ahead_leave_no_index_work(volume):
     assert_close(F.subm_conv3d(coarse, volume[1], table=chained), F.subm_conv3d(coarse, volume[1]))
 
 
+def test_residual_blocks_keep_their_capacity(volume):
+    x, weight = volume
+
+    def block(_, state):
+        x, table = state
+        x = x + F.subm_conv3d(x, weight, table=table)
+        return x + F.inverse_conv3d(F.conv3d(x, weight, stride=2), weight, x, stride=2), table
+
+    state = x, F.neighbour_table(x, 3, submanifold=True)
+    assert_close(jax.lax.fori_loop(0, 2, block, state)[0], block(1, block(0, state))[0], 1e-9)
+
+
+def test_eager_tables_are_not_kept_for_a_whole_data_set():
+    data_set = [line({0: 1, 1: 2}) for _ in range(40)]
+    for x in data_set:
+        F.subm_conv3d(x, along_depth(1, 1, 1))
+    assert [len(x.pattern.memo) for x in data_set] == [0] * 24 + [1] * 16
+
+
 def test_a_table_of_another_pattern_or_kernel_is_refused():
     x, other, weight = line({0: 1, 1: 2}), line({0: 1, 2: 2}), along_depth(1, 1, 1)
     table = F.neighbour_table(x, (3, 1, 1), submanifold=True)

@@ -32,6 +32,14 @@ def test_gcn_learns_digits():
     assert accuracy_of("examples/gcn.py") > 90
 
 
+def test_gat_learns_digits():
+    assert accuracy_of("examples/gat.py", "--epochs", 100) > 90
+
+
+def test_the_transformer_finds_the_period():
+    assert accuracy_of("examples/transformer.py", "--length", 1024) > 80
+
+
 def test_milstm_learns_digits():
     assert accuracy_of("examples/milstm.py", "--steps", 200) > 85
 

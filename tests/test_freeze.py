@@ -81,3 +81,21 @@ def test_no_index_work_is_left_in_the_step(layout):
 def test_a_traced_pattern_cannot_be_frozen():
     with pytest.raises(TypeError, match="freeze: the pattern is traced"):
         jax.jit(lambda x: x.freeze())(build(A, (2, 2)))
+
+
+@pytest.mark.parametrize("optimizer", [optax.adam(1e-3), optax.sgd(0.1)], ids=["adam", "sgd"])
+def test_an_optimiser_step_on_an_unfrozen_array_is_caught(layout, optimizer):
+    x = build(A, (2, 2), layout)
+    gradient = jsparse.grad(lambda x: (x @ X).sum())(x)
+    stepped = optax.apply_updates(x, optimizer.update(gradient, optimizer.init(x))[0])
+    for ruined in (stepped, jax.tree.map(jnp.add, gradient, gradient)):
+        assert np.isnan(jax.jit(jsparse.mv)(ruined, X)).all()
+        with pytest.raises(ValueError, match=r"indices were overwritten.*\.freeze\(\)"):
+            ruined @ X
+
+
+def test_donating_an_array_spares_one_frozen_from_it(layout):
+    x = build(A, (2, 2), layout)
+    frozen = (x * 2).freeze()
+    jax.jit(jsparse.neg, donate_argnums=0)(x)
+    assert (frozen @ X).tolist() == [8, 12]

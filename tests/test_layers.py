@@ -84,7 +84,7 @@ def test_a_sparse_linear_layer_trains_only_its_stored_values():
         nn.Linear(20, 10, 0.25, rngs=nnx.Rngs(0)),
         np.random.default_rng(0).normal(size=(64, 20)),
     )
-    start = layer.weight.get_value()
+    start = layer.weight
     target = inputs @ start.with_values(np.ones(50)) + 1
     optimizer = nnx.Optimizer(layer, optax.adam(0.1), wrt=nnx.Param)
 
@@ -96,8 +96,8 @@ def test_a_sparse_linear_layer_trains_only_its_stored_values():
 
     for _ in range(300):
         step(layer, optimizer)
-    assert layer.weight.get_value().pattern == start.pattern
-    assert_close((layer.weight.get_value().data, layer.bias[...]), (np.ones(50), np.ones(10)), 1e-3)
+    assert layer.weight.indices().tolist() == start.indices().tolist()
+    assert_close((layer.weight.data, layer.bias[...]), (np.ones(50), np.ones(10)), 1e-3)
     given = nn.Linear(3, 3, weight=jsparse.to_sparse_coo(jnp.eye(3)), rngs=nnx.Rngs(0))
     assert given(jnp.arange(3.0)).tolist() == [0, 1, 2]
 

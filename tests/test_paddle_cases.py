@@ -11,7 +11,6 @@ import jsparse
 from tests.helpers import ROOT, assert_canonical, assert_close
 
 CASES = json.loads((ROOT / "tests/data/paddle_cases.json").read_text())
-CASES = [case for case in CASES if "attention" not in case["op"]]
 
 
 def argument(given):
@@ -61,7 +60,7 @@ def test_recorded_case(case, jitted):
     gradients, (out, dense, aux) = (jax.jit(gradient) if jitted else gradient)(arrays)
 
     assert_close(dense, expected, case["tol"])
-    assert_close(aux, [np.array(x) for x in case.get("aux") or []], case["tol"])
+    assert_close(aux, [np.array(x) for x in (case.get("aux") or {}).values()], case["tol"])
     kinds = {"coo": jsparse.CooArray, "csr": jsparse.CsrArray, "dense": jax.Array}
     assert isinstance(out, kinds[case["out_kind"]])
     if case["out_kind"] != "dense":

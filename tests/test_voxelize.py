@@ -69,7 +69,7 @@ def test_bad_input_is_named(points, options, message):
 
 def test_traced_nan_marks_the_array():
     x, _ = jax.jit(lambda p: jsparse.voxelize(p, origin=0, shape=(1, 2)))(np.array([[0], [np.nan]]))
-    with pytest.raises(ValueError, match="bad input under jit"):
+    with pytest.raises(ValueError, match="a point was NaN, infinite or outside the grid"):
         jsparse.check(x)
 
 

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse._arrays import SparseArray
-from jsparse._check import require_sound
 from jsparse._inputs import as_capacity, as_dense, floating, in_dtype
 from jsparse._ops.batch_axes import broadcasts_to, with_rank
 from jsparse._ops.convert import to_dense, with_sparse_dim
@@ -15,6 +14,7 @@ from jsparse._ops.dispatch import layout_of, public_op
 from jsparse._ops.elementwise import apply, promoted
 from jsparse._patterns import combine
 from jsparse._patterns.convert import broadcast_positions
+from jsparse._patterns.derive import with_mark_of
 from jsparse._patterns.tally import require_index
 from jsparse.primitives import binary, moves
 from jsparse.primitives.base import SparsePrimitive
@@ -68,8 +68,9 @@ def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> An
     dtype = x.dtype if x.dtype == y.dtype else jnp.result_type(x.dtype, y.dtype)
     if op == "subtract" and dtype == jnp.bool_:
         raise TypeError(f"{op}: x and y are both boolean. Cast one of them to a number type.")
-    pattern, x_slots, y_slots = x.pattern, None, None
-    if not x.pattern.is_same(y.pattern):
+    if x.pattern.has_entries_of(y.pattern):
+        pattern, x_slots, y_slots = with_mark_of(op, x.pattern, y.pattern), None, None
+    else:
         pattern, x_slots, y_slots = combine.union(
             x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity)
         )
@@ -135,7 +136,9 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     x, y = _alike(op, x, y)
     dtype = jnp.result_type(x.dtype, y.dtype)
     pattern, left, right = x.pattern, in_dtype(x.data, dtype), in_dtype(y.data, dtype)
-    if not pattern.is_same(y.pattern):
+    if pattern.has_entries_of(y.pattern):
+        pattern = with_mark_of(op, pattern, y.pattern)
+    else:
         room = as_capacity(op, capacity)
         pattern, x_source, y_source = combine.intersection(pattern, y.pattern, op=op, capacity=room)
         left, right = moves.take(x_source, left), moves.take(y_source, right)
@@ -153,10 +156,8 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
         return _resized(_with_dense(binary.divide, x, y, "y"), capacity)
     x, y = _alike(op, x, y)
     dtype = floating(jnp.result_type(x.dtype, y.dtype))
-    pattern, divisor = x.pattern, in_dtype(y.data, dtype)
-    if not pattern.is_same(y.pattern):
-        divisor = moves.take(combine.locate(pattern, y.pattern, op=op), divisor)
-        require_sound(op, y.pattern)
-        pattern = pattern if y.pattern.is_known else combine.with_mark_of(pattern, y.pattern)
+    pattern, divisor = with_mark_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)
+    if not pattern.has_entries_of(y.pattern):
+        divisor = moves.take(combine.locate(x.pattern, y.pattern, op=op), divisor)
     data = binary.divide(pattern.padding_tally, in_dtype(x.data, dtype), divisor)
     return _resized(x._on(pattern, data), capacity)

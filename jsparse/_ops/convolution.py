@@ -9,13 +9,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jsparse._arrays import CooArray
-from jsparse._check import require_sound
 from jsparse._inputs import as_dense, as_int, in_dtype
 from jsparse._ops.binary import add
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.windows import geometry_of, require_channels_last, require_table, table_for
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.combine import with_mark_of
+from jsparse._patterns.derive import with_mark_of
 from jsparse._patterns.neighbours import NeighbourTable, table_between
 from jsparse._patterns.reuse import checked_against
 from jsparse.primitives.convolution import CONVOLUTIONS
@@ -91,8 +90,7 @@ class _Convolution:
                 f"{op}: {geometry.window} takes like's grid {fine.extents} to "
                 f"{geometry.out_extents}, but x has the grid {coarse.extents}"
             )
-        require_sound(op, coarse)
-        output = fine if coarse.is_known else with_mark_of(fine, coarse)
+        output = with_mark_of(op, fine, coarse)
         if table is None:
             table = table_between(fine, coarse, geometry.window)
         else:

@@ -41,6 +41,10 @@ def _refusal(spec: OpSpec, given: dict[str, str]) -> TypeError:
         lines.append(f"  ({', '.join(inputs)})")
     if any(layout.startswith("scipy.") for layout in given.values()):
         lines.append("Convert SciPy arrays with jsparse.from_scipy.")
+    if spec.family == "convolution" and given.get("x") == "coo":
+        lines.append(
+            "Channels must be dense, as from jsparse.to_sparse_coo(dense, dense.ndim - 1)."
+        )
     return TypeError("\n".join(lines))
 
 

@@ -58,7 +58,7 @@ def pool_groups(op: str, group: Array, values: Array, size: int, reduce: str) ->
     if reduce == "mean":
         dtype = floating(values.dtype)
         totals = pooling.global_pool(group, in_dtype(values, accumulator(dtype)), size=size)
-        counts = moves.scatter_add(group, jnp.ones(group.shape, jnp.int32), size=size)
+        counts = moves.add_at(jnp.zeros(size, jnp.int32), group, jnp.ones_like(group))
         return (totals / jnp.maximum(counts, 1).reshape(-1, *[1] * (values.ndim - 1))).astype(dtype)
     if reduce == "max":
         values = jnp.where(_is_first_maximum(group, lax.stop_gradient(values), size), values, 0)

@@ -13,7 +13,8 @@ from jsparse._ops import index_checks as checks
 from jsparse._ops.pooling import pool_groups
 from jsparse._patterns import build
 from jsparse._patterns.base import is_known
-from jsparse._patterns.tally import MAX_INDEX
+from jsparse._patterns.coo import CooPattern
+from jsparse._patterns.tally import BAD_INDICES, BAD_POINTS, MAX_INDEX, tally_of
 from jsparse.primitives import elementwise
 
 _OP = "voxelize"
@@ -94,7 +95,8 @@ def voxelize(
     one that is NaN or outside the grid raises, or under `jit` marks the array.
 
     Args:
-      points: shape `(n, spatial axes)`. Known points are binned in float64.
+      points: shape `(n, spatial axes)`. Known points are binned in float64, and traced ones in
+        their own dtype, so a point on a voxel's face may differ between the two.
       features: shape `(n, C)`, by default a single 1. They are differentiable.
       voxel_size: a number, or one per axis.
       batch: each point's sample, by default 0.
@@ -103,7 +105,8 @@ def voxelize(
       shape: `(N, *grid)`. By default just large enough, which traced points do not allow.
       reduce: how the features of a voxel's points are combined.
       capacity: room for voxels. By default exact if the points are known, else `n`.
-      count: if given, only the first `count` points are real. The entry of the others is -1.
+      count: if given, only the first `count` points are real. The entry of the others is -1, so
+        gather with `.at[entries].get(mode="fill", fill_value=0, wrap_negative_indices=False)`.
     """
     points = as_host_array(_OP, "points", points) if is_known(points) else jnp.asarray(points)
     if points.ndim != 2 or points.shape[1] == 0 or points.dtype.kind == "c":
@@ -139,5 +142,8 @@ def voxelize(
     }
     pattern, entries = build.from_indices(checks.to_int32(indices), count, op=_OP, **how)
     assert entries is not None
+    if not pattern.is_known:
+        mark = jnp.where(pattern.mark == BAD_INDICES, BAD_POINTS, pattern.mark)
+        pattern = CooPattern(pattern.buffers, tally_of(pattern.tally[0], mark), extents)
     data = pool_groups(_OP, entries, features, pattern.capacity, reduce)
     return assemble(pattern, elementwise.values(pattern.tally, data)), entries

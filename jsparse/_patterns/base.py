@@ -12,6 +12,8 @@ import numpy as np
 from jax import Array
 from jax.tree_util import GetAttrKey
 
+from jsparse._patterns.tally import mark_of, tally_of
+
 
 def is_known(tree: Any) -> bool:
     """Whether every leaf is a concrete value."""
@@ -68,8 +70,12 @@ class Pattern(abc.ABC):
 
     @functools.cached_property
     def host_tally(self) -> list[int]:
-        """The count and the mark of a known pattern."""
+        """The tally of a known pattern."""
         return np.asarray(self.tally).tolist()
+
+    @property
+    def mark(self) -> Array:
+        return mark_of(self.tally)
 
     @property
     def padding_tally(self) -> Array | None:
@@ -90,13 +96,16 @@ class Pattern(abc.ABC):
     def thaw(self) -> Self:
         return type(self)(self.buffers, self.tally, self.extents) if self.frozen else self
 
-    def is_same(self, other: "Pattern") -> bool:
-        """Whether two patterns are certainly identical, capacity included. It reads no buffer."""
+    def marked_by(self, mark: Array) -> Self:
+        """The same buffers, which take `mark` unless they have one already."""
+        return type(self)(self.buffers, tally_of(self.tally[0], self.mark, mark), self.extents)
+
+    def has_entries_of(self, other: "Pattern") -> bool:
+        """Whether two patterns are certainly identical but for their marks. It reads no buffer."""
         if self.frozen and other.frozen:
             return self == other
-        own, others = (*self.buffers, self.tally), (*other.buffers, other.tally)
         alike = type(self) is type(other) and self.extents == other.extents
-        return alike and all(a is b for a, b in zip(own, others, strict=True))
+        return alike and all(a is b for a, b in zip(self.buffers, other.buffers, strict=True))
 
     @functools.cached_property
     def memo(self) -> dict[Hashable, Any]:

@@ -44,7 +44,7 @@ def _canonical(entries: CooPattern, canonical: bool) -> Built:
     if canonical:
         return entries, None
     slots, count, coordinates = index.merge_duplicates(entries.buffers, extents=entries.extents)
-    return CooPattern(coordinates, tally_of(count, entries.tally[1]), entries.extents), slots
+    return CooPattern(coordinates, tally_of(count, entries.mark), entries.extents), slots
 
 
 @compiled

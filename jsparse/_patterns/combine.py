@@ -24,16 +24,14 @@ def _union(x: Pattern, y: Pattern, *, op: str) -> tuple[Pattern, Array, Array]:
         *buffers, x_slots, y_slots = index.unite_rows(
             a.offsets, a.cols, b.offsets, b.cols, n_cols=a.n_cols
         )
-        union = CsrPattern(
-            tuple(buffers), tally_of(buffers[0][-1], x.tally[1], y.tally[1]), x.extents
-        )
+        union = CsrPattern(tuple(buffers), tally_of(buffers[0][-1], x.mark, y.mark), x.extents)
     else:
         pairs = zip(x.coordinates(), y.coordinates(), strict=True)
         slots, count, merged = index.merge_duplicates(
             tuple(map(jnp.concatenate, pairs)), extents=x.extents
         )
         x_slots, y_slots = slots[: x.capacity], slots[x.capacity :]
-        union = CooPattern(merged, tally_of(count, x.tally[1], y.tally[1]), x.extents)
+        union = CooPattern(merged, tally_of(count, x.mark, y.mark), x.extents)
     return in_layout_of(op, x, union), x_slots, y_slots
 
 
@@ -54,16 +52,10 @@ def locate(x: Pattern, y: Pattern, *, op: str) -> Array:
     return moves.take(x_slots, numbered) - 1
 
 
-@derived
-@compiled
-def with_mark_of(x: Pattern, y: Pattern) -> Pattern:
-    return type(x)(x.buffers, tally_of(x.tally[0], x.tally[1], y.tally[1]), x.extents)
-
-
 @compiled
 def _intersection(x: Pattern, y: Pattern, *, op: str) -> tuple[Pattern, Array, Array]:
     partner = locate(x, y, op=op)
-    common, source = selected(with_mark_of(x, y), partner >= 0, min(x.capacity, y.capacity))
+    common, source = selected(x.marked_by(y.mark), partner >= 0, min(x.capacity, y.capacity))
     return in_layout_of(op, x, common), source, moves.take(source, partner + 1) - 1
 
 

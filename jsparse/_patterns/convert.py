@@ -114,7 +114,7 @@ def _with_full_axes(pattern: Pattern, *, extents: tuple[int, ...]) -> CooPattern
     block = math.prod(extents)
     outer = [jnp.repeat(axis, block) for axis in pattern.coordinates()]
     position = jnp.where(is_stored(pattern)[:, None], jnp.arange(block, dtype=jnp.int32), -1)
-    tally = tally_of(pattern.tally[0] * block, pattern.tally[1])
+    tally = tally_of(pattern.tally[0] * block, pattern.mark)
     return CooPattern(
         (*outer, *unravel(position.ravel(), extents)), tally, pattern.extents + extents
     )

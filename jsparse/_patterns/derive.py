@@ -1,14 +1,15 @@
 """Runs index work as early and as seldom as the patterns allow."""
 
+import collections
 import contextlib
 import functools
 import inspect
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import jax
-from jax.extend.core import take_current_trace
 
 from jsparse._errors import CapacityError
 from jsparse._patterns.base import Pattern, is_known, resize
@@ -17,14 +18,15 @@ from jsparse._patterns.tally import CapacityProbe, raise_if_marked, require_inde
 Function = TypeVar("Function", bound=Callable[..., Any])
 AnyPattern = TypeVar("AnyPattern", bound=Pattern)
 
-_MEMO_SIZE = 32
+_MEMO_SIZE, _RECENT_SIZE = 32, 16
+_RECENT: collections.deque[tuple[Any, Any]] = collections.deque()
 _NO_MESH = jax.sharding.AbstractMesh((), ())
 
 
 @contextlib.contextmanager
 def eagerly() -> Iterator[None]:
     """Step outside any `jit` or `shard_map` that is being traced."""
-    with take_current_trace(), jax.sharding.use_abstract_mesh(_NO_MESH):
+    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(_NO_MESH):
         yield
 
 
@@ -34,6 +36,15 @@ def _is_pattern(node: Any) -> bool:
 
 def _on_patterns(method: Callable[[Any], Pattern], tree: Any) -> Any:
     return jax.tree.map(lambda x: method(x) if _is_pattern(x) else x, tree, is_leaf=_is_pattern)
+
+
+def _forget_later(pattern: Pattern, key: Any) -> None:
+    """Keep only the latest results for unfrozen patterns, or a data set would hold on to all."""
+    _RECENT.append((weakref.ref(pattern), key))
+    if len(_RECENT) > _RECENT_SIZE:
+        reference, oldest = _RECENT.popleft()
+        if (owner := reference()) is not None:
+            owner.memo.pop(oldest, None)
 
 
 def derived(function: Function, remember: bool = False) -> Function:
@@ -54,6 +65,8 @@ def derived(function: Function, remember: bool = False) -> Function:
             result = memo[key] = _on_patterns(Pattern.freeze, result) if frozen else result
             for oldest in list(memo)[:-_MEMO_SIZE]:
                 memo.pop(oldest, None)
+            if not frozen:
+                _forget_later(inputs[0], key)
         return result
 
     def compute(inputs: tuple[Any, ...], static: dict[str, Any]) -> Any:
@@ -65,7 +78,7 @@ def derived(function: Function, remember: bool = False) -> Function:
 
 
 def remembered(function: Function) -> Function:
-    """`derived`, for costly work on one pattern, which keeps the result if it is merely known."""
+    """`derived`, for costly work on one pattern, kept for a while even if it is not frozen."""
     return derived(function, remember=True)
 
 
@@ -109,6 +122,15 @@ def fit(op: str, pattern: AnyPattern, capacity: int | None, bounded: bool = Fals
     if capacity is None or capacity == pattern.capacity:
         return pattern
     return _resized(pattern, capacity=capacity)
+
+
+def with_mark_of(op: str, pattern: AnyPattern, other: Pattern) -> AnyPattern:
+    """`pattern`, for a result that also depends on `other`."""
+    if other.is_known:
+        raise_if_marked(op, other.host_tally)
+    return (
+        pattern if other.is_known or other.tally is pattern.tally else pattern.marked_by(other.mark)
+    )
 
 
 def fit_sources(source: jax.Array, pattern: Pattern) -> jax.Array:

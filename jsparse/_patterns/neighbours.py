@@ -58,7 +58,7 @@ def _reached(pattern: Pattern, *, op: str, window: Window, extents: tuple[int, .
         for axis, rows in enumerate(reached)
     )
     _, count, coordinates = index.merge_duplicates(candidates, extents=extents)
-    return CooPattern(coordinates, tally_of(count, pattern.tally[1]), extents)
+    return CooPattern(coordinates, tally_of(count, pattern.mark), extents)
 
 
 @remembered

@@ -68,7 +68,7 @@ def _product(
 ) -> Any:
     (a, b, sites), extents = matrices, (*x.extents[:-1], y.extents[-1])
     cols = sparse_products.product_columns(a, b, offsets, capacity=capacity)
-    tally = limited(tally_of(offsets[-1], x.tally[1], y.tally[1]), capacity)
+    tally = limited(tally_of(offsets[-1], x.mark, y.mark), capacity)
     rows = Rows(jnp.minimum(offsets, capacity), cols, None, b.n_cols)
     pattern: Pattern = CsrPattern((rows.offsets, cols), tally, extents)
     if sites is not None:

@@ -30,7 +30,7 @@ def _projected(pattern: Pattern, *, axes: tuple[int | None, ...]) -> tuple[CooPa
     kept = tuple(unit if axis is None else coordinates[axis] for axis in axes)
     extents = tuple(1 if axis is None else pattern.extents[axis] for axis in axes)
     slots, count, merged = index.merge_duplicates(kept, extents=extents)
-    return CooPattern(merged, tally_of(count, pattern.tally[1]), extents), slots
+    return CooPattern(merged, tally_of(count, pattern.mark), extents), slots
 
 
 @derived

@@ -18,7 +18,7 @@ def selected(pattern: Pattern, keep: Array, room: int) -> tuple[CooPattern, Arra
     source, count = index.compact(keep, size=room)
     kept = tuple(moves.take(source, axis) for axis in pattern.coordinates())
     coordinates = index.pad_unless(source >= 0, kept, pattern.extents)
-    return CooPattern(coordinates, tally_of(count, pattern.tally[1]), pattern.extents), source
+    return CooPattern(coordinates, tally_of(count, pattern.mark), pattern.extents), source
 
 
 @compiled
@@ -38,7 +38,7 @@ def _sliced(pattern: Pattern, *, ranges: tuple[range, ...]) -> tuple[Pattern, Ar
         )
     else:
         source, count, coordinates = index.sort_coordinates(coordinates, extents=extents)
-        out = CooPattern(coordinates, tally_of(count, pattern.tally[1]), extents)
+        out = CooPattern(coordinates, tally_of(count, pattern.mark), extents)
     return in_layout_of("slice", pattern, out), source
 
 

@@ -4,6 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+UNMARKED = -1  # The second number of a tally, while nothing has gone wrong.
+
 
 class UnsupportedError(Exception):
     """A kernel cannot serve a call. The message says why."""

@@ -1,6 +1,7 @@
 """Neural network ops as plain functions. They need no Flax."""
 
 from jsparse._ops.activations import leaky_relu, relu, relu6
+from jsparse._ops.attention import attention
 from jsparse._ops.convolution import (
     conv2d,
     conv3d,
@@ -9,6 +10,7 @@ from jsparse._ops.convolution import (
     subm_conv2d,
     subm_conv3d,
 )
+from jsparse._ops.graph import aggregate, edge_scores
 from jsparse._ops.normalization import batch_norm, sync_batch_norm
 from jsparse._ops.pooling import global_pool, max_pool3d
 from jsparse._ops.reduction import softmax
@@ -17,9 +19,13 @@ from jsparse._patterns.neighbours import NeighbourTable
 
 __all__ = [
     "NeighbourTable",
+    "aggregate",
+    "attention",
     "batch_norm",
     "conv2d",
     "conv3d",
+    "edge_scores",
+    "fused_attention",
     "global_pool",
     "inverse_conv2d",
     "inverse_conv3d",
@@ -38,6 +44,7 @@ __all__ = [
 ]
 
 # Paddle's other names for the same ops.
+fused_attention = attention
 maxpool = max_pool3d
 subm_conv2d_igemm = subm_conv2d
 subm_conv3d_igemm = subm_conv3d

@@ -111,10 +111,12 @@ class SparsePrimitive:
             raise SpecError(f"{spec.name} takes {spec.operands} and attributes {spec.attributes}")
         buffers, tree = jax.tree.flatten(operands)
         call = Call(tree, tuple(sorted(attributes.items())), requested_backend())
-        results: Any = jax.tree.structure(
-            self._result_types(call, list(map(jax.typeof, buffers)))[1]
-        )
+        results = self.result_tree(call, list(map(jax.typeof, buffers)))
         return results.unflatten(self.primitive.bind(*_vary_alike(buffers), call=call))
+
+    def result_tree(self, call: Call, avals: Sequence[Any]) -> Any:
+        """How the flat results of a call are put together."""
+        return jax.tree.structure(self._result_types(call, avals)[1])
 
     def _result_types(self, call: Call, avals: Sequence[Any]) -> tuple[tuple[int, ...], Any]:
         batch, types = call.unbatched(avals)

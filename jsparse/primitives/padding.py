@@ -1,6 +1,6 @@
 """Keeps padding inert.
 
-A pattern's *tally* is two int32s: the count of stored entries, and a mark that is 0 unless
+A pattern's *tally* is two int32s: the count of stored entries, and a mark that says if
 something went wrong under `jit`. Primitives take None for a tally known to be full and unmarked.
 """
 
@@ -9,19 +9,21 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jsparse.kernels import UNMARKED
+
 
 def filler(tally: Array | None, dtype: Any) -> Array:
     """What a position without an entry reads: 0, or NaN once the pattern is marked."""
     if tally is None or not jnp.issubdtype(dtype, jnp.inexact):
         return jnp.zeros((), dtype)
-    return jnp.where(tally[1] == 0, 0, jnp.nan).astype(dtype)
+    return jnp.where(tally[1] == UNMARKED, 0, jnp.nan).astype(dtype)
 
 
 def fill_padding(tally: Array | None, values: Array, fill: Any) -> Array:
     """`values` with `fill` for padding. All of a marked pattern counts as padding."""
     if tally is None:
         return values
-    count = jnp.where(tally[1] == 0, tally[0], 0)
+    count = jnp.where(tally[1] == UNMARKED, tally[0], 0)
     stored = lax.broadcasted_iota(jnp.int32, values.shape, 0) < count
     return jnp.where(stored, values, jnp.asarray(fill, values.dtype))
 

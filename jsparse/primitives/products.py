@@ -166,9 +166,14 @@ def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Ar
     return (beta * input + alpha * product).astype(product.dtype)
 
 
-matmul = SparsePrimitive(
-    "matmul", _spmm_xla, native=_spmm_native, pallas=_spmm_pallas, fold=_fold_into_width
-)
+def multiplying(name: str) -> SparsePrimitive:
+    """The primitive of an op that is one SpMM."""
+    return SparsePrimitive(
+        name, _spmm_xla, native=_spmm_native, pallas=_spmm_pallas, fold=_fold_into_width
+    )
+
+
+matmul = multiplying("matmul")
 mv = SparsePrimitive(
     "mv",
     functools.partial(_on_vector, _spmm_xla),

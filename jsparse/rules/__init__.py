@@ -1,6 +1,7 @@
 """One `jax.custom_vjp` rule per differentiable primitive. Importing a family installs its rules."""
 
 from jsparse.rules import (
+    attention,
     binary,
     convolution,
     elementwise,
@@ -11,6 +12,7 @@ from jsparse.rules import (
 )
 
 __all__ = [
+    "attention",
     "binary",
     "convolution",
     "elementwise",

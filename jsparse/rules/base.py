@@ -146,7 +146,7 @@ class Rule:
         for flags in reversed(call.mapped):
             batched = functools.partial(_pull_batch, batched, flags, unknown)
         known = [None if i in unknown else buffer for i, buffer in enumerate(buffers)]
-        (g,) = map(ad.instantiate_zeros, cotangents)
+        g = self._op.result_tree(call, avals).unflatten(map(ad.instantiate_zeros, cotangents))
         gradients = dict(zip(unknown, batched(g, *known), strict=True))
         return [gradients.get(i) for i in range(len(buffers))]
 
@@ -156,16 +156,20 @@ def _pull_batch(pull: Any, flags: Sequence[bool], unknown: Sequence[int], *argum
     return [g if flags[i] else g.sum(0) for i, g in zip(unknown, gradients, strict=True)]
 
 
-def require_gradients(primitive: SparsePrimitive, names: Any) -> None:
-    """Refuse a rule that does not give exactly the gradients which the spec lists."""
+def define_fused_rule(primitive: SparsePrimitive, names: Any, backward: Gradient) -> None:
+    """Install a rule from one function that gives all wanted gradients, out of those in `names`."""
     spec = primitive.spec
     if set(names) != set(spec.gradients):
         raise SpecError(
             f"{spec.name}: the spec has gradients {[*spec.gradients]}, the rule {[*names]}"
         )
+    Rule(primitive, backward)
 
 
 def define_rule(primitive: SparsePrimitive, **gradients: Gradient) -> None:
     """Install a rule from one function `(g, saved)` per operand, each linear in `g`."""
-    require_gradients(primitive, gradients)
-    Rule(primitive, lambda g, saved: {name: gradients[name](g, saved) for name in saved.wanted})
+    define_fused_rule(
+        primitive,
+        gradients,
+        lambda g, saved: {name: gradients[name](g, saved) for name in saved.wanted},
+    )

@@ -12,7 +12,7 @@ from jsparse.kernels import accumulator
 from jsparse.primitives import elementwise as primitives
 from jsparse.primitives.base import SparsePrimitive, aval_beside
 from jsparse.primitives.padding import fill_padding, seal
-from jsparse.rules.base import Gradient, Rule, Saved, require_gradients
+from jsparse.rules.base import Gradient, Saved, define_fused_rule
 from jsparse.rules.linear_map import LinearMap
 
 
@@ -35,7 +35,6 @@ def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
 
     The backward pass is the primitive `jsparse_<op>_grad`.
     """
-    require_gradients(primitive, formulas)
     grad_primitive = LinearMap(f"{primitive.primitive.name}_grad")
 
     def compute(saved: Saved, cotangents: list[Array]) -> list[Array]:
@@ -51,7 +50,7 @@ def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
         ]
         return dict(zip(saved.wanted, grad_primitive(compute, saved, [g], types), strict=True))
 
-    Rule(primitive, backward)
+    define_fused_rule(primitive, formulas, backward)
 
 
 def _abs(g: Array, saved: Saved) -> Array:

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse.kernels import accumulator
+from jsparse.primitives.base import SparsePrimitive
 from jsparse.primitives.products import addmm, masked_matmul, matmul, mv
 from jsparse.rules.base import Saved, define_rule
 
@@ -21,11 +22,15 @@ def _dot(g: Array, other: Array) -> Array:
     return jnp.sum(g.astype(accumulator(g.dtype)) * other)
 
 
-define_rule(
-    matmul,
-    values=lambda g, s: _outer_product_on_pattern(g, s.dense, s),
-    dense=lambda g, s: matmul(s.rows, s.values, g, transposed=not s.transposed),
-)
+def define_spmm_rule(primitive: SparsePrimitive) -> None:
+    define_rule(
+        primitive,
+        values=lambda g, s: _outer_product_on_pattern(g, s.dense, s),
+        dense=lambda g, s: matmul(s.rows, s.values, g, transposed=not s.transposed),
+    )
+
+
+define_spmm_rule(matmul)
 define_rule(
     mv,
     values=lambda g, s: _outer_product_on_pattern(g[:, None], s.vec[:, None], s),

@@ -95,7 +95,7 @@ def test_single_and_half_precision_keep_their_dtype(sample):
     expected = jax.jit(lambda: [problem.expected(problem.inputs) for problem in problems])()
     for out, wanted, dtype in zip(outs, expected, (np.float32, jnp.bfloat16), strict=True):
         assert out.dtype == (bool if sample.op == "isnan" else dtype)
-        scale = max(1, np.abs(wanted[np.isfinite(wanted)]).max())
+        scale = max(1, np.abs(np.asarray(wanted, float)).max())
         assert_close(
             np.asarray(out, float) / scale, wanted / scale, 4 * float(jnp.finfo(dtype).eps)
         )

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from jsparse._errors import NativeKernelsWarning
-from jsparse.kernels import UnsupportedError
+from jsparse.kernels import UNMARKED, UnsupportedError
 
 _FILE_NAME = "libjsparse_cpu.so"
 _HERE = Path(__file__).parent
@@ -135,4 +135,4 @@ def int32s(*shape: int) -> jax.ShapeDtypeStruct:
 
 def tally_or_unmarked(tally: jax.Array | None) -> jax.Array:
     """A buffer for a kernel that only reads a tally's mark."""
-    return jax.numpy.zeros(2, np.int32) if tally is None else tally
+    return jax.numpy.full(2, UNMARKED, np.int32) if tally is None else tally

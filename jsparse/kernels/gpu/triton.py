@@ -103,7 +103,7 @@ def _on_one_device(result: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
 
 def launch(
     kernel: Callable[..., None],
-    operands: Sequence[Array],
+    operands: Sequence[Any],
     result: Any,
     *,
     name: str,

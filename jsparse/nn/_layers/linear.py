@@ -4,30 +4,35 @@ import math
 from typing import Any
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jax.nn import initializers
 
-from jsparse._arrays import CsrArray, SparseArray
+from jsparse._arrays import CsrArray, SparseArray, assemble
 from jsparse._ops.construct import sparse_coo_tensor
+from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.tally import require_index, tally_of
 from jsparse.nn._layers.parameters import parameter, value_of
 
 
-def _random_pattern(shape: tuple[int, int], density: float, seed: int) -> CsrArray:
+def _random_weight(shape: tuple[int, int], density: float, rngs: nnx.Rngs) -> SparseArray:
     if not 0 < density <= 1:
         raise ValueError(f"Linear: density must be above 0 and at most 1, got {density}")
-    count = math.ceil(math.prod(shape) * density)
-    positions = np.random.default_rng(seed).choice(math.prod(shape), count, replace=False)
-    indices = np.stack(np.unravel_index(positions, shape))
-    return sparse_coo_tensor(indices, np.zeros(count, np.float32), shape).to_sparse_csr()
+    require_index("Linear", "in_features * out_features", size := math.prod(shape))
+    count = math.ceil(size * density)
+    indices = jnp.unravel_index(jax.random.choice(rngs.params(), size, (count,), False), shape)
+    values = jax.random.normal(rngs.params(), (count,), jnp.float32)
+    return sparse_coo_tensor(
+        jnp.stack(indices), values / math.sqrt(max(shape[0] * density, 1)), shape
+    )
 
 
 class Linear(nnx.Module):
     """`x @ weight + bias` for a dense `x`, where only the weight's stored values are trained.
 
-    Give either `density`, for random values on a pattern drawn from `pattern_seed`, or `weight`, a
-    sparse array of shape `(in_features, out_features)` to start from.
+    Give either `density`, for a random weight, or `weight`, a sparse array of shape
+    `(in_features, out_features)` to start from. The pattern is state, so checkpoints keep it.
     """
 
     def __init__(
@@ -38,23 +43,37 @@ class Linear(nnx.Module):
         bias_attr: Any = None,
         *,
         weight: SparseArray | None = None,
-        pattern_seed: int = 0,
         rngs: nnx.Rngs,
     ) -> None:
-        shape = in_features, out_features
-        if density is not None and weight is None:
-            pattern = _random_pattern(shape, density, pattern_seed)
-            values = jax.random.normal(rngs.params(), (pattern.capacity,), pattern.dtype)
-            weight = pattern.with_values(values / math.sqrt(max(in_features * density, 1)))
-        elif density is not None or weight is None:
+        shape = self.in_features, self.out_features = in_features, out_features
+        if (density is None) == (weight is None):
             raise TypeError("Linear: give either density or weight")
+        weight = weight if density is None else _random_weight(shape, density, rngs)
         if not isinstance(weight, SparseArray) or weight.shape != shape:
             raise ValueError(
                 f"Linear: weight must be a sparse array of shape {shape}, got {weight!r}"
             )
-        self.weight = nnx.Param(weight.to_sparse_csr().freeze())
+        # Kept with a row for each output, which is the faster way round for the forward pass.
+        by_output = weight.T.to_sparse_csr()
+        self.values = nnx.Param(by_output.values())
+        self.crows, self.cols = (
+            nnx.Variable(x.astype(jnp.int32)) for x in (by_output.crows(), by_output.cols())
+        )
         self.bias = parameter("bias_attr", bias_attr, initializers.zeros, (out_features,), rngs)
 
+    def _by_output(self) -> CsrArray:
+        buffers, extents = (self.crows[...], self.cols[...]), (self.out_features, self.in_features)
+        return assemble(CsrPattern(buffers, tally_of(buffers[0][-1]), extents), self.values[...])
+
+    @property
+    def weight(self) -> CsrArray:
+        """The weight as it is now, of shape `(in_features, out_features)`."""
+        return self._by_output().T
+
     def __call__(self, x: Array) -> Array:
-        out = x @ value_of(self.weight)
+        if isinstance(x, SparseArray) or jnp.shape(x)[-1:] != (self.in_features,):
+            raise ValueError(
+                f"Linear: x must be dense, of shape (..., {self.in_features}), got {x.shape}"
+            )
+        out = (self._by_output() @ x[..., None])[..., 0]
         return out if self.bias is None else out + value_of(self.bias)

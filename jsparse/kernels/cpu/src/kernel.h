@@ -68,12 +68,14 @@ void WithFloatType(const Buffer& buffer, Body body) {
   body(float{});
 }
 
+constexpr int32_t kUnmarked = -1;
+
 // Runs `kernel`, unless the last operand, a tally, is marked: then every result is NaN.
 template <Kernel kernel>
 void UnlessMarked(const Call& call) {
   const Buffer& tally = call.in(call.operands.size() - 1);
   Require(tally.size() == 2, "the last operand is not a tally");
-  if (tally.as<int32_t>()[1] == 0) return kernel(call);
+  if (tally.as<int32_t>()[1] == kUnmarked) return kernel(call);
   for (const Buffer& result : call.results) {
     WithFloatType(result, [&](auto zero) {
       using T = decltype(zero);

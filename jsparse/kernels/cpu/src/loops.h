@@ -51,6 +51,7 @@ struct Loops {
   ProductLoops products[kFloatTypes];
   // Of floats and of doubles that are at most 0.
   void (*exp_in_place[2])(void* numbers, int64_t size);
+  void (*softmax_rows[2])(const int32_t* offsets, int64_t n_rows, void* scores, void* statistics);
   TapLoop convolve[2], correlate[2];
 };
 

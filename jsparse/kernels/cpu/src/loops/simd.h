@@ -118,6 +118,11 @@ JSPARSE_INLINE V LaneNumbers() {
 template <class T, class V>
 JSPARSE_INLINE void StoreFirst(T* to, V vector, int64_t count) {
   if (count >= kLanesOf<V>) return Store(to, vector);
+#ifdef __AVX512F__
+  if constexpr (std::is_same_v<V, Vector<float, 16>>) {
+    return _mm512_mask_storeu_ps(to, (1u << count) - 1, BitCast<__m512>(vector));
+  }
+#endif
   for (int64_t i = 0; i < count; ++i) to[i] = vector[i];
 }
 

@@ -2,6 +2,7 @@
 #include "convolution.h"
 #include "exp.h"
 #include "sddmm.h"
+#include "softmax.h"
 #include "spmm.h"
 #include "spmm_transposed.h"
 
@@ -13,6 +14,7 @@ constexpr ProductLoops kProducts = {SpmmRows<T>, SpmmTransposedRows<T>, SddmmEnt
 extern const Loops kLoops = {
     {kProducts<float>, kProducts<double>, kProducts<BFloat16>, kProducts<Float16>},
     {ExpInPlace<float>, ExpInPlace<double>},
+    {SoftmaxRows<float>, SoftmaxRows<double>},
     {AddTaps<float, false>, AddTaps<double, false>},
     {AddTaps<float, true>, AddTaps<double, true>},
 };

@@ -1,0 +1,154 @@
+"""Attention over the pairs of a pattern."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jsparse._arrays import SparseArray
+from jsparse._check import require_sound
+from jsparse._inputs import as_dense, floating, in_dtype
+from jsparse._ops.batch_axes import broadcasts_to
+from jsparse._ops.dispatch import layout_of, public_op
+from jsparse._patterns.convert import as_rows
+from jsparse.kernels import accumulator
+from jsparse.primitives import attention as primitives
+from jsparse.primitives import moves
+
+_OP = "attention"
+
+
+def _require_shape(name: str, array: Any, meaning: str, *shapes: tuple[int, ...]) -> None:
+    if array.shape not in shapes:
+        expected = " or ".join(map(str, dict.fromkeys(shapes)))
+        raise ValueError(
+            f"{_OP}: {name} must have shape {expected}, which is {meaning}, got {array.shape}"
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sharing:
+    """How batches and heads fall into `patterns` groups, each of which shares one pattern."""
+
+    batch: int
+    heads: int
+    patterns: int
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those of the batch and head axes over which a pattern is shared."""
+        if self.patterns == 1:
+            return self.batch, self.heads
+        return () if self.patterns == self.batch * self.heads else (self.heads,)
+
+    def fold(self, x: Array) -> Array:
+        """`(B, H, L, ...)` as `(sharers, patterns * L, ...)`."""
+        sharers, (length, *rest) = math.prod(self.axes), x.shape[2:]
+        grouped = x.reshape(self.patterns, sharers, length, *rest).swapaxes(0, 1)
+        return grouped.reshape(sharers, self.patterns * length, *rest)
+
+    def unfold(self, x: Array, length: int) -> Array:
+        grouped = x.reshape(x.shape[0], self.patterns, length, x.shape[2]).swapaxes(0, 1)
+        return grouped.reshape(self.batch, self.heads, length, x.shape[2])
+
+
+def _dense_inputs(query: Any, key: Any, value: Any) -> list[Array]:
+    named = {"query": query, "key": key, "value": value}
+    query, key, value = (as_dense(_OP, name, x) for name, x in named.items())
+    if not query.ndim == key.ndim == value.ndim == 4:
+        shapes = f"{query.shape}, {key.shape} and {value.shape}"
+        raise ValueError(f"{_OP}: query, key and value must be (B, H, length, D), got {shapes}")
+    _require_shape("key", key, "(B, H, S, D)", (*query.shape[:2], key.shape[2], query.shape[3]))
+    _require_shape("value", value, "(B, H, S, any)", (*key.shape[:3], value.shape[3]))
+    dtype = floating(jnp.result_type(query, key, value))
+    if dtype.kind == "c":
+        raise TypeError(f"{_OP}: query, key and value must be real, got {dtype}")
+    return [in_dtype(x, dtype) for x in (query, key, value)]
+
+
+def _entry_bias(
+    bias: Any, attn_mask: Any, mask: SparseArray, sharing: _Sharing, dtype: Any
+) -> Array | None:
+    """The bias, with `-inf` where `attn_mask` hides a pair."""
+    if bias is not None:
+        bias, shape = as_dense(_OP, "bias", bias, dtype), (*sharing.axes, mask.capacity)
+        if bias.shape[-1:] != shape[-1:] or not broadcasts_to(bias.shape, shape):
+            raise ValueError(
+                f"{_OP}: bias must have one number for each entry of sparse_mask's capacity: shape "
+                f"{shape}, or one that broadcasts over its leading axes. Got {bias.shape}."
+            )
+        if math.prod(bias.shape[:-1]) != 1:
+            bias = jnp.broadcast_to(bias, shape)
+        bias = bias.reshape(math.prod(bias.shape[:-1]), mask.capacity)
+    if attn_mask is None:
+        return bias
+    attn_mask = as_dense(_OP, "attn_mask", attn_mask)
+    _require_shape("attn_mask", attn_mask, "(L, S)", mask.shape[-2:])
+    kept = moves.mask_as(None, mask.pattern.coordinates()[-2:], attn_mask)[None] != 0
+    return jnp.where(kept, jnp.zeros((), dtype) if bias is None else bias, -jnp.inf)
+
+
+@public_op
+def attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    sparse_mask: SparseArray,
+    key_padding_mask: ArrayLike | None = None,
+    attn_mask: ArrayLike | None = None,
+    *,
+    scale: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    return_softmax: bool = False,
+) -> Any:
+    """`softmax(scale * query @ key.T + bias) @ value`, over the pairs that `sparse_mask` stores.
+
+    A query that sees no key gives 0.
+
+    Args:
+      query: shape `(B, H, L, D)`.
+      key, value: shapes `(B, H, S, D)` and `(B, H, S, any)`.
+      sparse_mask: `(L, S)` for all batches and heads, `(B, L, S)` for all heads, or
+        `(B * H, L, S)`. Only its pattern is read.
+      key_padding_mask: shape `(B, S)`. 0 or False hides a key. It is not additive.
+      attn_mask: dense, of shape `(L, S)`. 0 or False hides a pair.
+      scale: `1 / sqrt(D)` by default.
+      bias: a differentiable number for each entry of the mask, of shape `(capacity,)`. It may have
+        the leading axes that share a pattern, as in `(H, capacity)` or `(B, H, capacity)`.
+      return_softmax: also return the weights, as a sparse array on the mask's pattern. Any batches
+        and heads that share the pattern are its dense axes.
+    """
+    query, key, value = _dense_inputs(query, key, value)
+    (batch, heads, length, width), n_keys = query.shape, key.shape[2]
+    shapes = [(*lead, length, n_keys) for lead in ((batch * heads,), (batch,), (), (1,))]
+    _require_shape("sparse_mask", sparse_mask, "(B * H, L, S), (B, L, S) or one (L, S)", *shapes)
+    require_sound(_OP, sparse_mask.pattern)
+    sharing = _Sharing(batch, heads, math.prod(sparse_mask.shape[:-2]))
+    bias = _entry_bias(bias, attn_mask, sparse_mask, sharing, accumulator(query.dtype))
+    visible = None
+    if key_padding_mask is not None:
+        kept = as_dense(_OP, "key_padding_mask", key_padding_mask) != 0
+        _require_shape("key_padding_mask", kept, "(B, S)", (batch, n_keys))
+        # Padded positions may hold anything, and 0 times NaN would be NaN.
+        key, value = (jnp.where(kept[:, None, :, None], x, 0) for x in (key, value))
+        visible = sharing.fold(jnp.broadcast_to(kept[:, None], key.shape[:3]))
+    if scale is not None and layout_of(scale) != "scalar":
+        raise TypeError(f"{_OP}: scale must be a scalar, got {layout_of(scale)}")
+    if isinstance(scale, jax.Array):
+        query, scale = (query * scale).astype(query.dtype), 1.0
+    factor = 1 / math.sqrt(max(width, 1)) if scale is None else float(scale)  # type: ignore[arg-type]
+
+    rows = as_rows(_OP, sparse_mask.pattern, (0,) * (sparse_mask.ndim - 2))
+    query, key, value = map(sharing.fold, (query, key, value))
+    out = sharing.unfold(
+        primitives.attention(rows, visible, query, key, value, bias, scale=factor)[0], length
+    )
+    if not return_softmax:
+        return out
+    weights = primitives.weights_of(rows, visible, query, key, bias, factor).T.astype(out.dtype)
+    layout = sparse_mask.to_sparse_coo() if sharing.axes else sparse_mask
+    return out, layout.with_values(weights.reshape(sparse_mask.capacity, *sharing.axes))

@@ -1,0 +1,58 @@
+"""Bindings of fused attention. `inputs` is query, key, value, and a bias or None."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct
+
+from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.library import call, tally_or_unmarked
+
+
+def _run(
+    kernel: str,
+    pattern: Any,
+    tally: Any,
+    visible: Any,
+    inputs: Any,
+    scale: float,
+    extra: Any,
+    shapes: Any,
+) -> list[Array]:
+    *dense, bias = inputs
+    require_real_float(dense[0].dtype)
+    wide = accumulator(dense[0].dtype)
+    bias = jnp.zeros((0, 0)) if bias is None else bias
+    visible = jnp.zeros((0, 0), bool) if visible is None else visible
+    floats = [jnp.asarray(x, wide) for x in (*dense, bias, scale, *extra)]
+    results = [ShapeDtypeStruct(shape, wide) for shape in shapes]
+    return call(kernel, [*pattern, visible, *floats, tally_or_unmarked(tally)], results)
+
+
+def attention(
+    pattern: Sequence[Array],
+    tally: Array | None,
+    visible: Array | None,
+    inputs: Sequence[Any],
+    scale: float,
+) -> tuple[Array, Array]:
+    """The result, and each row's largest score and sum of exponentials."""
+    query, _, value, _ = inputs
+    shapes = [(*query.shape[:2], width) for width in (value.shape[2], 2)]
+    out, statistics = _run("attention", pattern, tally, visible, inputs, scale, (), shapes)
+    return out.astype(query.dtype), statistics
+
+
+def attention_grad(
+    pattern: Sequence[Array],
+    tally: Array | None,
+    visible: Array | None,
+    inputs: Sequence[Any],
+    scale: float,
+    g: Array,
+) -> list[Array]:
+    """The query's gradient, the softmax, and the scores' gradient."""
+    entries = g.shape[0], pattern[1].shape[0]
+    shapes = inputs[0].shape, entries, entries
+    return _run("attention_grad", pattern, tally, visible, inputs, scale, [g], shapes)

@@ -1,0 +1,206 @@
+"""The fused attention primitive and its fused backward.
+
+Heads share the pattern `rows`. `query` is `(heads, rows, width)`, `key` and `value` are
+`(heads, columns, width)`, and `bias` is `(1 or heads, entries)` or None. An entry is hidden if its
+bias is `-inf`, or its key is not `visible`, a boolean `(heads, columns)` or None.
+
+`statistics` holds each row's largest score and its sum of exponentials, from which the backward
+kernels rebuild the softmax.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct, lax
+
+from jsparse.kernels import accumulator
+from jsparse.kernels.cpu import attention as native
+from jsparse.kernels.gpu import attention as pallas
+from jsparse.kernels.gpu import block_attention as pallas_blocks
+from jsparse.primitives import moves, reduction
+from jsparse.primitives.base import SparsePrimitive, infer_meta
+from jsparse.primitives.blocks import blocks_or_rows
+from jsparse.primitives.checks import require, require_rank, require_same_dtype
+from jsparse.primitives.padding import filler, seal
+from jsparse.primitives.products import masked_matmul, matmul
+from jsparse.primitives.rows import Rows, require_rows
+
+INPUTS = ("query", "key", "value", "bias")
+
+
+@infer_meta
+def attended(
+    op: str, rows: Any, visible: Any, query: Any, key: Any, value: Any, bias: Any, *, scale: float
+) -> Any:
+    require_rows(op, rows)
+    require_same_dtype(op, query=query, key=key, value=value)
+    require_rank(op, "query", query, 3)
+    require_rank(op, "value", value, 3)
+    heads, wide = query.shape[0], accumulator(query.dtype)
+    expected: list[tuple[str, Any, list[Any]]] = [
+        ("query", query, [(heads, rows.n_rows, query.shape[2])]),
+        ("key", key, [(heads, rows.n_cols, query.shape[2])]),
+        ("value", value, [(heads, rows.n_cols, value.shape[2])]),
+        ("visible", visible, [(heads, rows.n_cols)]),
+        ("bias", bias, [(heads, rows.capacity), (1, rows.capacity)]),
+    ]
+    for name, buffer, shapes in expected:
+        if buffer is not None:
+            require(
+                buffer.shape in shapes,
+                op,
+                f"{name} must have shape {shapes[0]}, got {buffer.shape}",
+            )
+    out = ShapeDtypeStruct((heads, rows.n_rows, value.shape[2]), query.dtype)
+    return out, ShapeDtypeStruct((heads, rows.n_rows, 2), wide)
+
+
+@infer_meta
+def attention_gradients(
+    op: str, rows: Any, visible: Any, *operands: Any, scale: float, needs: Any
+) -> Any:
+    *inputs, _, _, g = operands
+    shape = attended(op, rows, visible, *inputs, scale=scale)[0].shape
+    require(g.shape == shape, op, f"g must have shape {shape}, got {g.shape}")
+    return tuple(x if name in needs else None for name, x in zip(INPUTS, inputs, strict=True))
+
+
+def _scores(rows: Rows, visible: Any, query: Array, key: Array, bias: Any, scale: float) -> Any:
+    """Each head's scores, with the lowest finite number for hidden entries, and which those are."""
+    wide = accumulator(query.dtype)
+    scores = scale * jax.vmap(lambda q, k: masked_matmul(rows, q, k))(
+        query.astype(wide), key.astype(wide)
+    )
+    hidden = jnp.zeros(scores.shape, bool)
+    if visible is not None:
+        hidden |= ~jax.vmap(lambda keys: moves.take(rows.cols, keys))(visible)
+    if bias is not None:
+        hidden |= bias == -jnp.inf
+        scores += bias
+    return jnp.where(hidden, jnp.finfo(wide).min, scores), hidden
+
+
+def weights_of(
+    rows: Rows, visible: Any, query: Array, key: Array, bias: Any, scale: float
+) -> Array:
+    """The softmax, of shape `(heads, entries)`, from differentiable primitives."""
+    scores, hidden = _scores(rows, visible, query, key, bias, scale)
+    weights = jax.vmap(lambda head: reduction.softmax(rows.tally, rows.offsets, head))(scores)
+    return jnp.where(hidden, filler(rows.tally, weights.dtype), weights)
+
+
+def _weighted(rows: Rows, weights: Array, dense: Array, transposed: bool) -> Array:
+    wide = dense.astype(weights.dtype)
+    out = jax.vmap(lambda w, x: matmul(rows, w, x, transposed=transposed))(weights, wide)
+    return out.astype(dense.dtype)
+
+
+def _attention_xla(
+    rows: Rows, visible: Any, query: Array, key: Array, value: Array, bias: Any, *, scale: float
+) -> Any:
+    (scores, hidden), row = _scores(rows, visible, query, key, bias, scale), rows.entry_rows()
+    peak = jax.ops.segment_max(scores.T, row, rows.n_rows + 1)
+    terms = jnp.where(hidden.T, 0, jnp.exp(scores.T - peak[row]))
+    total = jax.ops.segment_sum(terms, row, rows.n_rows + 1)
+    total = jnp.where(total == 0, 1, total)
+    out = _weighted(rows, (terms / total[row]).T, value, False)
+    return out, jnp.stack([peak[:-1].T, total[:-1].T], -1)
+
+
+def _from_entries(rows: Rows, inputs: Any, g: Array, parts: Any, scale: float, needs: Any) -> Any:
+    """The needed gradients, from that of the query, the softmax, and that of the scores."""
+    (query, _, _, bias), (d_query, weights, d_scores) = inputs, parts
+    gradients = {
+        "query": lambda: d_query.astype(query.dtype),
+        "key": lambda: _weighted(rows, d_scores * scale, query, True),
+        "value": lambda: _weighted(rows, weights, g, True),
+        "bias": lambda: _to_bias(rows, d_scores, bias),
+    }
+    return tuple(gradients[name]() if name in needs else None for name in INPUTS)
+
+
+def _to_bias(rows: Rows, d_scores: Array, bias: Array) -> Array:
+    summed = d_scores if len(bias) == len(d_scores) else d_scores.sum(0, keepdims=True)
+    return seal(rows.tally, summed.T).T.astype(bias.dtype)
+
+
+def composed_gradients(
+    rows: Rows, visible: Any, inputs: Any, g: Array, scale: float, needs: Any
+) -> Any:
+    """The backward pass from differentiable primitives: the XLA lowering, and the higher orders."""
+    query, key, value, bias = inputs
+    weights = weights_of(rows, visible, query, key, bias, scale)
+    wide_g, wide_value = g.astype(weights.dtype), value.astype(weights.dtype)
+    d_weights = jax.vmap(lambda g, v: masked_matmul(rows, g, v))(wide_g, wide_value)
+    d_scores = jax.vmap(lambda y, g: reduction.softmax_grad(rows.tally, rows.offsets, y, g))(
+        weights, d_weights
+    )
+    d_query = _weighted(rows, d_scores * scale, key, False) if "query" in needs else None
+    return _from_entries(rows, inputs, g, (d_query, weights, d_scores), scale, needs)
+
+
+def _gradients_xla(rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any) -> Any:
+    return composed_gradients(rows, visible, operands[:4], operands[-1], scale, needs)
+
+
+def _attention_native(rows: Rows, visible: Any, *inputs: Any, scale: float) -> Any:
+    return native.attention((rows.offsets, rows.cols), rows.tally, visible, inputs, scale)
+
+
+def _gradients_native(rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any) -> Any:
+    *inputs, _, _, g = operands
+    parts = native.attention_grad((rows.offsets, rows.cols), rows.tally, visible, inputs, scale, g)
+    return _from_entries(rows, inputs, g, parts, scale, needs)
+
+
+def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, interpret: bool) -> Any:
+    operands = pallas.Operands(visible, *inputs)
+    if operands.is_empty(rows.capacity):
+        return _attention_xla(rows, visible, *inputs, scale=scale)
+    how: dict[str, Any] = {"scale": scale, "interpret": interpret}
+    out, statistics = blocks_or_rows(
+        rows,
+        lambda blocks: pallas_blocks.attention(blocks, operands, **how),
+        lambda: pallas.attention(rows.offsets, rows.cols, operands, **how),
+    )
+    return out + filler(rows.tally, out.dtype), statistics
+
+
+def _gradients_pallas(
+    rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any, interpret: bool
+) -> Any:
+    *inputs, out, statistics, g = operands
+    given = pallas.Operands(visible, *inputs)
+    if given.is_empty(rows.capacity):
+        return composed_gradients(rows, visible, inputs, g, scale, needs)
+    wide = statistics.dtype
+    expected = jnp.sum(g.astype(wide) * out.astype(wide), -1, keepdims=True)
+    saved = lax.concatenate([statistics, expected], 2), g
+    how: dict[str, Any] = {"scale": scale, "interpret": interpret}
+
+    def by_blocks(blocks: Any) -> Any:
+        d_query = d_key = d_value = d_bias = None
+        if {"query", "bias"} & set(needs):
+            entries = rows.capacity if "bias" in needs else None
+            d_query, d_scores = pallas_blocks.query_grad(blocks, given, *saved, entries, **how)
+            d_bias = None if d_scores is None else _to_bias(rows, d_scores, inputs[3])
+        if {"key", "value"} & set(needs):
+            d_key, d_value = pallas_blocks.key_value_grad(blocks, given, *saved, **how)
+        named = zip(INPUTS, (d_query, d_key, d_value, d_bias), strict=True)
+        return tuple(x if name in needs else None for name, x in named)
+
+    def by_rows() -> Any:
+        parts = pallas.attention_grad(rows.offsets, rows.cols, given, *saved, **how)
+        return _from_entries(rows, inputs, g, parts, scale, needs)
+
+    gradients = blocks_or_rows(rows, by_blocks, by_rows)
+    return jax.tree.map(lambda x: x + filler(rows.tally, x.dtype), gradients)
+
+
+attention = SparsePrimitive(
+    "attention", _attention_xla, native=_attention_native, pallas=_attention_pallas
+)
+attention_grad = SparsePrimitive(
+    "attention_grad", _gradients_xla, native=_gradients_native, pallas=_gradients_pallas
+)

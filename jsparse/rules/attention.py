@@ -1,0 +1,51 @@
+"""Gradients of attention: one fused kernel, whose own derivatives come from its unfused form."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsparse.primitives import elementwise, graph, moves
+from jsparse.primitives.attention import INPUTS, attention, attention_grad, composed_gradients
+from jsparse.rules.base import Saved, define_fused_rule, define_rule
+from jsparse.rules.products import define_spmm_rule
+
+
+def _backward(g: tuple[Array, Array], saved: Saved) -> dict[str, Any]:
+    # Only attention_grad reads the statistics, and it gives them no gradient.
+    inputs = (getattr(saved, name) for name in INPUTS)
+    results = saved.out, saved.statistics
+    how = {"scale": saved.scale, "needs": saved.wanted}
+    gradients = attention_grad(saved.rows, saved.visible, *inputs, *results, g[0], **how)
+    return dict(zip(INPUTS, gradients, strict=True))
+
+
+def _backward_of_backward(h: Any, saved: Saved) -> dict[str, Any]:
+    point = {name: getattr(saved, name) for name in INPUTS}
+    is_transposition = saved.wanted == ("g",)
+    point["g"] = jnp.zeros_like(saved.type_of("g")) if is_transposition else saved.g
+
+    def unfused(moved: dict[str, Array]) -> Any:
+        at = point | moved
+        inputs = [at[name] for name in INPUTS]
+        return composed_gradients(
+            saved.rows, saved.visible, inputs, at["g"], saved.scale, saved.needs
+        )
+
+    return jax.vjp(unfused, {name: point[name] for name in saved.wanted})[1](h)[0]
+
+
+def _sum_along(axis: int, name: str, g: Array, saved: Saved) -> Array:
+    terms = elementwise.values(saved.tally, g)
+    return moves.scatter_add(saved.coordinates[axis], terms, size=saved.type_of(name).shape[0])
+
+
+define_fused_rule(attention, INPUTS, _backward)
+define_fused_rule(attention_grad, (*INPUTS, "g"), _backward_of_backward)
+define_spmm_rule(graph.aggregate)
+define_rule(
+    graph.edge_scores,
+    row_terms=lambda g, s: _sum_along(0, "row_terms", g, s),
+    col_terms=lambda g, s: _sum_along(1, "col_terms", g, s),
+)

@@ -1,0 +1,188 @@
+"""Attention's masks, bias and memory, and the pattern builders."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jsparse
+from jsparse import masks
+from jsparse.nn import functional as F
+from tests.helpers import (
+    assert_canonical,
+    assert_close,
+    build,
+    from_mask,
+    on_cpu_backends,
+    primitives_in,
+    temporary_bytes,
+)
+from tests.samples.attention import dense_softmax
+
+B, H, L, S = 2, 3, 5, 7
+
+
+@pytest.mark.parametrize(("patterns", "bias_axes"), [((), (H,)), ((B,), ()), ((B * H,), ())])
+def test_every_option_matches_dense_attention(backend, patterns, bias_axes):
+    rng = np.random.default_rng(0)
+    stored = rng.random((*patterns, L, S)) < 0.6
+    mask = from_mask(stored, np.zeros(stored.sum()), "csr", stored.sum() + 2)
+    inputs = [
+        rng.normal(size=shape)
+        for shape in ((B, H, L, 4), (B, H, S, 4), (B, H, S, 2), (*bias_axes, mask.capacity))
+    ]
+    keys, pairs = rng.random((B, S)) < 0.7, rng.integers(0, 4, (L, S)) * -0.5
+    as_heads = (B, -1, L, S) if patterns else (-1, L, S)
+    allowed = stored.reshape(as_heads) & keys[:, None, None] & (pairs != 0)
+
+    def sparse(query, key, value, bias):
+        out, weights = F.attention(
+            query, key, value, mask, keys, pairs, scale=0.7, bias=bias, return_softmax=True
+        )
+        weights = weights.to_dense()
+        return out, jnp.moveaxis(weights, (0, 1) if not patterns else (1, 2), (-2, -1)).reshape(
+            B, H, L, S
+        )
+
+    def dense(query, key, value, bias):
+        bias = (
+            jnp.zeros((*bias_axes, *stored.shape)).at[..., *np.nonzero(stored)].set(bias[..., :-2])
+        )
+        weights = dense_softmax(query, key, allowed, 0.7, bias.reshape(as_heads))
+        return weights @ value, weights
+
+    def with_gradients(function):
+        results, pullback = jax.vjp(function, *inputs)
+        return results, pullback(jax.tree.map(jnp.cos, results))
+
+    assert_close(*jax.jit(lambda: (with_gradients(sparse), with_gradients(dense)))())
+
+
+@pytest.mark.parametrize("hidden_by", ["pattern", "attn_mask"])
+def test_a_row_that_sees_nothing_gives_zero(backend, hidden_by):
+    allowed = np.array([[True, True], [False, False]])
+    mask = jsparse.to_sparse_csr(allowed if hidden_by == "pattern" else np.ones((2, 2)))
+    zeros, value = jnp.zeros((1, 1, 2, 1)), jnp.array([1.0, 3.0]).reshape(1, 1, 2, 1)
+
+    def total(*qkv):
+        out = F.fused_attention(*qkv, mask, attn_mask=None if hidden_by == "pattern" else allowed)
+        return out.sum(), out
+
+    gradients, out = jax.jit(jax.grad(total, (0, 1, 2), has_aux=True))(zeros, zeros, value)
+    assert [x.ravel().tolist() for x in (out, *gradients)] == [[2, 0], [0, 0], [0, 0], [0.5, 0.5]]
+
+
+def test_huge_logits_and_nan_in_padded_keys_stay_finite(backend):
+    query = jnp.full((1, 1, 3, 1), 100, jnp.float32)
+    key, value = (
+        jnp.array(x, jnp.float32).reshape(1, 1, 3, 1) for x in ([100, -100, np.nan], [1, 2, np.nan])
+    )
+
+    def total(*qkv):
+        return F.attention(*qkv, masks.block(3, 3), np.array([[1.0, 5.0, 0.0]])).sum()
+
+    out, gradients = jax.jit(jax.value_and_grad(total, (0, 1, 2)))(query, key, value)
+    assert out == 3
+    assert [x.ravel().tolist() for x in gradients] == [[0, 0, 0], [0, 0, 0], [3, 0, 0]]
+
+
+def test_a_learned_scale_and_second_derivatives_of_the_bias():
+    x, mask = np.sin(np.arange(8.0)).reshape(1, 1, 4, 2), masks.block(4, 4)
+
+    def sparse(scale, bias):
+        return jnp.sum(F.attention(x, x, x, mask, scale=scale, bias=bias) ** 2)
+
+    def dense(scale, bias):
+        return jnp.sum((jax.nn.softmax(scale * x @ x.mT + bias.reshape(4, 4)) @ x) ** 2)
+
+    assert_close(
+        *(jax.jit(jax.hessian(f, (0, 1)))(0.5, np.cos(np.arange(16.0))) for f in (sparse, dense))
+    )
+
+
+def test_the_step_is_one_primitive_each_way():
+    x = jnp.ones((2, 2, 4, 2))
+    gradient = jax.grad(lambda x, mask: F.attention(x, x, x, mask).sum())
+    assert primitives_in(gradient, x, masks.causal(4)) == ["attention", "attention_grad"]
+
+
+@on_cpu_backends
+def test_temporaries_grow_with_entries_and_length_alone(backend):
+    length, entries, heads, width = 16_384, 2**21, 2, 128
+    mask = jax.eval_shape(lambda x: x.with_capacity(entries), build({}, (length, length), "csr"))
+    x = jax.ShapeDtypeStruct((1, heads, length, width), "f4")
+    gradient = jax.grad(lambda q, k, v, mask: jnp.sum(F.attention(q, k, v, mask) ** 2), (0, 1, 2))
+    assert temporary_bytes(gradient, x, x, x, mask) < 8 * 4 * heads * (entries + length * width)
+
+
+@on_cpu_backends
+def test_graph_attention_makes_no_array_of_edges_by_width(backend):
+    nodes, edges, heads, width = 1000, 10**6, 2, 256
+    graph = jax.eval_shape(lambda x: x.with_capacity(edges), build({}, (nodes, nodes), "csr"))
+
+    def loss(x, graph):
+        weights = F.softmax(F.edge_scores(x[..., 0], x[..., 1], graph), 1)
+        return jnp.sum(F.aggregate(weights, x) ** 2)
+
+    x = jax.ShapeDtypeStruct((nodes, heads, width), "f4")
+    assert temporary_bytes(jax.grad(loss), x, graph) < 16 * 4 * heads * edges
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (
+            {"sparse_mask": build({}, (4, L, S))},
+            r"sparse_mask must have shape \(6, 5, 7\) or .* got \(4, 5, 7\)",
+        ),
+        (
+            {"key_padding_mask": np.ones((B, L))},
+            r"key_padding_mask must have shape \(2, 7\).* got \(2, 5\)",
+        ),
+        ({"attn_mask": np.ones((S, L))}, r"attn_mask must have shape \(5, 7\).* got \(7, 5\)"),
+        ({"bias": np.ones((L, S))}, r"bias must have .* shape \(2, 3, 1\).* Got \(5, 7\)"),
+        ({"key": np.ones((B, H, S, 9))}, r"key must have shape \(2, 3, 7, 4\)"),
+        ({"query": np.ones((L, 4))}, r"must be \(B, H, length, D\), got \(5, 4\)"),
+    ],
+)
+def test_shapes_that_do_not_fit_are_given_with_those_expected(options, message):
+    keys = np.ones((B, H, S, 4))
+    given = {
+        "query": np.ones((B, H, L, 4)),
+        "key": keys,
+        "value": keys,
+        "sparse_mask": build({(0, 0): 1}, (L, S)),
+    }
+    with pytest.raises(ValueError, match=message):
+        F.attention(**given | options)
+
+
+def test_builders_match_their_definitions():
+    i, j = np.indices((7, 7))
+    for mask, expected in [
+        (masks.causal(7), j <= i),
+        (masks.causal(3, key_length=7), (j <= i)[4:]),
+        (masks.sliding_window(7, 3), abs(i - j) <= 1),
+        (masks.sliding_window(7, 4), (j - i >= -2) & (j - i <= 1)),
+        (masks.sliding_window(7, 3, causal=True), (j <= i) & (j > i - 3)),
+        (masks.block(7, 3), i // 3 == j // 3),
+        (masks.block(7, 3, causal=True), (i // 3 == j // 3) & (j <= i)),
+        (masks.global_tokens(7, 2), (i < 2) | (j < 2)),
+        (masks.global_tokens(7, [5]) + masks.block(7, 1), (i == 5) | (j == 5) | (i == j)),
+        (masks.causal(7) * masks.sliding_window(7, 3), (j <= i) & (j >= i - 1)),
+    ]:
+        assert_canonical(mask)
+        assert (mask.to_dense().tolist(), mask.nnz()) == (expected.tolist(), expected.sum())
+
+
+def test_builders_need_no_square_and_refuse_too_many_entries():
+    length = 500_000
+    assert (
+        masks.sliding_window(length, 3) + masks.global_tokens(length, 1)
+    ).nnz() == 5 * length - 6
+    with pytest.raises(ValueError, match="causal: the number of entries is 125000250000"):
+        masks.causal(length)
+    with pytest.raises(ValueError, match="width must be at least 1, got 0"):
+        masks.sliding_window(5, 0)
+    with pytest.raises(ValueError, match="tokens must lie from 0 to 4, got 1 to 5"):
+        masks.global_tokens(5, [1, 5])
