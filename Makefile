@@ -1,8 +1,9 @@
 # Each target makes its own virtual environment, and rebuilds the kernels when they change.
 PYTHON ?= python3
 SOURCES := pyproject.toml CMakeLists.txt $(shell find jsparse/kernels/cpu/src -type f)
+CUDA := $(shell ptxas --version 2>/dev/null | sed -n 's/.*release \([0-9]*\).*/\1/p')
 
-.PHONY: test test-exhaustive lint snapshots demo benchmark clean
+.PHONY: test test-exhaustive lint snapshots check-gpu-compile demo benchmark clean
 .PRECIOUS: .venv-%/installed
 
 # The commands below import the source tree, which takes its compiled kernels from this install.
@@ -24,6 +25,22 @@ test-exhaustive: test
 
 snapshots: .venv-test/installed
 	.venv-test/bin/python -m pytest -q tests/test_snapshots.py --update-snapshots
+
+# Compiling for a GPU needs ptxas and JAX's CUDA plugin, which is kept apart from the tests' JAX.
+.venv-test/cuda/installed: .venv-test/installed
+	version=$$(.venv-test/bin/python -c 'import jax; print(jax.__version__)') && \
+	.venv-test/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
+	  --target $(@D) jax-cuda$(CUDA)-plugin==$$version jax-cuda$(CUDA)-pjrt==$$version
+	touch $@
+
+check-gpu-compile: ARGS = --candidates
+ifeq ($(CUDA),)
+check-gpu-compile:
+	@echo "Skipped compiling the GPU kernels: no CUDA toolkit (ptxas) is on PATH."
+else
+check-gpu-compile: .venv-test/cuda/installed
+	PYTHONPATH=.venv-test/cuda .venv-test/bin/python -m gpu_checks.compile $(ARGS)
+endif
 
 demo: .venv-examples/installed
 	PYTHONPATH=. .venv-examples/bin/python examples/gcn.py $(ARGS)

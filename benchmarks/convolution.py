@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 import jsparse
+from benchmarks.matrices import lidar_rings
 from benchmarks.peers import random, to_jax, to_torch, torch
 from benchmarks.timing import Contender, Race, jitted
 from jsparse.nn import functional
@@ -20,16 +21,9 @@ except ImportError:
     spconv = None
 
 
-def generated_scan(scale: float) -> np.ndarray:
-    """The rings that a spinning sensor draws on rolling ground."""
-    angle = np.linspace(0, 2 * np.pi * min(scale, 1), int(1800 * scale) + 9)
-    ring = np.geomspace(3, 40, 48)[:, None] * np.exp(1j * angle)
-    return np.stack([ring.real, ring.imag, np.sin(ring.real / 3) / 2], -1).reshape(-1, 3)
-
-
 def scans(options: Any) -> Iterator[tuple[str, np.ndarray]]:
     if options.clouds is None:
-        yield "rings", generated_scan(options.scale)
+        yield "rings", lidar_rings(options.scale)
     for path in sorted(Path(options.clouds).glob("*.npz")) if options.clouds else ():
         with np.load(path) as file:
             if "points" in file:

@@ -1,6 +1,5 @@
 """The matrices to time on: a folder of SciPy `.npz` files, or generated ones."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +26,18 @@ def pruned(n_rows: int, n_cols: int) -> Any:
     return scipy.sparse.random_array((n_rows, n_cols), density=0.1, rng=0)
 
 
-def generated(scale: float) -> Iterator[tuple[str, Any]]:
-    yield "power_law", power_law(int(50_000 * scale), int(700_000 * scale))
-    yield "stencil", stencil(int(28 * scale ** (1 / 3)))
-    yield "pruned", pruned(int(2048 * scale**0.5), int(768 * scale**0.5))
+GENERATORS = {
+    "power_law": lambda scale: power_law(int(50_000 * scale), int(700_000 * scale)),
+    "stencil": lambda scale: stencil(int(28 * scale ** (1 / 3))),
+    "pruned": lambda scale: pruned(int(2048 * scale**0.5), int(768 * scale**0.5)),
+}
+
+
+def lidar_rings(scale: float) -> np.ndarray:
+    """The rings that a spinning sensor draws on rolling ground."""
+    angle = np.linspace(0, 2 * np.pi * min(scale, 1), int(1800 * scale) + 9)
+    ring = np.geomspace(3, 40, 48)[:, None] * np.exp(1j * angle)
+    return np.stack([ring.real, ring.imag, np.sin(ring.real / 3) / 2], -1).reshape(-1, 3)
 
 
 def load(sources: list[str], scale: float) -> dict[str, Any]:
@@ -38,16 +45,16 @@ def load(sources: list[str], scale: float) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for source in sources:
         if source == "generated":
-            found.update(generated(scale))
+            found.update((name, make(scale)) for name, make in GENERATORS.items())
             continue
         paths = sorted(Path(source).glob("*.npz")) if Path(source).is_dir() else [Path(source)]
         if not paths or not paths[0].exists():
             raise SystemExit(f"no .npz matrices at {source}")
         found.update((path.stem, scipy.sparse.load_npz(path)) for path in paths)
-    return {name: _prepared(matrix) for name, matrix in found.items()}
+    return {name: prepared(matrix) for name, matrix in found.items()}
 
 
-def _prepared(matrix: Any) -> Any:
+def prepared(matrix: Any) -> Any:
     csr = scipy.sparse.csr_array(matrix)
     csr.sum_duplicates()
     values = np.random.default_rng(0).uniform(0.5, 1.5, csr.nnz).astype(np.float32)

@@ -1,6 +1,6 @@
 """Sparse arrays for JAX: COO and CSR ops that compose with jit, vmap and grad."""
 
-from jsparse import masks, nn
+from jsparse import masks, nn, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._backend import backend
 from jsparse._capacities import measure_capacities
@@ -48,8 +48,8 @@ from jsparse._ops.slicing import slice
 from jsparse._ops.sparse_products import matmul_plan
 from jsparse._ops.voxelize import voxelize
 from jsparse._patterns.product import MatmulPlan
-
-__version__ = "0.1.0"
+from jsparse._version import __version__ as __version__
+from jsparse.tuning import tune
 
 __all__ = [
     "BackendError",
@@ -113,6 +113,8 @@ __all__ = [
     "to_sparse_coo",
     "to_sparse_csr",
     "transpose",
+    "tune",
+    "tuning",
     "value_and_grad",
     "values",
     "voxelize",

@@ -18,3 +18,7 @@ class BackendError(RuntimeError):
 
 class NativeKernelsWarning(UserWarning):
     """The native CPU kernels are missing, so ops run on the slower XLA lowerings."""
+
+
+class TuningCacheWarning(UserWarning):
+    """A tuning file, or a result in one, could not be used."""

@@ -14,6 +14,7 @@ os.environ["XLA_FLAGS"] = " ".join(
     ]
 )
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JSPARSE_TUNING_CACHE"] = os.path.join(os.devnull, "none.json")
 
 import jax
 import pytest

@@ -3,9 +3,9 @@
 import json
 import re
 
-import jax
 import pytest
 
+from gpu_checks.steps import graph_step
 from tests.helpers import (
     SHARED_DATA,
     compiled_text,
@@ -20,14 +20,6 @@ def accuracy_of(*arguments):
     return float(re.findall(r"test accuracy ([\d.]+)%", run_python(*arguments).stdout)[-1])
 
 
-def graph_step(example, model):
-    graph = example("graph_data").digits()
-    params = model.init(jax.random.key(0), graph.features.shape[1], graph.n_classes)
-    state, inputs = model.optimizer.init(params), model.prepare(graph)
-    step = example("node_classification").make_step(model)
-    return step, params, state, jax.random.key(0), inputs, graph.labels, graph.train
-
-
 def test_gcn_learns_digits():
     assert accuracy_of("examples/gcn.py") > 90
 
@@ -37,7 +29,7 @@ def test_gat_learns_digits():
 
 
 def test_the_transformer_finds_the_period():
-    assert accuracy_of("examples/transformer.py", "--length", 1024) > 80
+    assert accuracy_of("examples/transformer.py", "--length", 2048) > 80
 
 
 def test_milstm_learns_digits():
@@ -63,8 +55,8 @@ def test_gcn_learns_cora():
 
 
 @needs_native
-def test_the_gcn_step_is_native_on_cpu_and_pallas_on_cuda(example):
-    step = graph_step(example, example("gcn").GCN)
+def test_the_gcn_step_is_native_on_cpu_and_pallas_on_cuda(x32):
+    step = graph_step("gcn")
     cpu, cuda = compiled_text(*step), lower_for_cuda(*step)
     assert cpu.count('custom_call_target="jsparse_spmm') == 6
     assert "__gpu$xla.gpu.triton" in cuda

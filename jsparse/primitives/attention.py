@@ -16,6 +16,7 @@ from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import accumulator
 from jsparse.kernels.cpu import attention as native
+from jsparse.kernels.cpu.configs import NativeRowsConfig
 from jsparse.kernels.gpu import attention as pallas
 from jsparse.kernels.gpu import block_attention as pallas_blocks
 from jsparse.primitives import moves, reduction
@@ -24,6 +25,7 @@ from jsparse.primitives.blocks import blocks_or_rows
 from jsparse.primitives.checks import require, require_rank, require_same_dtype
 from jsparse.primitives.padding import filler, seal
 from jsparse.primitives.products import masked_matmul, matmul
+from jsparse.primitives.registry import Tunable
 from jsparse.primitives.rows import Rows, require_rows
 
 INPUTS = ("query", "key", "value", "bias")
@@ -105,7 +107,7 @@ def _attention_xla(
     total = jax.ops.segment_sum(terms, row, rows.n_rows + 1)
     total = jnp.where(total == 0, 1, total)
     out = _weighted(rows, (terms / total[row]).T, value, False)
-    return out, jnp.stack([peak[:-1].T, total[:-1].T], -1)
+    return out, jnp.stack([jnp.maximum(peak[:-1], jnp.finfo(peak.dtype).min).T, total[:-1].T], -1)
 
 
 def _from_entries(rows: Rows, inputs: Any, g: Array, parts: Any, scale: float, needs: Any) -> Any:
@@ -144,21 +146,25 @@ def _gradients_xla(rows: Rows, visible: Any, *operands: Any, scale: float, needs
     return composed_gradients(rows, visible, operands[:4], operands[-1], scale, needs)
 
 
-def _attention_native(rows: Rows, visible: Any, *inputs: Any, scale: float) -> Any:
-    return native.attention((rows.offsets, rows.cols), rows.tally, visible, inputs, scale)
+def _attention_native(rows: Rows, visible: Any, *inputs: Any, scale: float, config: Any) -> Any:
+    return native.attention((rows.offsets, rows.cols), rows.tally, visible, inputs, scale, config)
 
 
-def _gradients_native(rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any) -> Any:
+def _gradients_native(
+    rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any, config: Any
+) -> Any:
     *inputs, _, _, g = operands
-    parts = native.attention_grad((rows.offsets, rows.cols), rows.tally, visible, inputs, scale, g)
+    parts = native.attention_grad(
+        (rows.offsets, rows.cols), rows.tally, visible, inputs, scale, g, config
+    )
     return _from_entries(rows, inputs, g, parts, scale, needs)
 
 
-def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, interpret: bool) -> Any:
+def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, **kernel: Any) -> Any:
     operands = pallas.Operands(visible, *inputs)
     if operands.is_empty(rows.capacity):
         return _attention_xla(rows, visible, *inputs, scale=scale)
-    how: dict[str, Any] = {"scale": scale, "interpret": interpret}
+    how: dict[str, Any] = {"scale": scale, **kernel}
     out, statistics = blocks_or_rows(
         rows,
         lambda blocks: pallas_blocks.attention(blocks, operands, **how),
@@ -168,7 +174,7 @@ def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, inte
 
 
 def _gradients_pallas(
-    rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any, interpret: bool
+    rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any, **kernel: Any
 ) -> Any:
     *inputs, out, statistics, g = operands
     given = pallas.Operands(visible, *inputs)
@@ -177,7 +183,7 @@ def _gradients_pallas(
     wide = statistics.dtype
     expected = jnp.sum(g.astype(wide) * out.astype(wide), -1, keepdims=True)
     saved = lax.concatenate([statistics, expected], 2), g
-    how: dict[str, Any] = {"scale": scale, "interpret": interpret}
+    how: dict[str, Any] = {"scale": scale, **kernel}
 
     def by_blocks(blocks: Any) -> Any:
         d_query = d_key = d_value = d_bias = None
@@ -198,9 +204,18 @@ def _gradients_pallas(
     return jax.tree.map(lambda x: x + filler(rows.tally, x.dtype), gradients)
 
 
-attention = SparsePrimitive(
-    "attention", _attention_xla, native=_attention_native, pallas=_attention_pallas
-)
-attention_grad = SparsePrimitive(
-    "attention_grad", _gradients_xla, native=_gradients_native, pallas=_gradients_pallas
-)
+def _pallas_config(
+    rows: Rows, visible: Any, query: Any, key: Any, value: Any, *_: Any, **__: Any
+) -> Any:
+    return pallas.AttentionConfig.default(
+        rows.n_rows, rows.capacity, max(key.shape[2], value.shape[2])
+    )
+
+
+def _fused(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
+    on_gpu = Tunable(on_gpu, pallas.AttentionConfig, _pallas_config)
+    return SparsePrimitive(name, xla, native=Tunable(on_cpu, NativeRowsConfig), pallas=on_gpu)
+
+
+attention = _fused("attention", _attention_xla, _attention_native, _attention_pallas)
+attention_grad = _fused("attention_grad", _gradients_xla, _gradients_native, _gradients_pallas)

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import batching
 
-from jsparse._backend import backend, requested_backend
+from jsparse._backend import current_settings, using
 from jsparse._spec import SpecError, spec_of
 from jsparse.primitives.call import Call
-from jsparse.primitives.lowering import Kernel, register_lowerings
+from jsparse.primitives.lowering import register_lowerings
+from jsparse.primitives.registry import Kernel, Tunable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -63,7 +64,7 @@ def _vary_alike(buffers: Sequence[Any]) -> list[Any]:
 class SparsePrimitive:
     """The primitive `jsparse_<name>`. Call it with the spec's operands and attributes.
 
-    An operand may be a pytree of buffers, or None. `xla`, `native` and `pallas` compute one
+    An operand may be a pytree of buffers, or None. Each kernel computes one
     unbatched call. `fold(batched, *operands, **attributes)` may serve a `vmap` by reshaping: it
     is told which operands have a leading batch axis, and returns a result with one, or None.
     """
@@ -71,27 +72,37 @@ class SparsePrimitive:
     def __init__(
         self,
         name: str,
-        xla: Kernel,
+        xla: Callable[..., Any],
         *,
-        native: Kernel | None = None,
-        pallas: Kernel | None = None,
+        native: Tunable | Callable[..., Any] | None = None,
+        pallas: Tunable | None = None,
+        mosaic: Tunable | None = None,
         fold: Callable[..., Any] | None = None,
     ) -> None:
         self.spec = spec_of(name)
-        given = {"xla": xla, "native": native, "pallas": pallas}
-        kernels = {kind: kernel for kind, kernel in given.items() if kernel}
-        if set(kernels) != set(self.spec.kernels):
-            raise SpecError(f"{name}: the spec lists {self.spec.kernels}, the code {(*kernels,)}")
+        self.kernels: dict[str, Kernel] = {}
+        for key, given in {
+            "xla": xla,
+            "native": native,
+            "pallas": pallas,
+            "mosaic": mosaic,
+        }.items():
+            if isinstance(given, Tunable):
+                self.kernels[key] = given.kernel(key, "pallas" if key == "mosaic" else key)
+            elif callable(given):
+                self.kernels[key] = Kernel(key, key, given)
+        if (backends := {k.backend for k in self.kernels.values()}) != set(self.spec.kernels):
+            raise SpecError(f"{name}: the spec lists {self.spec.kernels}, the code {backends}")
         if self.spec.infer_meta not in _INFER_META:
             raise SpecError(f"{name}: there is no infer-meta named {self.spec.infer_meta!r}")
-        self._infer_meta = functools.partial(_INFER_META[self.spec.infer_meta], name)
+        self.infer_meta = functools.partial(_INFER_META[self.spec.infer_meta], name)
         self._fold = fold
 
         self.primitive = Primitive(f"jsparse_{name}")
         self.primitive.multiple_results = True
         self.primitive.def_abstract_eval(self._abstract_eval)
         compile_eagerly(self.primitive)
-        register_lowerings(self.primitive, name, kernels)
+        register_lowerings(self.primitive, name, self.kernels)
         batching.fancy_primitive_batchers[self.primitive] = self._batch
 
         def bind(*operands: Any, **attributes: Any) -> Any:
@@ -110,7 +121,7 @@ class SparsePrimitive:
         if len(operands) != len(spec.operands) or set(attributes) != set(spec.attributes):
             raise SpecError(f"{spec.name} takes {spec.operands} and attributes {spec.attributes}")
         buffers, tree = jax.tree.flatten(operands)
-        call = Call(tree, tuple(sorted(attributes.items())), requested_backend())
+        call = Call(tree, tuple(sorted(attributes.items())), current_settings())
         results = self.result_tree(call, list(map(jax.typeof, buffers)))
         return results.unflatten(self.primitive.bind(*_vary_alike(buffers), call=call))
 
@@ -120,7 +131,7 @@ class SparsePrimitive:
 
     def _result_types(self, call: Call, avals: Sequence[Any]) -> tuple[tuple[int, ...], Any]:
         batch, types = call.unbatched(avals)
-        return batch, self._infer_meta(*call.tree.unflatten(types), **dict(call.attributes))
+        return batch, self.infer_meta(*call.tree.unflatten(types), **dict(call.attributes))
 
     def _abstract_eval(self, *avals: Any, call: Call) -> list[Any]:
         batch, results = self._result_types(call, avals)
@@ -146,5 +157,5 @@ class SparsePrimitive:
             return []
         owners = zip(call.owners(), flags, strict=True)
         batched = {self.spec.operands[owner] for owner, flag in owners if flag}
-        with backend(call.backend):
+        with using(call.settings):
             return call.over_buffers(functools.partial(self._fold, batched))(*buffers)

@@ -8,6 +8,8 @@ import jax
 from jax import ShapeDtypeStruct
 from jax.tree_util import PyTreeDef
 
+from jsparse._backend import Settings
+
 
 @dataclasses.dataclass(frozen=True)
 class Call:
@@ -19,13 +21,13 @@ class Call:
 
     tree: PyTreeDef
     attributes: tuple[tuple[str, Hashable], ...]
-    backend: str
+    settings: Settings
     mapped: tuple[tuple[bool, ...], ...] = ()  # For each vmap, which buffers it batches.
 
     def __repr__(self) -> str:
         shown = [f"{name}={value}" for name, value in self.attributes]
-        if self.backend != "auto":
-            shown.append(f"backend={self.backend}")
+        if self.settings.backend != "auto":
+            shown.append(f"backend={self.settings.backend}")
         if self.mapped:
             shown.append(f"vmaps={len(self.mapped)}")
         return f"({', '.join(shown)})"

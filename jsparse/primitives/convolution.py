@@ -11,12 +11,14 @@ from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import accumulator
 from jsparse.kernels.cpu import convolution as native
+from jsparse.kernels.cpu.configs import NativeConvConfig
 from jsparse.kernels.gpu import convolution as pallas
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
 from jsparse.primitives.moves import gather
 from jsparse.primitives.neighbours import Taps, require_taps
 from jsparse.primitives.padding import filler
+from jsparse.primitives.registry import Tunable
 
 
 def _require_input(op: str, taps: Any, x: Any) -> None:
@@ -81,12 +83,12 @@ def _correlate_xla(taps: Taps, x: Array, g: Array, *, groups: int) -> Array:
     return (lax.map(of_tap, taps.sources) + filler(taps.tally, x.dtype)).astype(x.dtype)
 
 
-def _convolve_native(taps: Taps, x: Array, weight: Array, *, groups: int) -> Array:
-    return native.convolve(taps.sources, taps.tally, x, weight, groups)
+def _convolve_native(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:
+    return native.convolve(taps.sources, taps.tally, x, weight, **how)
 
 
-def _correlate_native(taps: Taps, x: Array, g: Array, *, groups: int) -> Array:
-    return native.correlate(taps.sources, taps.tally, x, g, groups)
+def _correlate_native(taps: Taps, x: Array, g: Array, **how: Any) -> Array:
+    return native.correlate(taps.sources, taps.tally, x, g, **how)
 
 
 def _convolve_pallas(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:
@@ -97,8 +99,17 @@ def _correlate_pallas(taps: Taps, x: Array, g: Array, **how: Any) -> Array:
     return pallas.correlate(taps.sources, x, g, **how) + filler(taps.tally, x.dtype)
 
 
+def _pallas_config(taps: Taps, x: Any, other: Any, *, groups: int) -> pallas.ConvConfig:
+    return pallas.ConvConfig.default(x.shape[1], other.shape[-1], groups)
+
+
+def _through_taps(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
+    on_gpu = Tunable(on_gpu, pallas.ConvConfig, _pallas_config)
+    return SparsePrimitive(name, xla, native=Tunable(on_cpu, NativeConvConfig), pallas=on_gpu)
+
+
 CONVOLUTIONS = {
-    name: SparsePrimitive(name, _convolve_xla, native=_convolve_native, pallas=_convolve_pallas)
+    name: _through_taps(name, _convolve_xla, _convolve_native, _convolve_pallas)
     for name in (
         "conv3d",
         "conv2d",
@@ -110,6 +121,6 @@ CONVOLUTIONS = {
     )
 }
 conv_input_grad = CONVOLUTIONS["conv_input_grad"]
-conv_weight_grad = SparsePrimitive(
-    "conv_weight_grad", _correlate_xla, native=_correlate_native, pallas=_correlate_pallas
+conv_weight_grad = _through_taps(
+    "conv_weight_grad", _correlate_xla, _correlate_native, _correlate_pallas
 )

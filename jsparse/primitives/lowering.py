@@ -1,55 +1,124 @@
-"""Chooses the kernel that a primitive lowers to."""
+"""Chooses the kernel and config that a primitive lowers to."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jsparse._backend import backend
-from jsparse._errors import BackendError
+from jsparse._backend import using
+from jsparse._errors import BackendError, TuningCacheWarning
 from jsparse.kernels import UnsupportedError
+from jsparse.primitives import tuned
 from jsparse.primitives.call import Call
-
-Kernel = Callable[..., Any]
+from jsparse.primitives.registry import Kernel
 
 _FASTEST = {"cpu": "native", "cuda": "pallas"}
-_PLATFORMS = {"native": ("cpu",), "pallas": ("cuda", "cpu")}
 
 
-def _run(
-    op: str,
-    kernels: Mapping[str, Kernel],
-    platform: str | None,
-    asked: str,
-    /,
-    *args: Any,
-    **attributes: Any,
+class _Option(NamedTuple):
+    kernel: Kernel
+    config: Any  # None for the default.
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    """The kernel and config that one call of an op gets, and why."""
+
+    op: str
+    shapes: tuple[tuple[int, ...], ...]
+    kernel: str
+    config: Any
+    reason: str
+    _key: tuned.Key = dataclasses.field(repr=False)
+    _call: Call = dataclasses.field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.call_name()}: {self.kernel} {self.config or ''} ({self.reason})".replace(
+            "  ", " "
+        )
+
+    def call_name(self) -> str:
+        """The op, with its dtype, the shapes of its floating operands, and its attributes."""
+        shapes = " ".join("x".join(map(str, shape)) for shape in self.shapes)
+        return f"{self.op} {self._key.dtype} [{shapes}] {self._key.attributes}".strip()
+
+
+def _tuned_options(kernels: Mapping[str, Kernel], key: tuned.Key, tables: Any) -> Iterator[_Option]:
+    sources = [(table, "an applied report") for table in tables]
+    for entries, source in (*sources, (tuned.default_entries(), str(tuned.default_path()))):
+        for entry in entries:
+            if entry.key != key or (kernel := kernels.get(entry.kernel)) is None:
+                continue
+            try:
+                config = kernel.config_type and kernel.config_type(**dict(entry.config or ()))
+            except (TypeError, ValueError) as error:
+                warnings.warn(f"skipped a config in {source}: {error}", TuningCacheWarning, 1)
+            else:
+                yield _Option(kernel, config, f"tuned, from {source}")
+
+
+def _options(
+    op: str, kernels: Mapping[str, Kernel], platform: str | None, call: Call, key: Any
+) -> list[_Option]:
+    """What to try, in order. Unless the list ends in XLA, all of them may refuse."""
+    settings = call.settings
+    for pinned_op, name, config in settings.pins:
+        if pinned_op == op:
+            return [_Option(kernels[name], config, "pinned")]
+    forced = settings.backend in {kernel.backend for kernel in kernels.values()}
+    backend = settings.backend if forced else _FASTEST.get(platform or "", "xla")
+    found = _tuned_options(kernels, key, settings.tables) if key else ()
+    reason = f"the {backend} backend is forced" if forced else f"the default on {platform}"
+    return [
+        *(option for option in found if not forced or option.kernel.backend == backend),
+        *(
+            _Option(k, None, reason)
+            for k in kernels.values()
+            if k.backend == backend and k.is_automatic
+        ),
+        *([] if forced else [_Option(kernels["xla"], None, "the fallback")]),
+    ]
+
+
+def _lower(
+    op: str, kernels: Mapping[str, Kernel], platform: str | None, call: Call, buffers: Sequence[Any]
 ) -> Any:
-    forced = asked in kernels
-    name = asked if forced else _FASTEST.get(platform or "", "xla")
-    if name != "xla" and name in kernels:
-        options = {"interpret": platform != "cuda"} if name == "pallas" else {}
+    attributes, operands = dict(call.attributes), call.tree.unflatten(call.unbatched(buffers)[1])
+    is_tunable = any(kernel.backend == "pallas" for kernel in kernels.values())
+    key = tuned.key_of(op, platform, buffers, attributes) if is_tunable else None
+    refusals = []
+    for kernel, config, reason in _options(op, kernels, platform, call, key):
+        config = kernel.configs(operands, attributes)[0] if config is None else config
         try:
-            if platform not in _PLATFORMS[name]:
-                raise UnsupportedError(f"it runs on {' and '.join(_PLATFORMS[name])} only")
-            return kernels[name](*args, **attributes, **options)
-        except UnsupportedError as reason:
-            if forced:
-                raise BackendError(f"{op}: the {name} backend cannot serve: {reason}") from None
-    return kernels["xla"](*args, **attributes)
+            results = call.over_buffers(functools.partial(kernel.run, platform, config))(*buffers)
+        except UnsupportedError as error:
+            refusals.append(f"the {kernel.name} kernel cannot serve: {error}")
+            continue
+        if key and call.settings.observer:
+            shapes = tuple(buffer.shape for buffer in buffers if buffer.dtype.kind not in "ib")
+            why = "; ".join([reason, *refusals])
+            call.settings.observer(
+                Decision(op, shapes, kernel.name, config, why, key, call), buffers
+            )
+        return results
+    raise BackendError(f"{op}: {'; '.join(refusals)}")
 
 
 def register_lowerings(primitive: Primitive, op: str, kernels: Mapping[str, Kernel]) -> None:
-    """Lower to the forced kernel, or else to the platform's fastest that can serve the call."""
+    """Lower to the first kernel that can serve: pinned, tuned, the backend's default, or XLA."""
 
     @functools.partial(jax.jit, static_argnums=(0, 1), inline=True)  # For its cache of traces.
     def kernel(platform: str | None, call: Call, *buffers: Any) -> list[Any]:
-        run = functools.partial(_run, op, kernels, platform, call.backend)
-        with backend(call.backend):
-            return call.over_buffers(run)(*buffers)
+        # A kernel may bind other primitives, or fall back on its own op, which is then not pinned.
+        pins = tuple(pin for pin in call.settings.pins if pin[0] != op)
+        with using(dataclasses.replace(call.settings, pins=pins)):
+            return _lower(op, kernels, platform, call, buffers)
 
     def lower(platform: str | None, context: Any, *buffers: Any, call: Call) -> Any:
         function = functools.partial(kernel, platform, call)

@@ -1,6 +1,7 @@
 """Primitives for products of compressed rows and dense matrices."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +10,19 @@ from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import accumulator
 from jsparse.kernels.cpu import products as native
+from jsparse.kernels.cpu.configs import NativeProductConfig
+from jsparse.kernels.gpu import mosaic
 from jsparse.kernels.gpu import sddmm as pallas_sddmm
 from jsparse.kernels.gpu import spmm as pallas_spmm
+from jsparse.kernels.gpu.mosaic import MosaicConfig
+from jsparse.kernels.gpu.sddmm import SddmmConfig
+from jsparse.kernels.gpu.spmm import SpmmConfig
 from jsparse.primitives import moves
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
 from jsparse.primitives.moves import add_at, gather
 from jsparse.primitives.padding import filler, seal
+from jsparse.primitives.registry import Tunable
 from jsparse.primitives.rows import Rows, require_rows
 
 # The XLA lowerings gather this many numbers at a time, in place of entries x width.
@@ -103,21 +110,41 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
     return scan_chunks(add, start, width, source, target, values)[0].astype(dense.dtype)
 
 
-def _spmm_native(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> Array:
-    if transposed and rows.mirror is None:
+def _spmm_native(
+    rows: Rows, values: Array, dense: Array, *, transposed: bool, config: NativeProductConfig
+) -> Array:
+    if transposed and rows.mirror is None and not config.transpose_first:
         return native.spmm_transposed(
-            rows.offsets, rows.cols, rows.tally, values, dense, rows.n_cols
+            rows.offsets, rows.cols, rows.tally, values, dense, rows.n_cols, config
         )
     rows, values = _oriented(rows, values, transposed)
-    return native.spmm(rows.offsets, rows.cols, rows.tally, values, dense)
+    return native.spmm(rows.offsets, rows.cols, rows.tally, values, dense, config)
 
 
-def _spmm_pallas(
-    rows: Rows, values: Array, dense: Array, *, transposed: bool, interpret: bool
-) -> Array:
+def _spmm_pallas(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
     rows, values = _oriented(rows, values, transposed)
-    start = filler(rows.tally, dense.dtype)
-    return pallas_spmm.spmm(rows.offsets, rows.cols, values, dense, start, interpret=interpret)
+    return pallas_spmm.spmm(
+        rows.offsets, rows.cols, values, dense, filler(rows.tally, dense.dtype), **how
+    )
+
+
+def _spmm_mosaic(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
+    rows, values = _oriented(rows, values, transposed)
+    return mosaic.spmm(rows.offsets, rows.cols, values, dense, **how) + filler(
+        rows.tally, dense.dtype
+    )
+
+
+def _width(dense: Any) -> int:
+    """Defaults depend on the width, which may be symbolic."""
+    width = math.prod(dense.shape[1:])
+    return width if isinstance(width, int) else 64
+
+
+def _spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> SpmmConfig:
+    return SpmmConfig.default(
+        rows.n_cols if transposed else rows.n_rows, rows.capacity, _width(dense)
+    )
 
 
 def _oriented(rows: Rows, values: Array, transposed: bool) -> tuple[Rows, Array]:
@@ -127,10 +154,8 @@ def _oriented(rows: Rows, values: Array, transposed: bool) -> tuple[Rows, Array]
     return rows, moves.take(source, values)
 
 
-def _on_vector(
-    kernel: Callable[..., Array], rows: Rows, values: Array, vec: Array, **kw: Any
-) -> Array:
-    return kernel(rows, values, vec[:, None], **kw)[:, 0]
+def _on_vector(kernel: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda rows, values, vec, **how: kernel(rows, values, vec[:, None], **how)[:, 0]
 
 
 def _fold_into_width(
@@ -153,35 +178,43 @@ def _sddmm_xla(rows: Rows, left: Array, right: Array) -> Array:
     return seal(rows.tally, scan_chunks(dots, None, left.shape[1], rows.entry_rows(), rows.cols)[1])
 
 
-def _sddmm_native(rows: Rows, left: Array, right: Array) -> Array:
-    return native.sddmm(rows.offsets, rows.cols, rows.tally, left, right)
+def _sddmm_native(rows: Rows, left: Array, right: Array, *, config: NativeProductConfig) -> Array:
+    return native.sddmm(rows.offsets, rows.cols, rows.tally, left, right, config)
 
 
-def _sddmm_pallas(rows: Rows, left: Array, right: Array, *, interpret: bool) -> Array:
-    dots = pallas_sddmm.sddmm(rows.entry_rows(), rows.cols, left, right, interpret=interpret)
-    return seal(rows.tally, dots)
+def _sddmm_on_gpu(kernel: Callable[..., Array], rows: Rows, *operands: Array, **how: Any) -> Array:
+    return seal(rows.tally, kernel(rows.entry_rows(), rows.cols, *operands, **how))
 
 
 def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Array:
     return (beta * input + alpha * product).astype(product.dtype)
 
 
-def multiplying(name: str) -> SparsePrimitive:
+def multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) -> SparsePrimitive:
     """The primitive of an op that is one SpMM."""
     return SparsePrimitive(
-        name, _spmm_xla, native=_spmm_native, pallas=_spmm_pallas, fold=_fold_into_width
+        name,
+        adapt(_spmm_xla),
+        native=Tunable(adapt(_spmm_native), NativeProductConfig),
+        pallas=Tunable(adapt(_spmm_pallas), SpmmConfig, _spmm_config),
+        mosaic=Tunable(adapt(_spmm_mosaic), MosaicConfig, lambda *_, **__: MosaicConfig(2)),
+        fold=_fold_into_width,
     )
 
 
 matmul = multiplying("matmul")
-mv = SparsePrimitive(
-    "mv",
-    functools.partial(_on_vector, _spmm_xla),
-    native=functools.partial(_on_vector, _spmm_native),
-    pallas=functools.partial(_on_vector, _spmm_pallas),
-    fold=_fold_into_width,
-)
+mv = multiplying("mv", _on_vector)
 masked_matmul = SparsePrimitive(
-    "masked_matmul", _sddmm_xla, native=_sddmm_native, pallas=_sddmm_pallas
+    "masked_matmul",
+    _sddmm_xla,
+    native=Tunable(_sddmm_native, NativeProductConfig),
+    pallas=Tunable(
+        functools.partial(_sddmm_on_gpu, pallas_sddmm.sddmm),
+        SddmmConfig,
+        lambda rows, left, right: SddmmConfig.default(_width(left)),
+    ),
+    mosaic=Tunable(
+        functools.partial(_sddmm_on_gpu, mosaic.sddmm), MosaicConfig, lambda *_: MosaicConfig(32)
+    ),
 )
 addmm = SparsePrimitive("addmm", _weighted_sum)

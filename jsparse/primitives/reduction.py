@@ -10,12 +10,14 @@ from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator
 from jsparse.kernels.cpu import softmax as native
+from jsparse.kernels.cpu.configs import NativeRowsConfig
 from jsparse.kernels.gpu import softmax as pallas
 from jsparse.primitives import index, moves
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_indices, require_same_dtype
 from jsparse.primitives.elementwise import like_values
 from jsparse.primitives.padding import filler, seal
+from jsparse.primitives.registry import Tunable
 
 
 @infer_meta
@@ -74,16 +76,23 @@ def _sealed(kernel: Callable[..., Array]) -> Callable[..., Array]:
     return lambda tally, *operands, **how: seal(tally, kernel(*operands, **how))
 
 
+def _pallas_config(tally: Any, offsets: Any, x: Any, *_: Any) -> pallas.SoftmaxConfig:
+    return pallas.SoftmaxConfig.default(offsets.shape[0] - 1, x.shape[0], math.prod(x.shape[1:]))
+
+
+def _over_rows(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
+    return SparsePrimitive(
+        name,
+        xla,
+        native=Tunable(functools.partial(_on_columns, on_cpu), NativeRowsConfig),
+        pallas=Tunable(
+            functools.partial(_on_columns, _sealed(on_gpu)), pallas.SoftmaxConfig, _pallas_config
+        ),
+    )
+
+
 sum = SparsePrimitive("sum", _sum)
-softmax = SparsePrimitive(
-    "softmax",
-    _softmax_xla,
-    native=functools.partial(_on_columns, native.softmax),
-    pallas=functools.partial(_on_columns, _sealed(pallas.softmax)),
-)
-softmax_grad = SparsePrimitive(
-    "softmax_grad",
-    _softmax_grad_xla,
-    native=functools.partial(_on_columns, native.softmax_grad),
-    pallas=functools.partial(_on_columns, _sealed(pallas.softmax_grad)),
+softmax = _over_rows("softmax", _softmax_xla, native.softmax, pallas.softmax)
+softmax_grad = _over_rows(
+    "softmax_grad", _softmax_grad_xla, native.softmax_grad, pallas.softmax_grad
 )

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
-from jsparse._backend import backend
+from jsparse._backend import using
 from jsparse._spec import SpecError
 from jsparse.primitives.base import SparsePrimitive
 from jsparse.primitives.call import Call
@@ -82,7 +82,7 @@ class Rule:
         RULES[self._spec.name] = self
 
     def _primal(self, request: _Request, operands: tuple[Any, ...]) -> Any:
-        with backend(request.call.backend):
+        with using(request.call.settings):
             return self._op(*operands, **dict(request.call.attributes))
 
     def _forward(self, request: _Request, operands: tuple[Any, ...]) -> tuple[Any, Saved]:
@@ -95,7 +95,7 @@ class Rule:
         return Saved({name: named[name] for name in self._spec.saved_for(request.wanted)}, request)
 
     def _backward(self, request: _Request, saved: Saved, g: Any) -> tuple[tuple[Any, ...]]:
-        with backend(request.call.backend):
+        with using(request.call.settings):
             gradients = self._gradients(g, saved)
         return (tuple(gradients.get(name) for name in self._spec.operands),)
 

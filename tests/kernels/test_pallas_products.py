@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import jsparse
+from jsparse.kernels.config import TritonConfig
 from jsparse.kernels.gpu import triton
+from jsparse.tuning import MosaicConfig, pin
 from tests.helpers import lower_for_cuda
 from tests.kernels.matrices import (
     all_products,
@@ -54,7 +56,7 @@ def test_the_watch_catches_a_faulty_kernel(access_log):
         triton.store(out_ref, (lane,), triton.load(x_ref, (lane + 1,), lane < 4), lane < 4)
 
     x = jnp.ones(4)
-    options = {"name": "faulty", "grid": (2,), "warps": 4, "stages": 1, "interpret": True}
+    options = {"name": "faulty", "grid": (2,), "config": TritonConfig(), "interpret": True}
     triton.launch(
         kernel, [x], jax.ShapeDtypeStruct(x.shape, x.dtype), **options
     ).block_until_ready()
@@ -78,11 +80,36 @@ def test_vmap_stays_on_the_kernels():
     assert TRITON_CALL in lower_for_cuda(jax.vmap(all_products), *args)
 
 
-def test_auto_falls_back_to_xla_without_the_dialect(monkeypatch, request):
+def test_without_the_triton_dialect_auto_takes_mosaic_or_xla(monkeypatch, request):
     args, _ = problem(3)
     monkeypatch.setattr(triton, "_import", lambda name: None)
     jax.clear_caches()
     request.addfinalizer(jax.clear_caches)
-    assert TRITON_CALL not in lower_for_cuda(all_products, *args)
+
+    def products_and_softmax(x, *dense):
+        return all_products(jsparse.nn.functional.softmax(x), *dense)
+
+    decisions = jsparse.tuning.explain(products_and_softmax, *args, platform="cuda")
+    kernels = {(decision.op, decision.kernel) for decision in decisions}
+    assert kernels == {("softmax", "xla"), ("matmul", "mosaic"), ("masked_matmul", "mosaic")}
+    assert all("no Triton dialect" in decision.reason for decision in decisions)
+    text = lower_for_cuda(products_and_softmax, *args)
+    assert "mosaic_gpu" in text
+    assert TRITON_CALL not in text
     with jsparse.backend("pallas"), pytest.raises(jsparse.BackendError, match="no Triton dialect"):
-        lower_for_cuda(all_products, *args)
+        lower_for_cuda(products_and_softmax, *args)
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="Mosaic's interpreter is not public yet")
+@pytest.mark.parametrize(("width", "dtype"), [(128, np.float32), (130, jnp.bfloat16)])
+def test_mosaic_interpreted_with_race_detection(capfd, width, dtype):
+    matrix = skewed(5, 6)
+    left, right = (small_integers(n, width, seed=n) for n in matrix.shape)
+    x = jsparse.from_scipy(matrix, dtype, capacity=matrix.nnz + 2)
+    products, operands = jax.jit(all_products), (left.astype(dtype), right.astype(dtype))
+    with pin("matmul", config=MosaicConfig(2)), pin("masked_matmul", config=MosaicConfig(8)):
+        assert_exact(
+            products(x, *operands), expected_products(matrix, left, right, x.capacity), dtype
+        )
+        jax.block_until_ready(products(corrupted(x, 0), *operands))  # It raises if out of bounds.
+    assert "RACE" not in "".join(capfd.readouterr())

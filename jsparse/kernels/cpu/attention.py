@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.configs import NativeRowsConfig
 from jsparse.kernels.cpu.library import call, tally_or_unmarked
 
 
@@ -19,6 +20,7 @@ def _run(
     scale: float,
     extra: Any,
     shapes: Any,
+    config: NativeRowsConfig,
 ) -> list[Array]:
     *dense, bias = inputs
     require_real_float(dense[0].dtype)
@@ -27,7 +29,9 @@ def _run(
     visible = jnp.zeros((0, 0), bool) if visible is None else visible
     floats = [jnp.asarray(x, wide) for x in (*dense, bias, scale, *extra)]
     results = [ShapeDtypeStruct(shape, wide) for shape in shapes]
-    return call(kernel, [*pattern, visible, *floats, tally_or_unmarked(tally)], results)
+    return call(
+        kernel, [*pattern, visible, *floats, tally_or_unmarked(tally)], results, [config.entries]
+    )
 
 
 def attention(
@@ -36,11 +40,14 @@ def attention(
     visible: Array | None,
     inputs: Sequence[Any],
     scale: float,
+    config: NativeRowsConfig,
 ) -> tuple[Array, Array]:
     """The result, and each row's largest score and sum of exponentials."""
     query, _, value, _ = inputs
     shapes = [(*query.shape[:2], width) for width in (value.shape[2], 2)]
-    out, statistics = _run("attention", pattern, tally, visible, inputs, scale, (), shapes)
+    out, statistics = _run(
+        "attention", pattern, tally, visible, inputs, scale, (), shapes, config=config
+    )
     return out.astype(query.dtype), statistics
 
 
@@ -51,8 +58,11 @@ def attention_grad(
     inputs: Sequence[Any],
     scale: float,
     g: Array,
+    config: NativeRowsConfig,
 ) -> list[Array]:
     """The query's gradient, the softmax, and the scores' gradient."""
     entries = g.shape[0], pattern[1].shape[0]
     shapes = inputs[0].shape, entries, entries
-    return _run("attention_grad", pattern, tally, visible, inputs, scale, [g], shapes)
+    return _run(
+        "attention_grad", pattern, tally, visible, inputs, scale, [g], shapes, config=config
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.configs import NativeConvConfig
 from jsparse.kernels.cpu.library import call, int32s, tally_or_unmarked
 from jsparse.kernels.window import Window
 
@@ -36,22 +37,38 @@ def _run(
     operands: Sequence[Array],
     shape: tuple[int, ...],
     groups: int,
+    config: NativeConvConfig,
 ) -> Array:
     dtype = operands[0].dtype
     require_real_float(dtype)
     result = ShapeDtypeStruct(shape, accumulator(dtype))
     wide = [operand.astype(result.dtype) for operand in operands]
-    return call(kernel, [sources, *wide, tally_or_unmarked(tally)], [result], [groups])[0].astype(
-        dtype
-    )
+    return call(
+        kernel, [sources, *wide, tally_or_unmarked(tally)], [result], [groups, config.rows]
+    )[0].astype(dtype)
 
 
-def convolve(sources: Array, tally: Array | None, x: Array, weight: Array, groups: int) -> Array:
+def convolve(
+    sources: Array,
+    tally: Array | None,
+    x: Array,
+    weight: Array,
+    groups: int,
+    config: NativeConvConfig,
+) -> Array:
     return _run(
-        "convolve", sources, tally, (x, weight), (sources.shape[1], weight.shape[2]), groups
+        "convolve",
+        sources,
+        tally,
+        (x, weight),
+        (sources.shape[1], weight.shape[2]),
+        groups,
+        config=config,
     )
 
 
-def correlate(sources: Array, tally: Array | None, x: Array, g: Array, groups: int) -> Array:
+def correlate(
+    sources: Array, tally: Array | None, x: Array, g: Array, groups: int, config: NativeConvConfig
+) -> Array:
     shape = sources.shape[0], x.shape[1] // groups, g.shape[1]
-    return _run("correlate", sources, tally, (x, g), shape, groups)
+    return _run("correlate", sources, tally, (x, g), shape, groups, config=config)

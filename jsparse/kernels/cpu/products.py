@@ -6,29 +6,56 @@ Where `tally` carries a mark, the whole result is NaN.
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.configs import NativeProductConfig
 from jsparse.kernels.cpu.library import call, tally_or_unmarked
 
 
 def _multiply(
-    kernel: str, operands: list[Array], tally: Array | None, shape: tuple[int, ...]
+    kernel: str,
+    operands: list[Array],
+    tally: Array | None,
+    shape: tuple[int, ...],
+    config: NativeProductConfig,
 ) -> Array:
     dtype = operands[-1].dtype
     require_real_float(dtype)
     result = ShapeDtypeStruct(shape, accumulator(dtype))
-    return call(kernel, [*operands, tally_or_unmarked(tally)], [result])[0].astype(dtype)
+    return call(
+        kernel, [*operands, tally_or_unmarked(tally)], [result], [config.grain, config.prefetch]
+    )[0].astype(dtype)
 
 
-def spmm(offsets: Array, cols: Array, tally: Array | None, values: Array, dense: Array) -> Array:
+def spmm(
+    offsets: Array,
+    cols: Array,
+    tally: Array | None,
+    values: Array,
+    dense: Array,
+    config: NativeProductConfig,
+) -> Array:
     operands = [offsets, cols, values.astype(accumulator(values.dtype)), dense]
-    return _multiply("spmm", operands, tally, (offsets.shape[0] - 1, dense.shape[1]))
+    return _multiply("spmm", operands, tally, (offsets.shape[0] - 1, dense.shape[1]), config=config)
 
 
 def spmm_transposed(
-    offsets: Array, cols: Array, tally: Array | None, values: Array, dense: Array, n_cols: int
+    offsets: Array,
+    cols: Array,
+    tally: Array | None,
+    values: Array,
+    dense: Array,
+    n_cols: int,
+    config: NativeProductConfig,
 ) -> Array:
     operands = [offsets, cols, values.astype(accumulator(values.dtype)), dense]
-    return _multiply("spmm_transposed", operands, tally, (n_cols, dense.shape[1]))
+    return _multiply("spmm_transposed", operands, tally, (n_cols, dense.shape[1]), config=config)
 
 
-def sddmm(offsets: Array, cols: Array, tally: Array | None, left: Array, right: Array) -> Array:
-    return _multiply("sddmm", [offsets, cols, left, right], tally, cols.shape)
+def sddmm(
+    offsets: Array,
+    cols: Array,
+    tally: Array | None,
+    left: Array,
+    right: Array,
+    config: NativeProductConfig,
+) -> Array:
+    return _multiply("sddmm", [offsets, cols, left, right], tally, cols.shape, config=config)

@@ -3,20 +3,25 @@
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.configs import NativeRowsConfig
 from jsparse.kernels.cpu.library import call, tally_or_unmarked
 
 
-def _over_rows(kernel: str, tally: Array | None, offsets: Array, *values: Array) -> Array:
+def _over_rows(
+    kernel: str, tally: Array | None, offsets: Array, *values: Array, config: NativeRowsConfig
+) -> Array:
     dtype = values[0].dtype
     require_real_float(dtype)
     result = ShapeDtypeStruct(values[0].shape, accumulator(dtype))
     operands = [offsets, *(x.astype(result.dtype) for x in values), tally_or_unmarked(tally)]
-    return call(kernel, operands, [result])[0].astype(dtype)
+    return call(kernel, operands, [result], [config.entries])[0].astype(dtype)
 
 
-def softmax(tally: Array | None, offsets: Array, x: Array) -> Array:
-    return _over_rows("softmax", tally, offsets, x)
+def softmax(tally: Array | None, offsets: Array, x: Array, config: NativeRowsConfig) -> Array:
+    return _over_rows("softmax", tally, offsets, x, config=config)
 
 
-def softmax_grad(tally: Array | None, offsets: Array, y: Array, g: Array) -> Array:
-    return _over_rows("softmax_grad", tally, offsets, y, g)
+def softmax_grad(
+    tally: Array | None, offsets: Array, y: Array, g: Array, config: NativeRowsConfig
+) -> Array:
+    return _over_rows("softmax_grad", tally, offsets, y, g, config=config)

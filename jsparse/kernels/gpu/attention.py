@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import UnsupportedError, accumulator, require_real_float
+from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
@@ -29,12 +30,10 @@ class Operands(NamedTuple):
     def is_empty(self, capacity: int) -> bool:
         return 0 in (capacity, self.query.size, self.value.size)
 
-    def widest(self) -> int:
-        """The larger width. Raises if no kernel can take these operands."""
+    def require_supported(self) -> None:
         require_real_float(self.query.dtype)
         if (width := max(self.query.shape[2], self.value.shape[2])) > WIDEST:
             raise UnsupportedError(f"its heads may be {WIDEST} wide at most, not {width}")
-        return width
 
     def buffers(self) -> "Operands":
         return self._replace(
@@ -121,19 +120,20 @@ def forward_results(operands: Operands) -> list[ShapeDtypeStruct]:
 
 
 @dataclasses.dataclass(frozen=True)
-class AttentionConfig:
-    """A program gathers the keys and values of `rows` x `entries` at each step."""
+class AttentionConfig(TritonConfig):
+    """A program gathers the keys and values of `rows` x `entries` at each step.
 
-    rows: int
-    entries: int
-    warps: int = 4
-    stages: int = 1
+    The block kernels use only the warps and stages.
+    """
+
+    rows: int = powers_of_two(1, 64)
+    entries: int = powers_of_two(1, 128)
 
     @classmethod
     def default(cls, n_rows: int, capacity: int, width: int) -> "AttentionConfig":
-        gathers = 2048 // max(triton.power_of_two(width), 16)
-        entries = min(max(triton.power_of_two(capacity // n_rows), 8), gathers, 32)
-        return cls(rows=gathers // entries, entries=entries)
+        gathers = 2048 // min(max(triton.power_of_two(width), 16), WIDEST)
+        entries = min(max(triton.power_of_two(capacity // max(n_rows, 1)), 8), gathers, 32)
+        return cls(rows=gathers // entries, entries=entries, warps=4 if width <= 64 else 8)
 
 
 class _Walk:
@@ -218,18 +218,17 @@ def _launch(
     *,
     scale: float,
     interpret: bool,
-    config: AttentionConfig | None = None,
+    config: AttentionConfig,
 ) -> Any:
-    (heads, n_rows, _), width = operands.query.shape, operands.widest()
-    config = config or AttentionConfig.default(n_rows, pattern[1].shape[0], width)
+    operands.require_supported()
+    heads, n_rows, _ = operands.query.shape
     return triton.launch(
         functools.partial(kernel, config=config, scale=scale),
         (pattern, operands.buffers(), *extra),
         results,
         name=name,
         grid=(ceil_div(n_rows, config.rows), heads),
-        warps=config.warps,
-        stages=config.stages,
+        config=config,
         interpret=interpret,
     )
 

@@ -3,7 +3,6 @@
 Programs visit only the blocks that hold entries, and read a mask only for the partial ones.
 """
 
-import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from jax import Array, ShapeDtypeStruct, lax
 from jsparse.kernels import UnsupportedError
 from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.attention import (
+    AttentionConfig,
     Operands,
     RunningSoftmax,
     forward_results,
@@ -36,16 +36,6 @@ class Blocks(NamedTuple):
     is_full: Any
     bits: Any  # For each of a block's rows, which of its columns are stored.
     first: Any  # For each of a block's rows, its first entry.
-
-
-@dataclasses.dataclass(frozen=True)
-class BlockAttentionConfig:
-    warps: int = 4
-    stages: int = 1
-
-    @classmethod
-    def default(cls, width: int) -> "BlockAttentionConfig":
-        return cls(warps=4 if width <= 64 else 8)
 
 
 def _item(ref: Any, position: Array) -> Array:
@@ -166,11 +156,11 @@ def _launch(
     *,
     scale: float,
     interpret: bool,
-    config: BlockAttentionConfig | None = None,
+    config: AttentionConfig,
 ) -> Any:
     if operands.query.dtype == jnp.float64 and not interpret:
         raise UnsupportedError("it has no float64 matrix product")
-    config = config or BlockAttentionConfig.default(operands.widest())
+    operands.require_supported()
     heads, length, _ = results[0].shape
     return triton.launch(
         functools.partial(kernel, scale=scale),
@@ -178,8 +168,7 @@ def _launch(
         results,
         name=name,
         grid=(ceil_div(length, BLOCK), heads),
-        warps=config.warps,
-        stages=config.stages,
+        config=config,
         interpret=interpret,
     )
 

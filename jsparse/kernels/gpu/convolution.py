@@ -12,23 +12,25 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import UnsupportedError, accumulator, require_real_float
+from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
-class ConvConfig:
+class ConvConfig(TritonConfig):
     """A step multiplies `rows` x `inputs` by `inputs` x `outputs`, each at least 16."""
 
-    rows: int
-    inputs: int
-    outputs: int
-    warps: int = 4
-    stages: int = 1
+    rows: int = powers_of_two(16, 256)
+    inputs: int = powers_of_two(16, 128)
+    outputs: int = powers_of_two(16, 256)
 
     @classmethod
-    def default(cls, n_in: int, n_out: int) -> "ConvConfig":
-        inputs, outputs = (max(triton.power_of_two(n), 16) for n in (n_in, n_out))
+    def default(cls, n_in: int, n_out: int, groups: int) -> "ConvConfig":
+        channels = _Channels.of(n_in, n_out, groups)
+        inputs, outputs = (
+            max(triton.power_of_two(n), 16) for n in (channels.inputs, channels.outputs)
+        )
         return cls(rows=32, inputs=min(inputs, 32), outputs=min(outputs, 64))
 
 
@@ -156,7 +158,7 @@ def convolve(
     *,
     groups: int,
     interpret: bool,
-    config: ConvConfig | None = None,
+    config: ConvConfig,
 ) -> Array:
     """`start` plus, over the taps `k`, `x[sources[k]] @ weight[k]`."""
     _require_dtype(x.dtype, interpret)
@@ -164,7 +166,6 @@ def convolve(
     if 0 in (sources.size, x.size, weight.size):
         return jnp.full(shape, start, x.dtype)
     channels = _Channels.of(x.shape[1], shape[1], groups)
-    config = config or ConvConfig.default(channels.inputs, channels.outputs)
     return triton.launch(
         functools.partial(_convolve_kernel, config=config, channels=channels),
         (
@@ -177,8 +178,7 @@ def convolve(
         ShapeDtypeStruct(shape, x.dtype),
         name="convolve",
         grid=(ceil_div(shape[0], config.rows), channels.groups * channels.output_tiles(config)),
-        warps=config.warps,
-        stages=config.stages,
+        config=config,
         interpret=interpret,
     )
 
@@ -190,7 +190,7 @@ def correlate(
     *,
     groups: int,
     interpret: bool,
-    config: ConvConfig | None = None,
+    config: ConvConfig,
 ) -> Array:
     """For each tap `k`, `x[sources[k]].T @ g`: the gradient of the weight."""
     _require_dtype(x.dtype, interpret)
@@ -198,7 +198,6 @@ def correlate(
     if 0 in (sources.size, x.size, g.size):
         return jnp.zeros((n_taps, *shape), x.dtype)
     channels = _Channels.of(x.shape[1], g.shape[1], groups)
-    config = config or ConvConfig.default(channels.inputs, channels.outputs)
     tiles = (
         channels.groups * channels.output_tiles(config),
         ceil_div(channels.inputs, config.inputs),
@@ -210,8 +209,7 @@ def correlate(
         ShapeDtypeStruct((parts, n_taps, *shape), accumulator(x.dtype)),
         name="correlate",
         grid=(parts * n_taps, *tiles),
-        warps=config.warps,
-        stages=config.stages,
+        config=config,
         interpret=interpret,
     )
     return partial.sum(0).astype(x.dtype)

@@ -8,18 +8,17 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
-class SddmmConfig:
+class SddmmConfig(TritonConfig):
     """A program gathers two tiles of `entries` x `columns` at each step."""
 
-    entries: int
-    columns: int
-    warps: int = 4
-    stages: int = 1
+    entries: int = powers_of_two(1, 1024)
+    columns: int = powers_of_two(1, 256)
 
     @classmethod
     def default(cls, width: int) -> "SddmmConfig":
@@ -55,20 +54,18 @@ def sddmm(
     right: Array,
     *,
     interpret: bool,
-    config: SddmmConfig | None = None,
+    config: SddmmConfig,
 ) -> Array:
     """The dot product of `left[rows[k]]` and `right[cols[k]]` for each k."""
     require_real_float(left.dtype)
     if 0 in (cols.size, left.size, right.size):
         return jnp.zeros(cols.shape, left.dtype)
-    config = config or SddmmConfig.default(left.shape[1])
     return triton.launch(
         functools.partial(_kernel, config=config),
         (rows, cols, left, right),
         ShapeDtypeStruct(cols.shape, left.dtype),
         name="sddmm",
         grid=(ceil_div(cols.shape[0], config.entries),),
-        warps=config.warps,
-        stages=config.stages,
+        config=config,
         interpret=interpret,
     )

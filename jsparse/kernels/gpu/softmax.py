@@ -13,24 +13,23 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
-class SoftmaxConfig:
+class SoftmaxConfig(TritonConfig):
     """A program reads a tile of `rows` x `entries` x `columns` at each step."""
 
-    rows: int
-    entries: int
-    columns: int
-    warps: int = 4
-    stages: int = 1
+    rows: int = powers_of_two(1, 256)
+    entries: int = powers_of_two(4, 2048)
+    columns: int = powers_of_two(1, 64)
 
     @classmethod
     def default(cls, n_rows: int, capacity: int, width: int) -> "SoftmaxConfig":
         columns = min(triton.power_of_two(width), 32)
-        entries = min(max(2 * triton.power_of_two(capacity // n_rows), 16), 1024 // columns)
+        entries = min(max(2 * triton.power_of_two(capacity // max(n_rows, 1)), 16), 1024 // columns)
         return cls(rows=max(512 // (entries * columns), 1), entries=entries, columns=columns)
 
 
@@ -94,21 +93,19 @@ def _launch(
     offsets: Array,
     *values: Array,
     interpret: bool,
-    config: SoftmaxConfig | None = None,
+    config: SoftmaxConfig,
 ) -> Array:
     (capacity, width), dtype, n_rows = values[0].shape, values[0].dtype, offsets.shape[0] - 1
     require_real_float(dtype)
     if 0 in (n_rows, capacity, width):
         return jnp.zeros_like(values[0])
-    config = config or SoftmaxConfig.default(n_rows, capacity, width)
     return triton.launch(
         functools.partial(kernel, config=config),
         (offsets, *values),
         ShapeDtypeStruct((capacity, width), dtype),
         name=name,
         grid=(ceil_div(n_rows, config.rows), ceil_div(width, config.columns)),
-        warps=config.warps,
-        stages=config.stages,
+        config=config,
         interpret=interpret,
     )
 

@@ -13,26 +13,25 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
-class SpmmConfig:
+class SpmmConfig(TritonConfig):
     """A program gathers a tile of `rows` x `entries` x `columns` at each step."""
 
-    rows: int
-    entries: int
-    columns: int
-    split: int = 256
-    warps: int = 4
-    stages: int = 1
+    rows: int = powers_of_two(1, 256)
+    entries: int = powers_of_two(1, 256)
+    columns: int = powers_of_two(1, 256)
+    split: int = powers_of_two(64, 4096, default=256)
 
     @classmethod
     def default(cls, n_rows: int, capacity: int, width: int) -> "SpmmConfig":
         columns = min(triton.power_of_two(width), 128)
         gathers = min(2048 // columns, 256)
-        entries = min(max(triton.power_of_two(capacity // n_rows) // 2, 4), gathers, 32)
+        entries = min(max(triton.power_of_two(capacity // max(n_rows, 1)) // 2, 4), gathers, 32)
         return cls(rows=gathers // entries, entries=entries, columns=columns)
 
 
@@ -111,17 +110,14 @@ def spmm(
     start: Array,
     *,
     interpret: bool,
-    config: SpmmConfig | None = None,
+    config: SpmmConfig,
 ) -> Array:
     """Compressed rows times `dense`, plus the scalar `start`."""
     require_real_float(dense.dtype)
     n_rows, capacity, width = offsets.shape[0] - 1, cols.shape[0], dense.shape[1]
     if 0 in (n_rows, capacity, dense.size):
         return jnp.full((n_rows, width), start, dense.dtype)
-    config = config or SpmmConfig.default(n_rows, capacity, width)
-    launch = functools.partial(
-        triton.launch, warps=config.warps, stages=config.stages, interpret=interpret
-    )
+    launch = functools.partial(triton.launch, config=config, interpret=interpret)
     column_tiles = ceil_div(width, config.columns)
 
     sums = jnp.zeros((1, width), accumulator(dense.dtype))

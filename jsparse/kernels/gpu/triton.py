@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse.kernels import UnsupportedError, accumulator
+from jsparse.kernels.config import TritonConfig
 
 
 @functools.cache
@@ -89,7 +90,7 @@ def row_bounds(offsets_ref: Any, row: Array, capacity: int) -> tuple[Array, Arra
     return begin, jnp.clip(load(offsets_ref, (row + 1,), exists), begin, capacity)
 
 
-def _least_compute_capability() -> float:
+def least_compute_capability() -> float:
     """Of the GPUs in this process; infinite when lowering for one that is elsewhere."""
     gpus = [device for device in jax.local_devices() if device.platform == "gpu"]
     return min((float(gpu.compute_capability) for gpu in gpus), default=float("inf"))
@@ -108,20 +109,20 @@ def launch(
     *,
     name: str,
     grid: tuple[int, ...],
-    warps: int,
-    stages: int,
+    config: TritonConfig,
     interpret: bool,
 ) -> Any:
     """Run `kernel` over `grid` on whole, unblocked operands."""
+    dialect()
     if any(size > 65535 for size in grid[1:]):
         raise UnsupportedError(f"its grid {grid} is more than CUDA can launch")
-    if not interpret and (capability := _least_compute_capability()) < 8.0:
+    if not interpret and (capability := least_compute_capability()) < 8.0:
         raise UnsupportedError(f"Triton needs compute capability 8.0, this GPU has {capability}")
     return pallas().pallas_call(
         kernel,
         out_shape=jax.tree.map(_on_one_device, result),
         grid=grid,
         name=f"jsparse_{name}",
-        compiler_params=dialect().CompilerParams(num_warps=warps, num_stages=stages),
+        compiler_params=dialect().CompilerParams(num_warps=config.warps, num_stages=config.stages),
         interpret=interpret,
     )(*operands)

@@ -11,15 +11,13 @@
 namespace jsparse {
 namespace {
 
-constexpr int64_t kRunEntries = 2048;
-
 // Operands: offsets, cols, visible, query, key, value, bias, scale. Absent ones are empty.
 template <class T>
 struct Attention {
   Rows rows;
   const uint8_t* visible;
   const T *query, *key, *value, *bias;
-  int64_t heads, width, value_width, bias_stride;
+  int64_t heads, width, value_width, bias_stride, run_entries;
   T scale;
 
   explicit Attention(const Call& call)
@@ -28,7 +26,7 @@ struct Attention {
         query(call.in(3).as<T>()), key(call.in(4).as<T>()), value(call.in(5).as<T>()),
         bias(call.in(6).size() ? call.in(6).as<T>() : nullptr), heads(call.in(3).dim(0)),
         width(call.in(3).dim(2)), value_width(call.in(5).dim(2)),
-        bias_stride(call.in(6).dim(0) > 1 ? rows.capacity : 0) {
+        bias_stride(call.in(6).dim(0) > 1 ? rows.capacity : 0), run_entries(call.attributes.at(0)) {
     Require(call.in(3).dim(1) == rows.n_rows && call.in(4).size() == heads * rows.n_cols * width &&
                 call.in(5).size() == heads * rows.n_cols * value_width && call.in(7).size() == 1 &&
                 (!visible || call.in(2).size() == heads * rows.n_cols) &&
@@ -51,7 +49,7 @@ class Run {
     offsets_.assign(1, 0);
     do {
       offsets_.push_back(Max(offsets_.back(), job_.rows.Start(++begin) - first_));
-    } while (begin < end && job_.rows.Start(begin + 1) - first_ <= kRunEntries);
+    } while (begin < end && job_.rows.Start(begin + 1) - first_ <= job_.run_entries);
     const int32_t* cols = job_.rows.cols + first_;
     bias_ = job_.bias ? job_.bias + head_ * job_.bias_stride + first_ : nullptr;
     rows_ = {offsets_.data(), cols, begin - row_, job_.rows.n_cols, offsets_.back()};

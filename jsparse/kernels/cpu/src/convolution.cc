@@ -22,15 +22,18 @@ Convolution ReadConvolution(const Call& call, const Buffer& weight, const Buffer
           groups,                weight.dim(1), weight.size(2) / groups};
 }
 
-// Operands: the table, x, the weight.
+int64_t BlockRows(const Call& call) { return std::clamp<int64_t>(call.attributes.at(1), 1, kBlock); }
+
+// Operands: the table, x, the weight. Attributes: the groups, and the rows in a block.
 template <class T>
 void Convolve(const Call& call) {
   const Convolution job = ReadConvolution(call, call.in(2), call.out(0));
   const auto add_taps = ActiveLoops().convolve[static_cast<int>(DtypeOf<T>())];
   const int64_t width = call.out(0).size(1), taps = call.in(0).dim(0);
+  const int64_t rows = BlockRows(call);
   T* out = call.out(0).as<T>();
-  call.pool.For(width ? CeilDiv(job.n_outputs, kBlock) : 0, [&](int64_t block) {
-    const int64_t begin = block * kBlock, end = Min(begin + kBlock, job.n_outputs);
+  call.pool.For(width ? CeilDiv(job.n_outputs, rows) : 0, [&](int64_t block) {
+    const int64_t begin = block * rows, end = Min(begin + rows, job.n_outputs);
     std::fill(out + begin * width, out + end * width, T{0});
     add_taps(job, begin, end, 0, taps);
   });
@@ -44,6 +47,7 @@ void Correlate(const Call& call) {
   const auto add_taps = ActiveLoops().correlate[static_cast<int>(DtypeOf<T>())];
   const int64_t size = result.size(), tap_size = result.size(1), taps = result.dim(0);
   if (size == 0) return;
+  const int64_t block = BlockRows(call);
   const int64_t most = std::clamp<int64_t>((1 << 21) / size, 1, 32);
   const Chunks rows = Chunks::OfAtLeast(8 * kBlock, job.n_outputs, most);
   const Chunks lines = Chunks::OfAtLeast(1, taps, CeilDiv(16, rows.count));
@@ -56,8 +60,8 @@ void Correlate(const Call& call) {
     std::fill(sums + tap * tap_size, sums + tap_end * tap_size, T{0});
     Convolution part = job;
     part.out = sums;
-    for (int64_t begin = rows.begin(chunk); begin < rows.end(chunk); begin += kBlock) {
-      add_taps(part, begin, Min(begin + kBlock, rows.end(chunk)), tap, tap_end);
+    for (int64_t begin = rows.begin(chunk); begin < rows.end(chunk); begin += block) {
+      add_taps(part, begin, Min(begin + block, rows.end(chunk)), tap, tap_end);
     }
   });
   call.pool.ForRange(size, (1 << 18) / rows.count, [&](int64_t begin, int64_t end) {

@@ -13,6 +13,7 @@ struct Spmm {
   const void* dense;
   void* out;
   int64_t width;
+  int64_t prefetch = 16;  // How many entries ahead to fetch rows.
 };
 
 // `left` and `right` have the table's element type; `out` has its accumulator type.
@@ -22,6 +23,7 @@ struct Sddmm {
   const void* right;
   void* out;
   int64_t width;
+  int64_t prefetch = 16;  // How many entries ahead to fetch rows.
 };
 
 struct ProductLoops {

@@ -17,6 +17,10 @@ const ProductLoops& LoopsFor(const Buffer& dense, const Buffer& out) {
   return ActiveLoops().products[type];
 }
 
+// Attributes: the least work in a task, and how far ahead to prefetch.
+int64_t Grain(const Call& call, int64_t width) { return EntryGrain(width, call.attributes.at(0)); }
+int64_t Prefetch(const Call& call) { return Max(call.attributes.at(1), 0); }
+
 // Operands: offsets, cols, values, dense. `with_cols` has a row for each column of the matrix.
 Spmm ReadSpmm(const Call& call, const Buffer& with_rows, const Buffer& with_cols) {
   const Rows rows = ReadRows(call.in(0), call.in(1), with_cols.dim(0));
@@ -25,7 +29,7 @@ Spmm ReadSpmm(const Call& call, const Buffer& with_rows, const Buffer& with_cols
           "values do not fit the columns");
   Require(with_rows.dim(0) == rows.n_rows && with_rows.size(1) == with_cols.size(1),
           "dense shapes do not fit the matrix");
-  return {rows, values.data, call.in(3).data, call.out(0).data, with_rows.size(1)};
+  return {rows, values.data, call.in(3).data, call.out(0).data, with_rows.size(1), Prefetch(call)};
 }
 
 // A stretch of a row that is too long for one task.
@@ -35,8 +39,8 @@ struct Piece {
 };
 
 template <class Sum>
-void RunSpmm(const Spmm& job, const ProductLoops& loops, const Pool& pool) {
-  const RowRuns runs(job.rows, EntryGrain(job.width) / (job.width == 1 ? 2 : 1));
+void RunSpmm(const Spmm& job, const ProductLoops& loops, const Call& call) {
+  const RowRuns runs(job.rows, Grain(call, job.width));
   std::vector<int64_t> whole_runs;
   std::vector<Piece> pieces;
   int64_t covered = 0;  // Falling offsets must not multiply the pieces.
@@ -55,7 +59,7 @@ void RunSpmm(const Spmm& job, const ProductLoops& loops, const Pool& pool) {
 
   const int64_t n_pieces = pieces.size();
   std::vector<Sum> partial(n_pieces * job.width);
-  pool.For(n_pieces + whole_runs.size(), [&](int64_t task) {
+  call.pool.For(n_pieces + whole_runs.size(), [&](int64_t task) {
     if (task >= n_pieces) {
       const int64_t run = whole_runs[task - n_pieces];
       return loops.spmm(job, runs.begin(run), runs.end(run));
@@ -77,7 +81,7 @@ void SpmmKernel(const Call& call) {
   const Spmm job = ReadSpmm(call, call.out(0), call.in(3));
   const ProductLoops& loops = LoopsFor(call.in(3), call.out(0));
   if (job.width == 0) return;
-  WithFloatType(call.out(0), [&](auto sum) { RunSpmm<decltype(sum)>(job, loops, call.pool); });
+  WithFloatType(call.out(0), [&](auto sum) { RunSpmm<decltype(sum)>(job, loops, call); });
 }
 
 // Bounds of `parts` column ranges with about equal work, judged from a sample of entries.
@@ -108,7 +112,7 @@ void SpmmTransposedKernel(const Call& call) {
   // Every part reads all column indices, which narrow rows repay only a few times.
   const int64_t most = Min(call.pool.threads(), 2 + job.width / 4);
   const int64_t work = job.rows.Count() + job.rows.n_cols;
-  const int64_t parts = Chunks::OfAtLeast(2 * EntryGrain(job.width), work, most).count;
+  const int64_t parts = Chunks::OfAtLeast(2 * Grain(call, job.width), work, most).count;
   const std::vector<int64_t> bounds = BalanceColumns(job.rows, parts);
   call.pool.For(parts, [&](int64_t part) {
     if (bounds[part] < bounds[part + 1]) loops.spmm_transposed(job, bounds[part], bounds[part + 1]);
@@ -123,9 +127,9 @@ void SddmmKernel(const Call& call) {
               left.dtype == right.dtype && out.size() == rows.capacity,
           "dense shapes do not fit the matrix");
   const ProductLoops& loops = LoopsFor(left, out);
-  const Sddmm job{rows, left.data, right.data, out.data, left.size(1)};
+  const Sddmm job{rows, left.data, right.data, out.data, left.size(1), Prefetch(call)};
   const int64_t count = job.width ? rows.Count() : 0;
-  call.pool.ForRange(count, EntryGrain(job.width),
+  call.pool.ForRange(count, Grain(call, job.width),
                      [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
   std::fill_n(static_cast<char*>(out.data) + count * out.item_bytes,
               (rows.capacity - count) * out.item_bytes, 0);

@@ -14,7 +14,9 @@ inline Rows ReadRows(const Buffer& offsets, const Buffer& cols, int64_t n_cols) 
 }
 
 // Entries in a task that is worth handing to another thread, at `width` numbers an entry.
-inline int64_t EntryGrain(int64_t width) { return Max(16, (int64_t{1} << 18) / (width + 16)); }
+inline int64_t EntryGrain(int64_t width, int64_t work = 1 << 18) {
+  return Max(16, work / (width + 16));
+}
 
 // Cuts the rows into runs of about equal work. A row with more work than that stands alone.
 class RowRuns {

@@ -19,7 +19,7 @@ void OverRuns(const Call& call, Body body) {
     Require(call.in(i).size() == out.size(), "the result does not fit the values");
   }
   const Rows rows{call.in(0).as<int32_t>(), nullptr, call.in(0).size() - 1, 0, out.dim(0)};
-  const RowRuns runs(rows, EntryGrain(16 * width));
+  const RowRuns runs(rows, Max(call.attributes.at(0), 1));
   call.pool.For(runs.count(), [&](int64_t run) {
     if (width > 1) return body(rows, runs.begin(run), runs.end(run), width);
     if (width == 1) body(rows, runs.begin(run), runs.end(run), std::integral_constant<int, 1>());

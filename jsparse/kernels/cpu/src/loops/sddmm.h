@@ -12,7 +12,7 @@ template <class T, int Lanes, int Vectors>
 void SampleEntries(const Sddmm& job, int64_t begin, int64_t end) {
   using Sum = Accumulator<T>;
   using V = Vector<Sum, Lanes>;
-  constexpr int64_t kAhead = 16;
+  const int64_t ahead = job.prefetch;
   const Rows rows = job.rows;
   const int64_t width = job.width, last = width - Lanes;
   const int64_t whole = Vectors < 0 ? (width - 1) / Lanes : Vectors;
@@ -29,14 +29,14 @@ void SampleEntries(const Sddmm& job, int64_t begin, int64_t end) {
   for (int64_t first = begin; first < end; first += kBlock) {
     const int64_t size = Min(kBlock, end - first);
     row = rows.Expand(row, first, size, row_of);
-    const int64_t prefetch_until = far ? rows.capacity - first - kAhead : 0;
+    const int64_t prefetch_until = far && ahead ? rows.capacity - first - ahead : 0;
     const int32_t* cols = rows.cols + first;
     for (int64_t group = 0; group < size; group += kBlock / 8) {
       const int64_t members = Min(kBlock / 8, size - group);
       for (int64_t k = 0; k < members; ++k) {
         const int64_t i = group + k;
         if (i < prefetch_until) {
-          PrefetchRow(right, cols[i + kAhead], width, Vectors < 0 ? width : (Vectors + 1) * Lanes);
+          PrefetchRow(right, cols[i + ahead], width, Vectors < 0 ? width : (Vectors + 1) * Lanes);
         }
         V sum = {};
         if (__builtin_expect(InRange(cols[i], rows.n_cols) && row_of[i] < rows.n_rows, 1)) {

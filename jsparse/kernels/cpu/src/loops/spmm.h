@@ -15,20 +15,20 @@ void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int6
   using V = Vector<Sum, Lanes>;
   // Narrow rows take two entries at once, so that they do not wait on one chain of adds.
   constexpr int kChains = Vectors <= 2 ? 2 : 1;
-  constexpr int64_t kAhead = Vectors <= 2 ? 32 : 16;
+  const int64_t ahead = job.prefetch * (Vectors <= 2 ? 2 : 1);
   const Rows rows = job.rows;
   const int64_t stride = job.width, last = columns - Lanes;
   const Sum* values = static_cast<const Sum*>(job.values);
   const T* dense = static_cast<const T*>(job.dense) + column;
   const bool far = rows.n_cols * stride * int64_t{sizeof(T)} > kPrefetchAboveBytes;
-  const int64_t prefetch_until = far ? rows.capacity - kAhead : 0;
+  const int64_t prefetch_until = far && ahead ? rows.capacity - ahead : 0;
   const auto place = [last](int i) { return i == Vectors - 1 ? last : int64_t{i} * Lanes; };
 
   for (int64_t row = begin; row < end; ++row) {
     V sums[kChains][Vectors] = {};
     const auto add = [&](int chain, int64_t entry) __attribute__((always_inline)) {
       if (entry < prefetch_until) {
-        PrefetchRow(dense, rows.cols[entry + kAhead], stride, Lanes * Vectors);
+        PrefetchRow(dense, rows.cols[entry + ahead], stride, Lanes * Vectors);
       }
       const int32_t col = rows.cols[entry];
       if (__builtin_expect(!InRange(col, rows.n_cols), 0)) return;

@@ -21,7 +21,7 @@ JSPARSE_INLINE void AddScaledRow(Sum* to, Sum value, const T* from, int64_t widt
 template <class T, int Lanes>
 void ScatterColumns(const Spmm& job, int64_t begin, int64_t end) {
   using Sum = Accumulator<T>;
-  constexpr int64_t kAhead = 8;
+  const int64_t ahead = job.prefetch / 2;
   const Rows rows = job.rows;
   const int64_t width = job.width, count = rows.Count();
   const Sum* values = static_cast<const Sum*>(job.values);
@@ -40,9 +40,9 @@ void ScatterColumns(const Spmm& job, int64_t begin, int64_t end) {
       owned[n_owned] = i;
       n_owned += static_cast<uint64_t>(cols[i] - begin) < static_cast<uint64_t>(end - begin);
     }
-    const int64_t prefetch_until = bytes > kPrefetchAboveBytes ? n_owned - kAhead : 0;
+    const int64_t prefetch_until = bytes > kPrefetchAboveBytes && ahead ? n_owned - ahead : 0;
     for (int64_t k = 0; k < n_owned; ++k) {
-      if (k < prefetch_until) PrefetchRow(out, cols[owned[k + kAhead]], width, width);
+      if (k < prefetch_until) PrefetchRow(out, cols[owned[k + ahead]], width, width);
       const int32_t i = owned[k];
       AddScaledRow<Lanes>(out + cols[i] * width, values[first + i], dense + row_of[i] * width,
                           width);

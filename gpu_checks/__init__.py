@@ -1,0 +1,1 @@
+"""Checks of the GPU kernels: `compile` needs no GPU, and `run` needs one."""
