@@ -3,7 +3,7 @@ PYTHON ?= python3
 SOURCES := pyproject.toml CMakeLists.txt $(shell find jsparse/kernels/cpu/src -type f)
 CUDA := $(shell ptxas --version 2>/dev/null | sed -n 's/.*release \([0-9]*\).*/\1/p')
 
-.PHONY: test test-exhaustive lint snapshots check-gpu-compile demo benchmark clean
+.PHONY: test test-exhaustive test-matrix test-newest lint snapshots check-install check-gpu-compile demo benchmark clean
 .PRECIOUS: .venv-%/installed
 
 # The commands below import the source tree, which takes its compiled kernels from this install.
@@ -22,6 +22,19 @@ test: lint
 
 test-exhaustive: ARGS += --exhaustive
 test-exhaustive: test
+
+test-matrix:
+	scripts/test_with_jax.sh 3.11 0.10.2 $(ARGS)
+	scripts/test_with_jax.sh 3.12 0.11.2 $(ARGS)
+	scripts/test_with_jax.sh 3.12 0.12.1 $(ARGS)
+
+# What is most likely to break with a new JAX. A missing Python 3.12 is no failure.
+test-newest:
+	scripts/test_with_jax.sh 3.12 0.12.1 tests/test_transforms.py tests/test_docs.py \
+	  tests/test_interop.py tests/kernels/test_pallas_products.py || test $$? = 77
+
+check-install:
+	PYTHON=$(PYTHON) scripts/check_install.sh
 
 snapshots: .venv-test/installed
 	.venv-test/bin/python -m pytest -q tests/test_snapshots.py --update-snapshots

@@ -13,9 +13,13 @@ import jsparse
 HIDDEN, DROPOUT = 16, 0.5
 
 
-def prepare(graph: Graph) -> Any:
+def normalized(graph: Graph) -> Any:
     scale = scipy.sparse.diags_array(graph.adjacency.sum(axis=1) ** -0.5)
-    return jsparse.from_scipy(scale @ graph.adjacency @ scale), jsparse.from_scipy(graph.features)
+    return scale @ graph.adjacency @ scale
+
+
+def prepare(graph: Graph) -> Any:
+    return jsparse.from_scipy(normalized(graph)), jsparse.from_scipy(graph.features)
 
 
 def init(key: jax.Array, n_features: int, n_classes: int) -> Any:

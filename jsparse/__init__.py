@@ -1,13 +1,17 @@
 """Sparse arrays for JAX: COO and CSR ops that compose with jit, vmap and grad."""
 
-from jsparse import masks, nn, tuning
+from jsparse import distributed, io, masks, nn, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._backend import backend
 from jsparse._capacities import measure_capacities
 from jsparse._check import check
 from jsparse._errors import BackendError, CapacityError, NativeKernelsWarning
 from jsparse._grad import grad, value_and_grad
+from jsparse._interop import export as _export
+from jsparse._interop.bcoo import from_bcoo, to_bcoo, to_bcsr
+from jsparse._interop.edges import from_edges
 from jsparse._interop.scipy import from_scipy, to_scipy
+from jsparse._interop.torch import from_torch, to_torch
 from jsparse._ops import dispatch as _dispatch
 from jsparse._ops.binary import add, divide, multiply, subtract
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
@@ -48,6 +52,7 @@ from jsparse._ops.slicing import slice
 from jsparse._ops.sparse_products import matmul_plan
 from jsparse._ops.voxelize import voxelize
 from jsparse._patterns.product import MatmulPlan
+from jsparse._spy import spy
 from jsparse._version import __version__ as __version__
 from jsparse.tuning import tune
 
@@ -73,12 +78,17 @@ __all__ = [
     "check",
     "coalesce",
     "deg2rad",
+    "distributed",
     "divide",
     "divide_scalar",
     "expm1",
+    "from_bcoo",
+    "from_edges",
     "from_scipy",
+    "from_torch",
     "full_like",
     "grad",
+    "io",
     "is_same_shape",
     "isnan",
     "log1p",
@@ -102,16 +112,20 @@ __all__ = [
     "slice",
     "sparse_coo_tensor",
     "sparse_csr_tensor",
+    "spy",
     "sqrt",
     "square",
     "subtract",
     "sum",
     "tan",
     "tanh",
+    "to_bcoo",
+    "to_bcsr",
     "to_dense",
     "to_scipy",
     "to_sparse_coo",
     "to_sparse_csr",
+    "to_torch",
     "transpose",
     "tune",
     "tuning",
@@ -121,3 +135,4 @@ __all__ = [
 ]
 
 _dispatch.require_all_implemented()
+_export.register_serialization()

@@ -11,6 +11,7 @@ from jax.tree_util import GetAttrKey
 from jax.typing import ArrayLike
 
 import jsparse
+from jsparse import _pickling
 from jsparse._check import require_sound
 from jsparse._inputs import as_capacity, as_dense
 from jsparse._patterns.base import Pattern, resize
@@ -282,6 +283,10 @@ class SparseArray:
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} has no truth value: look at .nnz() or .values()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = self.shape, str(self.index_dtype), self.pattern, self.data
+        return _pickling.restore, (_pickling.VERSION, type(self).__name__, *fields)
 
     def __repr__(self) -> str:
         return describe(type(self).__name__, self.shape, self.pattern, self.data)

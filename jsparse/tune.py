@@ -9,8 +9,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import scipy.io
-import scipy.sparse
 from absl import app, flags
 
 import jsparse
@@ -36,10 +34,9 @@ def _define_flags() -> None:
 
 def _read(path: str) -> Any:
     try:
-        matrix = scipy.sparse.load_npz(path) if path.endswith(".npz") else scipy.io.mmread(path)
-        return jsparse.from_scipy(scipy.sparse.csr_array(matrix), flags.FLAGS.dtype)
-    except Exception as error:  # SciPy's readers fail in many ways.
-        raise SystemExit(f"cannot read a matrix from {path}: {error}") from None
+        return jsparse.io.load(path, flags.FLAGS.dtype).to_sparse_csr()
+    except (OSError, ValueError) as error:
+        raise SystemExit(str(error)) from None
 
 
 def _products(matrix: Any, operands: list[jax.Array]) -> Any:

@@ -22,6 +22,7 @@ from hypothesis import settings
 
 import jsparse
 from jsparse.kernels.cpu import library
+from jsparse.primitives.base import PRIMITIVES
 
 jax.config.update("jax_enable_x64", True)
 gc.set_threshold(50_000)  # Tracing makes many small objects, and collecting them often is slow.
@@ -79,3 +80,14 @@ def example(monkeypatch, x32):
     """Imports an example by name."""
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")
     return importlib.import_module
+
+
+@pytest.fixture
+def restore_kernels():
+    """Undoes `register_kernel`."""
+    kernels = PRIMITIVES["matmul"].kernels
+    before = dict(kernels)
+    yield
+    kernels.clear()
+    kernels.update(before)
+    jax.clear_caches()

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import jsparse
 from tests.helpers import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -14,7 +15,7 @@ def python_blocks(page):
 
 
 @pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=lambda page: page.name)
-def test_code_blocks_run_in_order(page, x32, tmp_path, monkeypatch):
+def test_code_blocks_run_in_order(page, x32, tmp_path, monkeypatch, restore_kernels):
     monkeypatch.chdir(tmp_path)
     blocks, namespace = python_blocks(page), {"__name__": page.stem}
     assert any("assert " in block for block in blocks), "a page's code should show what it gives"
@@ -30,3 +31,16 @@ def test_links(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    modules = [
+        jsparse.io,
+        jsparse.masks,
+        jsparse.distributed,
+        jsparse.tuning,
+        jsparse.nn.functional,
+    ]
+    names = {name for module in (jsparse, *modules) for name in module.__all__}
+    assert [name for name in names if not re.search(rf"`(F\.)?{name}[`(]", manual)] == []

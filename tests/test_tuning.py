@@ -39,16 +39,6 @@ def cache(tmp_path, monkeypatch):
     jax.clear_caches()
 
 
-@pytest.fixture
-def restore_kernels():
-    kernels = PRIMITIVES["matmul"].kernels
-    before = dict(kernels)
-    yield
-    kernels.clear()
-    kernels.update(before)
-    jax.clear_caches()
-
-
 def only(function, *args, **options):
     (decision,) = tuning.explain(function, *args, **options)
     return decision

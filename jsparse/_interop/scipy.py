@@ -8,6 +8,7 @@ import scipy.sparse
 from jax.typing import DTypeLike
 
 from jsparse._arrays import CooArray, CsrArray, SparseArray, require_unstacked
+from jsparse._check import require_sound
 from jsparse._inputs import as_dense, as_dtype
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._ops.convert import with_sparse_dim
@@ -39,17 +40,23 @@ def from_scipy(
     return sparse_csr_tensor(matrix.indptr, matrix.indices, data, matrix.shape, capacity=capacity)
 
 
+def require_on_host(op: str, x: Any) -> None:
+    """`x` is one sound sparse array whose numbers can be read."""
+    if not isinstance(x, SparseArray):
+        raise TypeError(f"{op}: x must be a CooArray or a CsrArray, got {type(x).__name__}")
+    if not is_known(x):
+        raise TypeError(f"{op}: x is traced. Convert it outside jit, grad and vmap.")
+    require_unstacked(op, "x", x)
+    require_sound(op, x.pattern)
+
+
 def to_scipy(x: SparseArray) -> Any:
     """A copy as `scipy.sparse.csr_array` if `x` is a CSR matrix, and else as `coo_array`.
 
     Padding is left out. Half precision, which SciPy lacks, becomes float32.
     """
     op = "to_scipy"
-    if not isinstance(x, SparseArray):
-        raise TypeError(f"{op}: x must be a CooArray or a CsrArray, got {type(x).__name__}")
-    if not is_known(x):
-        raise TypeError(f"{op}: x is traced. Convert it outside jit, grad and vmap.")
-    require_unstacked(op, "x", x)
+    require_on_host(op, x)
     x = with_sparse_dim(op, x, x.ndim)
     count = x.nnz()
     is_half = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4

@@ -48,12 +48,15 @@ class _Sharing:
     def fold(self, x: Array) -> Array:
         """`(B, H, L, ...)` as `(sharers, patterns * L, ...)`."""
         sharers, (length, *rest) = math.prod(self.axes), x.shape[2:]
+        if self.patterns == 1:  # One reshape, through which JAX can follow a sharded batch.
+            return x.reshape(sharers, length, *rest)
         grouped = x.reshape(self.patterns, sharers, length, *rest).swapaxes(0, 1)
         return grouped.reshape(sharers, self.patterns * length, *rest)
 
     def unfold(self, x: Array, length: int) -> Array:
-        grouped = x.reshape(x.shape[0], self.patterns, length, x.shape[2]).swapaxes(0, 1)
-        return grouped.reshape(self.batch, self.heads, length, x.shape[2])
+        if self.patterns != 1:
+            x = x.reshape(x.shape[0], self.patterns, length, x.shape[2]).swapaxes(0, 1)
+        return x.reshape(self.batch, self.heads, length, x.shape[2])
 
 
 def _dense_inputs(query: Any, key: Any, value: Any) -> list[Array]:

@@ -45,6 +45,9 @@ def _refusal(spec: OpSpec, given: dict[str, str]) -> TypeError:
         lines.append(
             "Channels must be dense, as from jsparse.to_sparse_coo(dense, dense.ndim - 1)."
         )
+    for module, converter in (("jax.experimental.sparse", "from_bcoo"), ("torch", "from_torch")):
+        if any(layout.startswith(module) for layout in given.values()):
+            lines.append(f"Convert sparse arrays of {module} with jsparse.{converter}.")
     return TypeError("\n".join(lines))
 
 

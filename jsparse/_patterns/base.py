@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import GetAttrKey
 
+from jsparse import _pickling
 from jsparse._patterns.tally import mark_of, tally_of
 
 
@@ -128,7 +129,8 @@ class Pattern(abc.ABC):
         return hash(self._digest) if self.frozen else id(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.buffers, self.tally, self.extents, self.frozen)
+        fields = self.buffers, self.tally, self.extents, self.frozen
+        return _pickling.restore, (_pickling.VERSION, type(self).__name__, *fields)
 
     def __repr__(self) -> str:
         content = f", frozen as {self._digest.hex()[:8]}" if self.frozen else ""

@@ -24,6 +24,7 @@ from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.blocks import blocks_or_rows
 from jsparse.primitives.checks import require, require_rank, require_same_dtype
 from jsparse.primitives.padding import filler, seal
+from jsparse.primitives.partitioning import Split
 from jsparse.primitives.products import masked_matmul, matmul
 from jsparse.primitives.registry import Tunable
 from jsparse.primitives.rows import Rows, require_rows
@@ -65,6 +66,8 @@ def attention_gradients(
     *inputs, _, _, g = operands
     shape = attended(op, rows, visible, *inputs, scale=scale)[0].shape
     require(g.shape == shape, op, f"g must have shape {shape}, got {g.shape}")
+    if "bias" in needs:  # It is given for each head, even if they share the bias.
+        inputs[3] = ShapeDtypeStruct((shape[0], rows.capacity), inputs[3].dtype)
     return tuple(x if name in needs else None for name, x in zip(INPUTS, inputs, strict=True))
 
 
@@ -123,8 +126,7 @@ def _from_entries(rows: Rows, inputs: Any, g: Array, parts: Any, scale: float, n
 
 
 def _to_bias(rows: Rows, d_scores: Array, bias: Array) -> Array:
-    summed = d_scores if len(bias) == len(d_scores) else d_scores.sum(0, keepdims=True)
-    return seal(rows.tally, summed.T).T.astype(bias.dtype)
+    return seal(rows.tally, d_scores.T).T.astype(bias.dtype)
 
 
 def composed_gradients(
@@ -214,7 +216,10 @@ def _pallas_config(
 
 def _fused(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
     on_gpu = Tunable(on_gpu, pallas.AttentionConfig, _pallas_config)
-    return SparsePrimitive(name, xla, native=Tunable(on_cpu, NativeRowsConfig), pallas=on_gpu)
+    heads = Split(dict.fromkeys(("visible", *INPUTS, "out", "statistics", "g"), 0), 0)
+    return SparsePrimitive(
+        name, xla, native=Tunable(on_cpu, NativeRowsConfig), pallas=on_gpu, split=heads
+    )
 
 
 attention = _fused("attention", _attention_xla, _attention_native, _attention_pallas)

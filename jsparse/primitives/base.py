@@ -14,6 +14,7 @@ from jsparse._backend import current_settings, using
 from jsparse._spec import SpecError, spec_of
 from jsparse.primitives.call import Call
 from jsparse.primitives.lowering import register_lowerings
+from jsparse.primitives.partitioning import Split, labels_of, mesh_axes, spec_for
 from jsparse.primitives.registry import Kernel, Tunable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,9 +44,9 @@ def compile_eagerly(primitive: Primitive) -> None:
     primitive.def_impl(run)
 
 
-def aval_beside(aval: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+def aval_beside(aval: Any, shape: tuple[int, ...], dtype: Any, spec: Any = ()) -> Any:
     """The type of an array on the same mesh as `aval`, which varies over the same axes."""
-    sharding = aval.sharding.update(spec=jax.sharding.PartitionSpec(*[None] * len(shape)))
+    sharding = aval.sharding.update(spec=jax.sharding.PartitionSpec(*spec or [None] * len(shape)))
     return aval.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
 
 
@@ -77,6 +78,7 @@ class SparsePrimitive:
         native: Tunable | Callable[..., Any] | None = None,
         pallas: Tunable | None = None,
         mosaic: Tunable | None = None,
+        split: Split | None = None,
         fold: Callable[..., Any] | None = None,
     ) -> None:
         self.spec = spec_of(name)
@@ -96,13 +98,13 @@ class SparsePrimitive:
         if self.spec.infer_meta not in _INFER_META:
             raise SpecError(f"{name}: there is no infer-meta named {self.spec.infer_meta!r}")
         self.infer_meta = functools.partial(_INFER_META[self.spec.infer_meta], name)
-        self._fold = fold
+        self._fold, self._split = fold, split
 
         self.primitive = Primitive(f"jsparse_{name}")
         self.primitive.multiple_results = True
         self.primitive.def_abstract_eval(self._abstract_eval)
         compile_eagerly(self.primitive)
-        register_lowerings(self.primitive, name, self.kernels)
+        register_lowerings(self.primitive, name, self.kernels, self._labels)
         batching.fancy_primitive_batchers[self.primitive] = self._batch
 
         def bind(*operands: Any, **attributes: Any) -> Any:
@@ -135,7 +137,19 @@ class SparsePrimitive:
 
     def _abstract_eval(self, *avals: Any, call: Call) -> list[Any]:
         batch, results = self._result_types(call, avals)
-        return [aval_beside(avals[0], batch + r.shape, r.dtype) for r in jax.tree.leaves(results)]
+        specs: list[Any] = [()] * len(types := jax.tree.leaves(results))
+        placed = next((aval for aval in avals if not aval.sharding.mesh.empty), avals[0])
+        if placed.sharding.mesh.explicit_axes:
+            inputs, outputs = self._labels(call, avals)
+            specs = [spec_for(labels, mesh_axes(inputs, avals)) for labels in outputs]
+        return [
+            aval_beside(placed, batch + t.shape, t.dtype, s)
+            for t, s in zip(types, specs, strict=True)
+        ]
+
+    def _labels(self, call: Call, avals: Sequence[Any]) -> Any:
+        ranks = [result.ndim for result in jax.tree.leaves(self._result_types(call, avals)[1])]
+        return labels_of(self._split, self.spec.operands, call, avals, ranks)
 
     def _batch(self, _: Any, buffers: Sequence[Any], axes: Sequence[Any], *, call: Call) -> Any:
         flags = tuple(axis is not None for axis in axes)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +15,7 @@ from jsparse._errors import BackendError, TuningCacheWarning
 from jsparse.kernels import UnsupportedError
 from jsparse.primitives import tuned
 from jsparse.primitives.call import Call
+from jsparse.primitives.partitioning import partitioned, without_explicit_axes
 from jsparse.primitives.registry import Kernel
 
 _FASTEST = {"cpu": "native", "cuda": "pallas"}
@@ -110,7 +111,9 @@ def _lower(
     raise BackendError(f"{op}: {'; '.join(refusals)}")
 
 
-def register_lowerings(primitive: Primitive, op: str, kernels: Mapping[str, Kernel]) -> None:
+def register_lowerings(
+    primitive: Primitive, op: str, kernels: Mapping[str, Kernel], labels: Callable[..., Any]
+) -> None:
     """Lower to the first kernel that can serve: pinned, tuned, the backend's default, or XLA."""
 
     @functools.partial(jax.jit, static_argnums=(0, 1), inline=True)  # For its cache of traces.
@@ -121,10 +124,13 @@ def register_lowerings(primitive: Primitive, op: str, kernels: Mapping[str, Kern
             return _lower(op, kernels, platform, call, buffers)
 
     def lower(platform: str | None, context: Any, *buffers: Any, call: Call) -> Any:
-        function = functools.partial(kernel, platform, call)
+        function: Any = functools.partial(kernel, platform, call)
+        if len(kernels) > 1:
+            function, context = partitioned(function, context, *labels(call, context.avals_in))
         # Kernels work on one device's data, so they need not track what varies under shard_map.
         local = [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]
-        return mlir.lower_fun(function)(context.replace(avals_in=local), *buffers)
+        with without_explicit_axes():
+            return mlir.lower_fun(function)(context.replace(avals_in=local), *buffers)
 
     mlir.register_lowering(primitive, functools.partial(lower, None))
     if len(kernels) > 1:

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
-from jsparse.kernels import accumulator
+from jsparse.kernels import UnsupportedError, accumulator
 from jsparse.kernels.cpu import products as native
 from jsparse.kernels.cpu.configs import NativeProductConfig
 from jsparse.kernels.gpu import mosaic
@@ -22,6 +22,7 @@ from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
 from jsparse.primitives.moves import add_at, gather
 from jsparse.primitives.padding import filler, seal
+from jsparse.primitives.partitioning import Split
 from jsparse.primitives.registry import Tunable
 from jsparse.primitives.rows import Rows, require_rows
 
@@ -128,11 +129,20 @@ def _spmm_pallas(rows: Rows, values: Array, dense: Array, *, transposed: bool, *
     )
 
 
+def _compiled_only(
+    kernel: Callable[..., Array], *operands: Array, interpret: bool, config: Any
+) -> Array:
+    if interpret:
+        raise UnsupportedError(
+            "Mosaic's interpreter has side effects, which a lowering cannot have"
+        )
+    return kernel(*operands, interpret=False, config=config)
+
+
 def _spmm_mosaic(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
     rows, values = _oriented(rows, values, transposed)
-    return mosaic.spmm(rows.offsets, rows.cols, values, dense, **how) + filler(
-        rows.tally, dense.dtype
-    )
+    out = _compiled_only(mosaic.spmm, rows.offsets, rows.cols, values, dense, **how)
+    return out + filler(rows.tally, dense.dtype)
 
 
 def _width(dense: Any) -> int:
@@ -198,6 +208,7 @@ def multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) 
         native=Tunable(adapt(_spmm_native), NativeProductConfig),
         pallas=Tunable(adapt(_spmm_pallas), SpmmConfig, _spmm_config),
         mosaic=Tunable(adapt(_spmm_mosaic), MosaicConfig, lambda *_, **__: MosaicConfig(2)),
+        split=Split({"dense": 1}, 1),
         fold=_fold_into_width,
     )
 
@@ -214,7 +225,10 @@ masked_matmul = SparsePrimitive(
         lambda rows, left, right: SddmmConfig.default(_width(left)),
     ),
     mosaic=Tunable(
-        functools.partial(_sddmm_on_gpu, mosaic.sddmm), MosaicConfig, lambda *_: MosaicConfig(32)
+        functools.partial(_sddmm_on_gpu, functools.partial(_compiled_only, mosaic.sddmm)),
+        MosaicConfig,
+        lambda *_: MosaicConfig(32),
     ),
+    split=Split({"left": 1, "right": 1}, None),
 )
 addmm = SparsePrimitive("addmm", _weighted_sum)

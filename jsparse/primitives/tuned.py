@@ -6,7 +6,6 @@ import functools
 import json
 import os
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 import jax
 
 from jsparse._errors import TuningCacheWarning
+from jsparse._files import replacing
 from jsparse._version import __version__
 from jsparse.kernels.cpu import library
 
@@ -136,6 +136,5 @@ def merge_into(path: Path, entries: Iterable[Entry]) -> None:
             for entry in {entry.key: entry for entry in (*old, *entries)}.values()
         ]
         text = json.dumps({"format": FORMAT, "version": VERSION, "entries": items}, indent=1)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            (draft := Path(folder, path.name)).write_text(text, encoding="utf-8")
-            draft.replace(path)
+        with replacing(path) as file:
+            file.write(text.encode())

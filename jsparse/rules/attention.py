@@ -18,13 +18,19 @@ def _backward(g: tuple[Array, Array], saved: Saved) -> dict[str, Any]:
     results = saved.out, saved.statistics
     how = {"scale": saved.scale, "needs": saved.wanted}
     gradients = attention_grad(saved.rows, saved.visible, *inputs, *results, g[0], **how)
-    return dict(zip(INPUTS, gradients, strict=True))
+    named = dict(zip(INPUTS, gradients, strict=True))
+    if "bias" in saved.wanted and len(saved.bias) == 1:
+        named["bias"] = named["bias"].sum(0, keepdims=True)
+    return named
 
 
 def _backward_of_backward(h: Any, saved: Saved) -> dict[str, Any]:
     point = {name: getattr(saved, name) for name in INPUTS}
     is_transposition = saved.wanted == ("g",)
-    point["g"] = jnp.zeros_like(saved.type_of("g")) if is_transposition else saved.g
+    if is_transposition:  # It is linear in g, so any point will do.
+        point["g"] = jnp.zeros_like(saved.value, shape=saved.type_of("g").shape)
+    else:
+        point["g"] = saved.g
 
     def unfused(moved: dict[str, Array]) -> Any:
         at = point | moved

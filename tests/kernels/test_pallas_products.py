@@ -7,8 +7,8 @@ import pytest
 
 import jsparse
 from jsparse.kernels.config import TritonConfig
-from jsparse.kernels.gpu import triton
-from jsparse.tuning import MosaicConfig, pin
+from jsparse.kernels.gpu import mosaic, triton
+from jsparse.tuning import MosaicConfig
 from tests.helpers import lower_for_cuda
 from tests.kernels.matrices import (
     all_products,
@@ -106,10 +106,19 @@ def test_mosaic_interpreted_with_race_detection(capfd, width, dtype):
     matrix = skewed(5, 6)
     left, right = (small_integers(n, width, seed=n) for n in matrix.shape)
     x = jsparse.from_scipy(matrix, dtype, capacity=matrix.nnz + 2)
-    products, operands = jax.jit(all_products), (left.astype(dtype), right.astype(dtype))
-    with pin("matmul", config=MosaicConfig(2)), pin("masked_matmul", config=MosaicConfig(8)):
-        assert_exact(
-            products(x, *operands), expected_products(matrix, left, right, x.capacity), dtype
+    operands = jnp.asarray(left, dtype), jnp.asarray(right, dtype)
+
+    @jax.jit
+    def products(offsets, rows, cols, values):
+        spmm = mosaic.spmm(
+            offsets, cols, values, operands[1], config=MosaicConfig(2), interpret=True
         )
-        jax.block_until_ready(products(corrupted(x, 0), *operands))  # It raises if out of bounds.
+        return spmm, mosaic.sddmm(rows, cols, *operands, config=MosaicConfig(8), interpret=True)[
+            :-2
+        ]
+
+    spmm, _, sampled = expected_products(matrix, left, right, matrix.nnz)
+    assert_exact(products(x.crows(), *x.indices(), x.data), (spmm, sampled), dtype)
+    wild = [np.resize(np.int32([9, -1, 2**31 - 1, 3]), n) for n in (6, x.capacity, x.capacity)]
+    jax.block_until_ready(products(*wild, x.data))  # The interpreter raises if out of bounds.
     assert "RACE" not in "".join(capfd.readouterr())

@@ -1,0 +1,194 @@
+"""A matrix split by rows over a mesh axis, for graphs too large for one device.
+
+Devices get equal numbers of entries, and so unequal numbers of rows. Dense operands are therefore
+kept *split*: each device's rows, padded with zeros to one length, and sharded over the axis.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+import jsparse
+from jsparse._arrays import CsrArray, SparseArray
+from jsparse._inputs import as_host_array, narrow
+from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.tally import require_index
+from jsparse.kernels import UNMARKED
+
+__all__ = ["RowSharded", "masked_matmul", "shard_rows"]
+
+Bounds = tuple[int, ...]
+
+
+def _longest(bounds: Bounds) -> int:
+    return max(*np.diff(bounds).tolist(), 1)
+
+
+def _place(parts: Any, shape: tuple[int, ...], sharding: NamedSharding) -> Array:
+    """An array whose part `i` along axis 0 is `parts(i)`, made only for this process's devices."""
+    rows = shape[0] // sharding.mesh.shape[sharding.spec[0]]
+
+    def part_at(index: Any) -> np.ndarray:
+        return parts((index[0].start or 0) // rows)
+
+    return jax.make_array_from_callback(shape, sharding, part_at)
+
+
+def _padded(part: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
+    return np.concatenate([part, np.full((length - len(part), *part.shape[1:]), fill, part.dtype)])
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class RowSharded:
+    """A sparse matrix from `shard_rows`. It is a pytree, and `jsparse.grad` differentiates it."""
+
+    _blocks: CsrArray  # Stacked, with one block on each device.
+    _bounds: tuple[Bounds, Bounds] = dataclasses.field(metadata={"static": True})
+    mesh: Mesh = dataclasses.field(metadata={"static": True})
+    axis_name: Hashable = dataclasses.field(metadata={"static": True})
+
+    __array_ufunc__ = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._bounds[0][-1], self._bounds[1][-1]
+
+    @property
+    def _sharding(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec(self.axis_name))
+
+    def __repr__(self) -> str:
+        return f"RowSharded({self.shape}, rows cut at {self._bounds[0]} over {self.axis_name!r})"
+
+    def values(self) -> Array:
+        """The stored values, with shape `(devices, capacity)`. Padding reads 0."""
+        return self._blocks.data
+
+    def with_values(self, values: Array) -> "RowSharded":
+        if values.shape != (shape := self._blocks.data.shape):
+            raise ValueError(f"with_values: values must have shape {shape}, got {values.shape}")
+        return self._with_data(
+            self._on_devices(lambda a, v: a.with_values(v[0]).data[None], values)
+        )
+
+    def _with_data(self, data: Array) -> "RowSharded":
+        return dataclasses.replace(self, _blocks=self._blocks._with_data(data))
+
+    def split(self, dense: Any, axis: int = 0) -> Array:
+        """Split a host array that has a row for each row here, or if `axis=1`, for each column."""
+        host, bounds = as_host_array("split", "dense", dense), self._bounds[axis]
+        if host.shape[:1] != bounds[-1:]:
+            raise ValueError(f"split: dense must have {bounds[-1]} rows, got shape {host.shape}")
+        length, dtype = _longest(bounds), jax.dtypes.canonicalize_dtype(host.dtype)
+
+        def part(i: int) -> np.ndarray:
+            return _padded(narrow("split", "dense", host[bounds[i] : bounds[i + 1]], dtype), length)
+
+        return _place(part, ((len(bounds) - 1) * length, *host.shape[1:]), self._sharding)
+
+    def join(self, split: Array, axis: int = 0) -> Array:
+        """The inverse of `split`, whole on every device."""
+        bounds = self._bounds[axis]
+        self._require_split("join", "split", split, axis)
+        whole = jax.jit(lambda x: x, out_shardings=NamedSharding(self.mesh, PartitionSpec()))(split)
+        starts = range(0, len(whole), _longest(bounds))
+        return jnp.concatenate(
+            [whole[at : at + n] for at, n in zip(starts, np.diff(bounds), strict=True)]
+        )
+
+    def _require_split(self, op: str, name: str, dense: Any, axis: int) -> None:
+        rows = (len(self._bounds[axis]) - 1) * _longest(self._bounds[axis])
+        if jnp.shape(dense)[:1] != (rows,):
+            raise ValueError(
+                f"{op}: {name} must have the {rows} rows that .split(array, axis={axis}) gives, "
+                f"got shape {jnp.shape(dense)}"
+            )
+
+    def _on_devices(self, function: Any, *operands: Array) -> Array:
+        def on_device(blocks: CsrArray, *parts: Array) -> Array:
+            return function(jax.tree.map(lambda leaf: leaf[0], blocks), *parts)
+
+        spec = self._sharding.spec
+        return jax.shard_map(on_device, mesh=self.mesh, in_specs=spec, out_specs=spec)(
+            self._blocks, *operands
+        )
+
+    def _gathered(self, part: Array) -> Array:
+        return jax.lax.all_gather(part, self.axis_name, tiled=True)
+
+    def __matmul__(self, dense: Array) -> Array:
+        """The product with an operand that is split like the columns. It is split like the rows."""
+        self._require_split("matmul", "the dense operand", dense, 1)
+        if dense.ndim > 2:
+            raise ValueError(f"matmul: the dense operand must have rank 1 or 2, got {dense.shape}")
+        return self._on_devices(lambda a, x: a @ self._gathered(x), dense)
+
+
+def masked_matmul(left: Array, right: Array, mask: RowSharded) -> RowSharded:
+    """`left @ right.T` on the pattern of `mask`. Both are split: like its rows, and its columns."""
+    mask._require_split("masked_matmul", "left", left, 0)
+    mask._require_split("masked_matmul", "right", right, 1)
+
+    def sample(block: CsrArray, left: Array, right: Array) -> Array:
+        return jsparse.masked_matmul(left, mask._gathered(right).T, block).data[None]
+
+    return mask._with_data(mask._on_devices(sample, left, right))
+
+
+def shard_rows(matrix: Any, mesh: Mesh, axis_name: Hashable) -> RowSharded:
+    """Cut a SciPy or jsparse matrix into runs of rows with about equal numbers of entries.
+
+    Every process passes the whole matrix, and keeps the blocks of its own devices. The columns of a
+    square matrix are cut where its rows are, so that a product can be multiplied again.
+    """
+    op = "shard_rows"
+    matrix = jsparse.to_scipy(matrix) if isinstance(matrix, SparseArray) else matrix
+    if not scipy.sparse.issparse(matrix) or matrix.ndim != 2:
+        raise TypeError(f"{op}: matrix must be a SciPy or jsparse matrix of rank 2, got {matrix!r}")
+    if axis_name not in mesh.shape:
+        raise ValueError(f"{op}: the mesh has the axes {mesh.axis_names}, not {axis_name!r}")
+    csr, parts = scipy.sparse.csr_array(matrix, copy=True), mesh.shape[axis_name]
+    csr.sum_duplicates()
+    (n_rows, n_cols), shares = csr.shape, np.arange(1, parts) / parts
+    rows = (0, *np.searchsorted(csr.indptr, csr.nnz * shares).tolist(), n_rows)
+    cols = rows if n_rows == n_cols else (0, *(n_cols * shares).astype(int).tolist(), n_cols)
+    extents = _longest(rows), parts * _longest(cols)
+    runs = [slice(*ends) for ends in itertools.pairwise(csr.indptr[list(rows)].tolist())]
+    capacity = max(run.stop - run.start for run in runs)
+    require_index(op, "a block's size", max(*extents, capacity))
+    dtype = jax.dtypes.canonicalize_dtype(csr.dtype)
+
+    def offsets(i: int) -> np.ndarray:
+        return _padded(
+            csr.indptr[rows[i] : rows[i + 1] + 1] - runs[i].start,
+            extents[0] + 1,
+            runs[i].stop - runs[i].start,
+        )
+
+    def columns(i: int) -> np.ndarray:
+        owner = np.searchsorted(cols, csr.indices[runs[i]], side="right") - 1
+        moved = csr.indices[runs[i]] - np.array(cols)[owner] + owner * _longest(cols)
+        return _padded(moved, capacity, extents[1])
+
+    def stacked(part: Any, size: int, dtype: Any = np.int32) -> Array:
+        sharding = NamedSharding(mesh, PartitionSpec(axis_name))
+        return _place(
+            lambda i: narrow(op, "matrix", part(i), np.dtype(dtype))[None], (parts, size), sharding
+        )
+
+    tally = stacked(lambda i: np.array([runs[i].stop - runs[i].start, UNMARKED]), 2)
+    pattern = CsrPattern(
+        (stacked(offsets, extents[0] + 1), stacked(columns, capacity)), tally, extents
+    )
+    values = stacked(lambda i: _padded(csr.data[runs[i]], capacity), capacity, dtype)
+    blocks = CsrArray._unflatten((extents, np.dtype(np.int32)), (pattern, values))
+    return RowSharded(blocks, (rows, cols), mesh, axis_name)

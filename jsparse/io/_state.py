@@ -1,0 +1,78 @@
+"""A sparse array as a dict of plain arrays: the versioned form in checkpoints and `.npz` files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jsparse._arrays import CsrArray, SparseArray, assemble
+from jsparse._inputs import as_dense
+from jsparse._interop.scipy import require_on_host
+from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
+from jsparse._patterns.base import resize
+
+FORMAT_KEY, VERSION = "jsparse_format", 1
+
+
+def state_of(x: SparseArray) -> dict[str, Any]:
+    require_on_host("to_state", x)
+    count, values = x.nnz(), np.asarray(resize(x.data, max(x.capacity, 1)))
+    if isinstance(x, CsrArray):
+        pattern = {
+            "crows": np.asarray(x.crows()),
+            "cols": np.asarray(resize(x.cols(), len(values))),
+        }
+    else:
+        pattern = {"indices": np.asarray(resize(x.indices().T, len(values))).T}
+    # Orbax stores no empty array, so there is always room for one entry; NumPy has no bfloat16.
+    is_bfloat16 = x.dtype == jnp.bfloat16
+    numbers = {FORMAT_KEY: VERSION, "shape": x.shape, "nnz": count, "capacity": x.capacity}
+    flags = {"frozen": x.is_frozen, "bfloat16": is_bfloat16}
+    arrays = {name: np.asarray(value) for name, value in (numbers | flags).items()}
+    return arrays | pattern | {"values": values.astype(np.float32) if is_bfloat16 else values}
+
+
+def array_of(state: Mapping[str, Any], dtype: np.dtype | None = None) -> Any:
+    if (version := int(state[FORMAT_KEY])) != VERSION:
+        raise ValueError(f"its format has version {version}, and this jsparse reads {VERSION}")
+    dtype = dtype or (np.dtype(jnp.bfloat16) if state["bfloat16"] else None)
+    values = as_dense("its state", "values", np.asarray(state["values"]), dtype)
+    shape, capacity = np.asarray(state["shape"]).tolist(), int(state["capacity"])
+    if capacity > len(values):
+        raise ValueError(f"it promises a capacity of {capacity}, and holds {len(values)} values")
+    names = ("crows", "cols") if "crows" in state else ("indices",)
+    indices = [np.asarray(state[name]) for name in names]
+    build: Any = sparse_csr_tensor if "crows" in state else sparse_coo_tensor
+    x = build(
+        *indices, values, shape, capacity=capacity, nnz=int(state["nnz"]), assume_canonical=True
+    )
+    x = assemble(x.pattern, x.data, jax.dtypes.canonicalize_dtype(indices[0].dtype))
+    return x.freeze() if state["frozen"] else x
+
+
+def to_state(tree: Any) -> Any:
+    """`tree` with a dict of NumPy arrays for each sparse array, for a checkpoint library to save.
+
+    The dict has the pattern too, which a frozen array's leaves lack.
+    """
+
+    def is_sparse(node: Any) -> bool:
+        return isinstance(node, SparseArray)
+
+    return jax.tree.map(lambda x: state_of(x) if is_sparse(x) else x, tree, is_leaf=is_sparse)
+
+
+def from_state(tree: Any) -> Any:
+    """The inverse of `to_state`. Capacities are kept, and frozen arrays come back frozen."""
+
+    def is_state(node: Any) -> bool:
+        return isinstance(node, Mapping) and FORMAT_KEY in node
+
+    try:
+        return jax.tree.map(lambda x: array_of(x) if is_state(x) else x, tree, is_leaf=is_state)
+    except KeyError as error:
+        raise ValueError(f"from_state: an array's state lacks {error}") from None
+    except ValueError as error:
+        raise ValueError(f"from_state: {error}") from None

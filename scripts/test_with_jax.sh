@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Usage: test_with_jax.sh PYTHON_VERSION JAX_VERSION [pytest arguments]
+# Exits with 77 if that Python is not installed.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+version=$1 jax=$2
+shift 2
+
+for python in "python$version" "${PYENV_ROOT:-$HOME/.pyenv}/versions/$version".*/bin/python none; do
+  if "$python" -c "" 2>/dev/null; then break; fi
+done
+if [ "$python" = none ]; then
+  echo "Skipped the tests on jax $jax: Python $version is not installed."
+  exit 77
+fi
+"$python" -m venv ".venv-jax-$jax"
+".venv-jax-$jax/bin/python" -m pip install --quiet --disable-pip-version-check \
+  ".[test]" "jax==$jax" "jaxlib==$jax"
+".venv-jax-$jax/bin/python" -m pytest -q -n auto --maxprocesses 8 "$@"
