@@ -15,7 +15,7 @@ from typing import Any
 
 import jax
 
-from benchmarks import attention, convolution, matrices, products, structure
+from benchmarks import attention, convolution, matrices, overheads, products, structure
 from benchmarks.peers import torch
 from benchmarks.timing import run_race
 
@@ -24,6 +24,7 @@ SUITES = {
     "structure": structure,
     "convolution": convolution,
     "attention": attention,
+    "overheads": overheads,
 }
 
 

@@ -42,6 +42,10 @@ def _place(parts: Any, shape: tuple[int, ...], sharding: NamedSharding) -> Array
     return jax.make_array_from_callback(shape, sharding, part_at)
 
 
+def _was_overwritten(tally: Array) -> bool:
+    return any(np.asarray(shard.data)[0, 1] != UNMARKED for shard in tally.addressable_shards)
+
+
 def _padded(part: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
     return np.concatenate([part, np.full((length - len(part), *part.shape[1:]), fill, part.dtype)])
 
@@ -85,6 +89,8 @@ class RowSharded:
 
     def split(self, dense: Any, axis: int = 0) -> Array:
         """Split a host array that has a row for each row here, or if `axis=1`, for each column."""
+        if axis not in (0, 1):
+            raise ValueError(f"split: axis must be 0 or 1, got {axis!r}")
         host, bounds = as_host_array("split", "dense", dense), self._bounds[axis]
         if host.shape[:1] != bounds[-1:]:
             raise ValueError(f"split: dense must have {bounds[-1]} rows, got shape {host.shape}")
@@ -117,7 +123,9 @@ class RowSharded:
         def on_device(blocks: CsrArray, *parts: Array) -> Array:
             return function(jax.tree.map(lambda leaf: leaf[0], blocks), *parts)
 
-        spec = self._sharding.spec
+        pattern, spec = self._blocks.pattern, self._sharding.spec
+        if pattern.is_known and _was_overwritten(pattern.tally):
+            raise ValueError("the matrix's indices were overwritten: train its .values() alone")
         return jax.shard_map(on_device, mesh=self.mesh, in_specs=spec, out_specs=spec)(
             self._blocks, *operands
         )

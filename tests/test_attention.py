@@ -86,6 +86,20 @@ def test_huge_logits_and_nan_in_padded_keys_stay_finite(backend):
     assert [x.ravel().tolist() for x in gradients] == [[0, 0, 0], [0, 0, 0], [3, 0, 0]]
 
 
+def test_the_lowest_bias_is_not_taken_for_a_hidden_key(backend):
+    x, bias = jnp.ones((1, 1, 2, 1)), jnp.full(4, jnp.finfo(float).min)
+
+    def total(value):
+        return F.attention(x, x, value, masks.block(2, 2), np.array([[1, 0]]), bias=bias).sum()
+
+    assert jax.jit(jax.grad(total))(x).ravel().tolist() == [2, 0]
+
+
+def test_a_batch_of_one_keeps_the_softmaxs_rank():
+    x, mask = jnp.ones((1, 3, 2, 1)), jsparse.to_sparse_csr(np.ones((1, 2, 2)))
+    assert F.attention(x, x, x, mask, return_softmax=True)[1].shape == (1, 2, 2, 3)
+
+
 def test_a_learned_scale_and_second_derivatives_of_the_bias():
     x, mask = np.sin(np.arange(8.0)).reshape(1, 1, 4, 2), masks.block(4, 4)
 
@@ -140,6 +154,7 @@ def test_graph_attention_makes_no_array_of_edges_by_width(backend):
             r"key_padding_mask must have shape \(2, 7\).* got \(2, 5\)",
         ),
         ({"attn_mask": np.ones((S, L))}, r"attn_mask must have shape \(5, 7\).* got \(7, 5\)"),
+        ({"attn_mask": np.full((L, S), -np.inf)}, "attn_mask holds -inf, but it is not additive"),
         ({"bias": np.ones((L, S))}, r"bias must have .* shape \(2, 3, 1\).* Got \(5, 7\)"),
         ({"key": np.ones((B, H, S, 9))}, r"key must have shape \(2, 3, 7, 4\)"),
         ({"query": np.ones((L, 4))}, r"must be \(B, H, length, D\), got \(5, 4\)"),

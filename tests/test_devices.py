@@ -114,6 +114,18 @@ def test_rows_are_balanced_by_entries_and_only_the_dense_operand_moves(mesh):
         a @ np.ones((400, 5))
 
 
+def test_tuning_takes_sharded_operands(mesh):
+    x = jax.device_put(np.ones((9, 8)), NamedSharding(mesh, P(None, "d")))
+    report = jsparse.tune(jsparse.matmul, jsparse.from_scipy(A), x, backends=["xla"], seconds=0)
+    assert [trial.problem for trial in report.trials] == [None]
+
+
+def test_an_update_of_all_leaves_is_caught(mesh):
+    a = distributed.shard_rows(A, mesh, "d")
+    with pytest.raises(ValueError, match=r"train its .values\(\) alone"):
+        jax.tree.map(jnp.add, a, a) @ a.split(np.ones(9))
+
+
 def test_training_steps_on_four_devices(mesh):
     several_devices.check_row_sharded_gcn(mesh)
     several_devices.check_data_parallel_convolution(mesh)

@@ -72,13 +72,15 @@ def test_every_real_matrix_market_file():
         (TEXT.replace("real", "integer"), "malformed entry 1"),
         (TEXT.replace("1 2 1.5", "1 9 1.5"), "out of bounds"),
         (TEXT.replace("1.5", "1e999"), "too large for float64"),
+        (TEXT.replace("1.5", "inf").replace("e3", "e400"), "too large for float64"),
+        (TEXT.replace("general", "symmetric").replace("2 3 2", "2 2 2"), "mirror image twice"),
         (TEXT.replace("general", "symmetric"), "calls a 2 x 3 matrix symmetric"),
         (TEXT.replace("2 3 2", "2 3 999999999999"), "999999999999 entries are promised"),
         (TEXT.replace("2 3 2", "99999999999 3 2"), "a size is 99999999999, but the limit"),
         (BANNER.replace("coordinate", "array") + "2000000 2000000\n1\n", "4000000000000 entries"),
         (gzip.compress(TEXT.encode())[:-9], "gzip data is cut off"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_bad_file_names_the_cause(loading, content, message):
     with pytest.raises(ValueError, match=f"cannot load .*file: .*{message}"):
@@ -91,6 +93,10 @@ def test_values_are_never_changed_silently(loading, x32):
         loading(whole)
     with pytest.raises(ValueError, match=r"holds 1e\+300, which float32 cannot"):
         loading(TEXT.replace("1.5", "1e300"))
+    with pytest.raises(ValueError, match="holds 1.5, which int32 cannot"):
+        loading(TEXT, dtype="int32")
+    with pytest.warns(RuntimeWarning, match="1 values, such as 1e-60, are 0 in float32"):
+        loading(TEXT.replace("1.5", "1e-60"))
     assert loading(whole, dtype="float32").data.tolist() == [2**32]
 
 

@@ -141,6 +141,7 @@ def test_the_fastest_wins_and_applies_to_sizes_in_its_bucket(a, monkeypatch, cap
 @dataclasses.dataclass(frozen=True)
 class Offset:
     amount: float
+    tile: tuple[int, int] = (1, 2)
 
 
 def by_xla(rows, values, dense, *, transposed, interpret, config):
@@ -161,7 +162,7 @@ def test_wrong_and_failing_candidates_are_thrown_out(a, restore_kernels, tmp_pat
     )
     tuning.register_kernel("matmul", "mine", by_xla, configs=[Offset(0.1), Offset(-1), Offset(0)])
     report = jsparse.tune(jsparse.matmul, a, X, backends=["pallas"], **QUICK)
-    assert "thrown out: mine Offset(amount=0.1): 320 results differ from XLA's" in str(report)
+    assert "thrown out: mine Offset(amount=0.1, tile=(1, 2)): 320 results differ" in str(report)
     assert "RuntimeError: out of shared memory" in str(report)
     with tuning.load(report.save(tmp_path / "mine.json")).apply():
         assert only(jsparse.matmul, a, X).config == Offset(0)

@@ -34,6 +34,8 @@ def from_edges(
         if not is_known(edges):
             raise TypeError(f"{op}: traced edges cannot set the size. Pass num_nodes=.")
         num_nodes = checks.infer_extent(op, edges)
+    if weights is not None and np.ndim(weights) == 0:
+        raise TypeError(f"{op}: weights must have one item per edge. For a size, pass num_nodes=.")
     weights = np.ones(edges.shape[1], np.float32) if weights is None else weights
     return sparse_coo_tensor(
         edges, weights, (num_nodes, num_nodes, *np.shape(weights)[1:]), capacity=capacity

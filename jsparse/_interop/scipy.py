@@ -1,5 +1,6 @@
 """Conversions to and from `scipy.sparse`."""
 
+import warnings
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,6 +14,16 @@ from jsparse._inputs import as_dense, as_dtype
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._ops.convert import with_sparse_dim
 from jsparse._patterns.base import is_known
+
+
+def _report_losses(op: str, given: np.ndarray, kept: np.ndarray) -> None:
+    if given.dtype == kept.dtype:
+        return
+    if kept.dtype.kind in "iu" and (cut := given != kept).any():
+        raise ValueError(f"{op}: matrix holds {given[cut][0]}, which {kept.dtype} cannot")
+    if (lost := (kept == 0) & (given != 0)).any():
+        message = f"{op}: {lost.sum()} values, such as {given[lost][0]}, are 0 in {kept.dtype}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def from_scipy(
@@ -35,6 +46,7 @@ def from_scipy(
     data = as_dense(
         op, "matrix", matrix.data, None if dtype is None else as_dtype(op, "dtype", dtype)
     )
+    _report_losses(op, matrix.data, np.asarray(data))
     if is_coo:
         return sparse_coo_tensor(np.stack(matrix.coords), data, matrix.shape, capacity=capacity)
     return sparse_csr_tensor(matrix.indptr, matrix.indices, data, matrix.shape, capacity=capacity)

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -14,6 +15,7 @@ from jsparse._check import require_sound
 from jsparse._inputs import as_dense, floating, in_dtype
 from jsparse._ops.batch_axes import broadcasts_to
 from jsparse._ops.dispatch import layout_of, public_op
+from jsparse._patterns.base import is_known
 from jsparse._patterns.convert import as_rows
 from jsparse.kernels import accumulator
 from jsparse.primitives import attention as primitives
@@ -37,11 +39,12 @@ class _Sharing:
     batch: int
     heads: int
     patterns: int
+    has_batch_axis: bool
 
     @property
     def axes(self) -> tuple[int, ...]:
         """Those of the batch and head axes over which a pattern is shared."""
-        if self.patterns == 1:
+        if not self.has_batch_axis:
             return self.batch, self.heads
         return () if self.patterns == self.batch * self.heads else (self.heads,)
 
@@ -54,9 +57,10 @@ class _Sharing:
         return grouped.reshape(sharers, self.patterns * length, *rest)
 
     def unfold(self, x: Array, length: int) -> Array:
+        sharers, _, width = x.shape
         if self.patterns != 1:
-            x = x.reshape(x.shape[0], self.patterns, length, x.shape[2]).swapaxes(0, 1)
-        return x.reshape(self.batch, self.heads, length, x.shape[2])
+            x = x.reshape(sharers, self.patterns, length, width).swapaxes(0, 1)
+        return x.reshape(self.batch, self.heads, length, width)
 
 
 def _dense_inputs(query: Any, key: Any, value: Any) -> list[Array]:
@@ -73,10 +77,25 @@ def _dense_inputs(query: Any, key: Any, value: Any) -> list[Array]:
     return [in_dtype(x, dtype) for x in (query, key, value)]
 
 
+def _keeps(name: str, mask: Any) -> Array:
+    """A dense mask, checked for the commonest mistake."""
+    if isinstance(mask, SparseArray):
+        raise TypeError(f"{_OP}: {name} must be dense. Intersect sparse masks with `*`.")
+    mask = as_dense(_OP, name, mask)
+    if is_known(mask) and mask.dtype.kind != "b" and (np.asarray(mask) == -np.inf).any():
+        raise ValueError(
+            f"{_OP}: {name} holds -inf, but it is not additive: 0 hides, "
+            "and all else keeps. Pass `mask == 0`."
+        )
+    return mask
+
+
 def _entry_bias(
     bias: Any, attn_mask: Any, mask: SparseArray, sharing: _Sharing, dtype: Any
 ) -> Array | None:
     """The bias, with `-inf` where `attn_mask` hides a pair."""
+    if isinstance(bias, SparseArray):
+        raise TypeError(f"{_OP}: bias has a number for each entry of the mask. Pass its .values().")
     if bias is not None:
         bias, shape = as_dense(_OP, "bias", bias, dtype), (*sharing.axes, mask.capacity)
         if bias.shape[-1:] != shape[-1:] or not broadcasts_to(bias.shape, shape):
@@ -89,7 +108,7 @@ def _entry_bias(
         bias = bias.reshape(math.prod(bias.shape[:-1]), mask.capacity)
     if attn_mask is None:
         return bias
-    attn_mask = as_dense(_OP, "attn_mask", attn_mask)
+    attn_mask = _keeps("attn_mask", attn_mask)
     _require_shape("attn_mask", attn_mask, "(L, S)", mask.shape[-2:])
     kept = moves.mask_as(None, mask.pattern.coordinates()[-2:], attn_mask)[None] != 0
     return jnp.where(kept, jnp.zeros((), dtype) if bias is None else bias, -jnp.inf)
@@ -130,11 +149,12 @@ def attention(
     shapes = [(*lead, length, n_keys) for lead in ((batch * heads,), (batch,), (), (1,))]
     _require_shape("sparse_mask", sparse_mask, "(B * H, L, S), (B, L, S) or one (L, S)", *shapes)
     require_sound(_OP, sparse_mask.pattern)
-    sharing = _Sharing(batch, heads, math.prod(sparse_mask.shape[:-2]))
+    has_batch_axis = sparse_mask.shape[:-2] in ((batch,), (batch * heads,))
+    sharing = _Sharing(batch, heads, math.prod(sparse_mask.shape[:-2]), has_batch_axis)
     bias = _entry_bias(bias, attn_mask, sparse_mask, sharing, accumulator(query.dtype))
     visible = None
     if key_padding_mask is not None:
-        kept = as_dense(_OP, "key_padding_mask", key_padding_mask) != 0
+        kept = _keeps("key_padding_mask", key_padding_mask) != 0
         _require_shape("key_padding_mask", kept, "(B, S)", (batch, n_keys))
         # Padded positions may hold anything, and 0 times NaN would be NaN.
         key, value = (jnp.where(kept[:, None, :, None], x, 0) for x in (key, value))

@@ -24,6 +24,7 @@ _VALUES = {
     "integer": [rb"[-+]?\d++"],
     "unsigned-integer": [rb"\+?\d++"],
 }
+_HUGE = re.compile(rb"e\+?0*(?:309|3[1-9]\d|[4-9]\d\d|[1-9]\d{3})")
 _TIDY = bytes.maketrans(b"\r\t\x0c\x1adD", b"\n   ee")  # Fortran writes 1.5D+03.
 
 
@@ -68,6 +69,14 @@ def _require_entries(lines: bytes, promised: int, format: str, field: str) -> No
         raise ValueError(f"{cause}: {promised} entries are promised, and {found} follow")
 
 
+def _require_one_triangle(mirrored: Any, symmetry: str) -> None:
+    below = scipy.sparse.tril(mirrored, -1)
+    count = below.nnz
+    below.sum_duplicates()
+    if below.nnz < count:
+        raise ValueError(f"it is {symmetry}, yet lists an entry or its mirror image twice")
+
+
 def read(file: BinaryIO, dtype: np.dtype | None) -> Any:
     banner, *rest = re.split(rb"[\r\n]", _decoded(file.read()), maxsplit=1)
     if not banner.lower().startswith(b"%%matrixmarket"):
@@ -83,8 +92,10 @@ def read(file: BinaryIO, dtype: np.dtype | None) -> Any:
     _require_entries(lines, _promised_lines(rows, cols, entries, format, symmetry), format, field)
     matrix = scipy.io.mmread(io.BytesIO(header + lines.replace(b"+", b"")), spmatrix=False)
     matrix = scipy.sparse.coo_array(matrix)
-    if b"inf" not in lines and np.isinf(matrix.data).any():
+    if np.isinf(matrix.data).any() and (b"inf" not in lines or _HUGE.search(lines)):
         raise ValueError("it holds a value that is too large for float64")
+    if symmetry != "general":
+        _require_one_triangle(matrix, symmetry)
     return from_scipy(matrix, dtype)
 
 

@@ -72,7 +72,7 @@ def attention_gradients(
 
 
 def _scores(rows: Rows, visible: Any, query: Array, key: Array, bias: Any, scale: float) -> Any:
-    """Each head's scores, with the lowest finite number for hidden entries, and which those are."""
+    """Each head's scores, with `-inf` for hidden entries, and which those are."""
     wide = accumulator(query.dtype)
     scores = scale * jax.vmap(lambda q, k: masked_matmul(rows, q, k))(
         query.astype(wide), key.astype(wide)
@@ -83,7 +83,7 @@ def _scores(rows: Rows, visible: Any, query: Array, key: Array, bias: Any, scale
     if bias is not None:
         hidden |= bias == -jnp.inf
         scores += bias
-    return jnp.where(hidden, jnp.finfo(wide).min, scores), hidden
+    return jnp.where(hidden, -jnp.inf, scores), hidden
 
 
 def weights_of(
@@ -91,6 +91,11 @@ def weights_of(
 ) -> Array:
     """The softmax, of shape `(heads, entries)`, from differentiable primitives."""
     scores, hidden = _scores(rows, visible, query, key, bias, scale)
+    if visible is not None or bias is not None:  # A row of nothing but -inf would give NaN.
+        seen = jax.vmap(lambda keep: reduction.row_totals(rows.offsets, keep))(
+            (~hidden).astype(scores.dtype)
+        )
+        scores = jnp.where(seen > 0, scores, 0)
     weights = jax.vmap(lambda head: reduction.softmax(rows.tally, rows.offsets, head))(scores)
     return jnp.where(hidden, filler(rows.tally, weights.dtype), weights)
 

@@ -125,7 +125,7 @@ def register_lowerings(
 
     def lower(platform: str | None, context: Any, *buffers: Any, call: Call) -> Any:
         function: Any = functools.partial(kernel, platform, call)
-        if len(kernels) > 1:
+        if len(kernels) > 1 and call.settings.observer is None:  # A shard cannot call the host.
             function, context = partitioned(function, context, *labels(call, context.avals_in))
         # Kernels work on one device's data, so they need not track what varies under shard_map.
         local = [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]

@@ -151,6 +151,11 @@ def _width(dense: Any) -> int:
     return width if isinstance(width, int) else 64
 
 
+def _native_spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> Any:
+    # Gathering wide rows is so much faster than scattering them that it pays for the sort.
+    return NativeProductConfig(transpose_first=transposed and _width(dense) >= 64)
+
+
 def _spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> SpmmConfig:
     return SpmmConfig.default(
         rows.n_cols if transposed else rows.n_rows, rows.capacity, _width(dense)
@@ -205,7 +210,7 @@ def multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) 
     return SparsePrimitive(
         name,
         adapt(_spmm_xla),
-        native=Tunable(adapt(_spmm_native), NativeProductConfig),
+        native=Tunable(adapt(_spmm_native), NativeProductConfig, _native_spmm_config),
         pallas=Tunable(adapt(_spmm_pallas), SpmmConfig, _spmm_config),
         mosaic=Tunable(adapt(_spmm_mosaic), MosaicConfig, lambda *_, **__: MosaicConfig(2)),
         split=Split({"dense": 1}, 1),

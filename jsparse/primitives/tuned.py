@@ -69,6 +69,18 @@ def default_path() -> Path:
     return Path(os.environ.get("JSPARSE_TUNING_CACHE") or caches / "jsparse" / "tuning.json")
 
 
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def survives_saving(config: Any) -> bool:
+    try:
+        fields = json.loads(json.dumps(dataclasses.asdict(config)))
+        return type(config)(**dict(_frozen([*fields.items()]))) == config
+    except TypeError:
+        return False
+
+
 def _parse(path: Path) -> list[Entry]:
     """Raises ValueError, with the reason, on anything but a whole file of ours."""
     try:
@@ -81,7 +93,7 @@ def _parse(path: Path) -> list[Entry]:
             )
         entries = []
         for item in document["entries"]:
-            config = None if item["config"] is None else tuple(item["config"].items())
+            config = None if item["config"] is None else _frozen([*item["config"].items()])
             entries.append(
                 Entry(Key(**item["key"]), item["kernel"], config, float(item["seconds"]))
             )

@@ -11,6 +11,7 @@ from jsparse._backend import changed_settings
 from jsparse.primitives.base import PRIMITIVES, SparsePrimitive
 from jsparse.primitives.padding import filler
 from jsparse.primitives.registry import Kernel
+from jsparse.primitives.tuned import survives_saving
 
 
 def _tunable(caller: str, op: str) -> SparsePrimitive:
@@ -95,6 +96,12 @@ def register_kernel(
         raise TypeError(
             f"register_kernel: configs must be frozen dataclasses of one type, got {configs}"
         )
+    if not all(map(survives_saving, configs)):
+        raise TypeError(
+            "register_kernel: a config's fields must be numbers, strings or tuples of them"
+        )
+    if not callable(function):
+        raise TypeError(f"register_kernel: function must be callable, got {function!r}")
     kernel = Kernel(name, "pallas", _guarded(primitive, name, function), is_automatic=default)
     if configs:
         kernel = dataclasses.replace(

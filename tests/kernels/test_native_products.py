@@ -1,5 +1,6 @@
 """The native products: each instruction set, dtype and width, against SciPy."""
 
+import mmap
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import jsparse
+from jsparse.tuning import NativeProductConfig, pin
 from tests.helpers import needs_native
 from tests.kernels.matrices import (
     all_products,
@@ -61,6 +63,8 @@ def test_work_shared_among_threads(backend, instruction_set, shape, width):
     x, operands, expected = problem(skewed(*shape), width)
     for array in (x, x.to_sparse_coo(), x.freeze()):
         assert_exact(products(array, *operands), expected, np.float32)
+    with pin("matmul", config=NativeProductConfig(transpose_first=False)):
+        assert_exact(products(x, *operands), expected, np.float32)
 
 
 def test_concurrent_calls_agree_bit_for_bit(backend):
@@ -81,3 +85,17 @@ def test_wild_indices_reach_nothing_outside_the_buffers(backend, instruction_set
         for result in products(corrupted(x, seed), np.ones_like(left), np.ones_like(right)):
             result = np.asarray(result)
             assert ((result >= 0) & (result <= x.capacity) & (result == np.round(result))).all()
+
+
+def test_a_dense_operand_of_more_elements_than_int32_counts(backend):
+    n_rows, width = 2**21 + 1, 1024
+    try:
+        memory = mmap.mmap(
+            -1, 2 * n_rows * width, mmap.MAP_PRIVATE
+        )  # Untouched pages cost nothing.
+    except (OSError, AttributeError):
+        pytest.skip("4 GiB of address space could not be mapped")
+    dense = np.frombuffer(memory, np.float16).reshape(n_rows, width)
+    dense[-1] = np.arange(width)
+    x = jsparse.sparse_csr_tensor([0, 1], [n_rows - 1], [2], dtype="float16")
+    np.testing.assert_array_equal((x @ jax.device_put(dense, may_alias=True))[0], 2 * dense[-1])
