@@ -17,7 +17,7 @@ from flax import nnx
 import jsparse
 from jsparse.nn import functional
 
-VOCABULARY, WIDTH, HEADS, WINDOW, PERIOD = 16, 64, 2, 64, 37
+VOCABULARY, WIDTH, HEADS, WINDOW, PERIOD = 16, 64, 2, 32, 19
 
 
 def sequence(rng: np.random.Generator, length: int) -> np.ndarray:

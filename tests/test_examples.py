@@ -29,7 +29,7 @@ def test_gat_learns_digits():
 
 
 def test_the_transformer_finds_the_period():
-    assert accuracy_of("examples/transformer.py", "--length", 2048) > 80
+    assert accuracy_of("examples/transformer.py") > 80
 
 
 def test_milstm_learns_digits():

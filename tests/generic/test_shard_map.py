@@ -9,9 +9,11 @@ from jax.sharding import PartitionSpec
 from tests.generic.problem import loss_of, on_samples
 from tests.generic.test_vmap import two_problems
 from tests.helpers import assert_close
+from tests.samples import SAMPLES
 
 
-@on_samples()
+# Its sample pools over a vmap's axis, which JAX refuses here. test_batch_norm.py uses the mesh's.
+@on_samples([sample for sample in SAMPLES if sample.op != "sync_batch_norm"])
 def test_shard_map(sample):
     problems, mesh = two_problems(sample), jax.sharding.Mesh(jax.devices()[:2], "d")
     first = problems[0]
