@@ -9,7 +9,7 @@ from jax import Array
 from jsparse._arrays import SparseArray
 from jsparse._inputs import as_capacity, as_dense, floating, in_dtype
 from jsparse._ops.batch_axes import broadcasts_to, with_rank
-from jsparse._ops.convert import to_dense, with_sparse_dim
+from jsparse._ops.convert import resized, to_dense, with_sparse_dim
 from jsparse._ops.dispatch import layout_of, public_op
 from jsparse._ops.elementwise import apply, promoted
 from jsparse._patterns import combine
@@ -29,10 +29,6 @@ def _alike(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, Sparse
         )
     sparse_dim = max(x.sparse_dim(), y.sparse_dim())
     return with_sparse_dim(op, x, sparse_dim), with_sparse_dim(op, y, sparse_dim)
-
-
-def _resized(x: SparseArray, capacity: int | None) -> SparseArray:
-    return x if capacity is None else x.with_capacity(capacity)
 
 
 def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
@@ -57,7 +53,7 @@ def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | 
     )
     left, right = operands if is_left else operands[::-1]
     data = primitive(sparse.pattern.padding_tally, None, left, None, right, size=sparse.capacity)
-    return _resized(sparse._with_data(data), capacity)
+    return resized(sparse._with_data(data), capacity)
 
 
 def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
@@ -76,7 +72,7 @@ def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> An
         )
     left, right = in_dtype(x.data, dtype), in_dtype(y.data, dtype)
     data = primitive(pattern.padding_tally, x_slots, left, y_slots, right, size=pattern.capacity)
-    return _resized(x._on(pattern, data), capacity)
+    return resized(x._on(pattern, data), capacity)
 
 
 @public_op
@@ -130,9 +126,9 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     """
     op = "multiply"
     if not isinstance(x, SparseArray):
-        return _resized(_with_dense(binary.multiply, y, x, "x"), capacity)
+        return resized(_with_dense(binary.multiply, y, x, "x"), capacity)
     if not isinstance(y, SparseArray):
-        return _resized(_with_dense(binary.multiply, x, y, "y"), capacity)
+        return resized(_with_dense(binary.multiply, x, y, "y"), capacity)
     x, y = _alike(op, x, y)
     dtype = jnp.result_type(x.dtype, y.dtype)
     pattern, left, right = x.pattern, in_dtype(x.data, dtype), in_dtype(y.data, dtype)
@@ -142,7 +138,7 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
         room = as_capacity(op, capacity)
         pattern, x_source, y_source = combine.intersection(pattern, y.pattern, op=op, capacity=room)
         left, right = moves.take(x_source, left), moves.take(y_source, right)
-    return _resized(x._on(pattern, binary.multiply(pattern.padding_tally, left, right)), capacity)
+    return resized(x._on(pattern, binary.multiply(pattern.padding_tally, left, right)), capacity)
 
 
 @public_op
@@ -153,11 +149,11 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     """
     op = "divide"
     if not isinstance(y, SparseArray):
-        return _resized(_with_dense(binary.divide, x, y, "y"), capacity)
+        return resized(_with_dense(binary.divide, x, y, "y"), capacity)
     x, y = _alike(op, x, y)
     dtype = floating(jnp.result_type(x.dtype, y.dtype))
     pattern, divisor = with_mark_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)
     if not pattern.has_entries_of(y.pattern):
         divisor = moves.take(combine.locate(x.pattern, y.pattern, op=op), divisor)
     data = binary.divide(pattern.padding_tally, in_dtype(x.data, dtype), divisor)
-    return _resized(x._on(pattern, data), capacity)
+    return resized(x._on(pattern, data), capacity)

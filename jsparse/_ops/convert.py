@@ -63,9 +63,13 @@ def with_sparse_dim(op: str, x: SparseArray, sparse_dim: int) -> Any:
     return x._on(convert.with_full_axes(op, x.pattern, block), data)
 
 
+def resized(x: Sparse, capacity: int | None) -> Sparse:
+    """An op's result with the `capacity=` that it was given. None leaves it as it is."""
+    return x if capacity is None else x.with_capacity(capacity)
+
+
 def _relaid(x: SparseArray, pattern: Pattern, capacity: int | None) -> Any:
-    out = x._on(pattern, x.data)
-    return out if capacity is None else out.with_capacity(capacity)
+    return resized(x._on(pattern, x.data), capacity)
 
 
 @public_op

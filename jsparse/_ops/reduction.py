@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 from jsparse._arrays import CsrArray, SparseArray
 from jsparse._check import require_sound
 from jsparse._inputs import as_axes, as_capacity, as_dtype, as_int, floating, in_dtype
+from jsparse._ops.convert import resized
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._patterns.convert import to_coo, to_csr
@@ -53,8 +54,7 @@ def sum(
         require_sound(op, x.pattern, data.dtype)
         return data
     if kept == tuple(range(rank)):
-        out = x._on(x.pattern, data)
-        return out if capacity is None else out.with_capacity(capacity)
+        return resized(x._on(x.pattern, data), capacity)
     pattern, slots = projected(x.pattern, op=op, axes=kept, capacity=as_capacity(op, capacity))
     data = elementwise.values(
         pattern.padding_tally, moves.scatter_add(slots, data, size=pattern.capacity)

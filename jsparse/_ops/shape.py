@@ -8,7 +8,7 @@ import numpy as np
 
 from jsparse._arrays import CsrArray, SparseArray
 from jsparse._inputs import as_axes, as_ints
-from jsparse._ops.convert import with_sparse_dim
+from jsparse._ops.convert import resized, with_sparse_dim
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._patterns.convert import to_csr, with_full_axes
@@ -39,7 +39,7 @@ def transpose(
     if axes[:rank] != tuple(range(rank)):
         pattern, source = permuted(x.pattern, perm=axes[:rank])
         x = x._on(pattern, moves.transpose(source, x.data))
-    return x if capacity is None else x.with_capacity(capacity)
+    return resized(x, capacity)
 
 
 def _resolve_shape(old: tuple[int, ...], shape: Any) -> tuple[int, ...]:
@@ -103,8 +103,7 @@ def reshape(x: Sparse, shape: Sequence[int], *, capacity: int | None = None) -> 
         raise ValueError(
             f"reshape: CSR has rank 2 or 3, not shape {sizes}. Reshape x.to_sparse_coo()."
         )
-    out = with_shape("reshape", x, sizes)
-    return out if capacity is None else out.with_capacity(capacity)
+    return resized(with_shape("reshape", x, sizes), capacity)
 
 
 @public_op

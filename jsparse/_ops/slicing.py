@@ -6,6 +6,7 @@ from typing import Any
 
 from jsparse._arrays import SparseArray, require_unstacked
 from jsparse._inputs import as_axes, as_capacity, as_int, as_ints
+from jsparse._ops.convert import resized
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._ops.reduction import sum as sum_over
@@ -22,8 +23,7 @@ def _cut(x: Sparse, slices: Sequence[builtins.slice], capacity: int | None) -> S
         data = data[(_ALL, *slices[rank:])]
     ranges = tuple(range(size)[part] for size, part in zip(x.shape[:rank], slices, strict=False))
     if ranges == tuple(map(range, x.shape[:rank])):
-        out = x._on(x.pattern, data)
-        return out if capacity is None else out.with_capacity(capacity)
+        return resized(x._on(x.pattern, data), capacity)
     pattern, source = sliced(x.pattern, ranges=ranges, capacity=capacity)
     return x._on(pattern, elementwise.values(pattern.padding_tally, moves.slice(source, data)))
 
