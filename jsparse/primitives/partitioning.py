@@ -143,9 +143,11 @@ def partitioned(
         chosen = mesh_axes(inputs, operands)
 
         def on_shard(*buffers: Any) -> Any:
-            results = tuple(function(*buffers))
-            is_partial = _OWN in chosen and _OWN not in outputs[0]
-            return jax.lax.psum(results, chosen[_OWN]) if is_partial else results
+            # This is traced while XLA compiles, where the caller's mesh is in force again.
+            with without_explicit_axes():
+                results = tuple(function(*buffers))
+                is_partial = _OWN in chosen and _OWN not in outputs[0]
+                return jax.lax.psum(results, chosen[_OWN]) if is_partial else results
 
         shardings = (
             tuple(NamedSharding(mesh, spec_for(x, chosen)) for x in side)
