@@ -15,7 +15,7 @@ from typing import Any
 
 import jax
 
-from benchmarks import attention, convolution, matrices, overheads, products, structure
+from benchmarks import attention, convolution, matrices, overheads, products, structure, training
 from benchmarks.peers import torch
 from benchmarks.timing import run_race
 
@@ -24,6 +24,7 @@ SUITES = {
     "structure": structure,
     "convolution": convolution,
     "attention": attention,
+    "training": training,
     "overheads": overheads,
 }
 
@@ -49,8 +50,13 @@ def parse() -> Options:
         default=["generated"],
         help="folders of SciPy .npz files, single files, or 'generated' (the default)",
     )
-    add("--widths", nargs="+", type=int, default=[16, 64, 100, 256])
+    add("--widths", nargs="+", type=int, default=[1, 7, 16, 64, 100, 256])
     add("--clouds", help="a folder of .npz files with `points`; by default a generated scan")
+    add(
+        "--graph",
+        type=Path,
+        help="a graph to train on, as for examples/gcn.py; by default generated",
+    )
     add("--channels", nargs="+", type=int, default=[32, 64])
     add("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
     add("--seconds", type=float, default=0.12, help="time to spend on each contender")

@@ -15,18 +15,24 @@ def _matmul(a: Any, x: Any) -> Any:
     return a @ x
 
 
-def spmm(matrix: Any, width: int) -> Iterator[Contender]:
-    x = random(matrix.shape[1], width) if width > 1 else random(matrix.shape[1])
+def _product(matrix: Any, x: Any) -> Iterator[Contender]:
     a = jsparse.from_scipy(matrix)
-    yield jitted("jsparse", _matmul, a, *to_jax(x))
+    yield jitted("jsparse", _matmul, a, *to_jax(x), flops=2 * matrix.nnz * x[0].size)
     yield jitted("coo", _matmul, a.to_sparse_coo(), *to_jax(x))
     yield Contender("scipy", lambda: matrix @ x)
     yield jitted("bcsr", _matmul, jax_sparse.BCSR.from_scipy_sparse(matrix), *to_jax(x))
     if torch:
         theirs, (dense,) = torch_csr(matrix), to_torch(x)
         yield Contender("torch", lambda: theirs @ dense)
-        if width > 1:
+        if x.ndim == 2:
             yield Contender("torch", lambda: torch.sparse.mm(theirs, dense, "sum"))
+        if x.shape[1:] == (1,):
+            vector = dense[:, 0]
+            yield Contender("torch", lambda: theirs @ vector, lambda out: out[:, None])
+
+
+def spmm(matrix: Any, width: int) -> Iterator[Contender]:
+    return _product(matrix, random(matrix.shape[1], width))
 
 
 def sddmm(matrix: Any, width: int) -> Iterator[Contender]:
@@ -36,7 +42,7 @@ def sddmm(matrix: Any, width: int) -> Iterator[Contender]:
         return jsparse.masked_matmul(left, right.T, mask).data
 
     a = jsparse.from_scipy(matrix)
-    yield jitted("jsparse", sample, a, *to_jax(left, right))
+    yield jitted("jsparse", sample, a, *to_jax(left, right), flops=2 * matrix.nnz * width)
     yield jitted("coo", sample, a.to_sparse_coo(), *to_jax(left, right))
     if torch:
         mask, (x, y) = torch_csr(matrix), to_torch(left, right)
@@ -60,7 +66,7 @@ def spmm_with_gradients(matrix: Any, width: int) -> Iterator[Contender]:
         return out, *pullback(g)
 
     a = jsparse.from_scipy(matrix)
-    yield jitted("jsparse", ours, a, *to_jax(x, g))
+    yield jitted("jsparse", ours, a, *to_jax(x, g), flops=6 * matrix.nnz * width)
     yield jitted("coo", ours, a.to_sparse_coo(), *to_jax(x, g))
     yield jitted("frozen", ours, a.freeze(), *to_jax(x, g))
     yield jitted("bcoo", bcoo, jax_sparse.BCOO.from_scipy_sparse(matrix), *to_jax(x, g))
@@ -81,7 +87,7 @@ def spmm_with_gradients(matrix: Any, width: int) -> Iterator[Contender]:
 def races(options: Any) -> Iterator[Race]:
     for name, matrix in options.matrices.items():
         if options.wants("spmv"):
-            yield Race("spmv", name, list(spmm(matrix, 1)))
+            yield Race("spmv", name, list(_product(matrix, random(matrix.shape[1]))))
         for work in (spmm, sddmm, spmm_with_gradients):
             for width in options.widths if options.wants(work.__name__) else ():
                 yield Race(work.__name__, f"{name} x {width}", list(work(matrix, width)))

@@ -19,6 +19,8 @@ class Contender:
     name: str
     run: Callable[[], Any]
     read: Callable[[Any], Any] = lambda result: result  # Makes results comparable. Not timed.
+    operands: tuple[Any, ...] = ()  # With `flops`, what its floor is worked out from.
+    flops: int = 0
 
 
 @dataclasses.dataclass
@@ -34,7 +36,12 @@ class Race:
 def jitted(name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Contender:
     """A JAX contender. Its inputs are arguments, so XLA cannot precompute anything from them."""
     compiled = jax.jit(function)
-    return Contender(name, lambda: jax.block_until_ready(compiled(*args)), **options)
+
+    def run() -> Any:
+        out = compiled(*args)
+        return out.block_until_ready() if type(out) is not tuple else jax.block_until_ready(out)
+
+    return Contender(name, run, operands=args, **options)
 
 
 def _arrays(contender: Contender) -> list[np.ndarray]:

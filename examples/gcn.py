@@ -6,9 +6,7 @@ import jax
 import optax
 import scipy.sparse
 from graph_data import Graph
-from node_classification import Model, dropout, main, split
-
-import jsparse
+from node_classification import Model, dropout, main, split, to_sparse
 
 HIDDEN, DROPOUT = 16, 0.5
 
@@ -19,7 +17,7 @@ def normalized(graph: Graph) -> Any:
 
 
 def prepare(graph: Graph) -> Any:
-    return jsparse.from_scipy(normalized(graph)), jsparse.from_scipy(graph.features)
+    return to_sparse(normalized(graph)), to_sparse(graph.features)
 
 
 def init(key: jax.Array, n_features: int, n_classes: int) -> Any:

@@ -42,7 +42,7 @@ class Graph:
         )
 
 
-def _with_self_loops(edges: Any) -> Any:
+def with_self_loops(edges: Any) -> Any:
     return ((edges + edges.T + scipy.sparse.eye_array(edges.shape[0])) > 0).astype(float).tocsr()
 
 
@@ -52,7 +52,7 @@ def digits() -> Graph:
     from sklearn.neighbors import kneighbors_graph
 
     pixels, labels = load_digits(return_X_y=True)
-    adjacency = _with_self_loops(scipy.sparse.csr_array(kneighbors_graph(pixels, 8)))
+    adjacency = with_self_loops(scipy.sparse.csr_array(kneighbors_graph(pixels, 8)))
     order = np.random.default_rng(0).permutation(len(labels))
     features = scipy.sparse.csr_array(pixels / 16)
     return Graph("digits", adjacency, features, labels, *np.split(order, [200, 500]))
@@ -71,7 +71,7 @@ def from_file(path: Path) -> Graph:
     totals = features.sum(axis=1)
     features = scipy.sparse.diags_array(1 / np.where(totals == 0, 1, totals)) @ features
     links = scipy.sparse.coo_array((np.ones(edges.shape[1]), edges), shape=(shape[0],) * 2)
-    return Graph(path.stem, _with_self_loops(links), features.tocsr(), *rest)
+    return Graph(path.stem, with_self_loops(links), features.tocsr(), *rest)
 
 
 def load(path: Path | None) -> Graph:

@@ -32,6 +32,16 @@ def dropout(x: Any, rate: float, key: jax.Array | None) -> Any:
     return jnp.where(jax.random.bernoulli(key, 1 - rate, x.shape), x / (1 - rate), 0)
 
 
+def seeded(seed: int) -> jax.Array:
+    """A key for dropout. With JAX's default generator, that would take most of a step on a CPU."""
+    return jax.random.key(seed, impl="philox2x32")
+
+
+def to_sparse(matrix: Any) -> Any:
+    """XLA's CPU loops are several times faster on a length that divides among its threads."""
+    return jsparse.from_scipy(matrix, capacity=matrix.nnz + -matrix.nnz % 64)
+
+
 def split(key: jax.Array | None, count: int) -> Any:
     return [None] * count if key is None else jax.random.split(key, count)
 
@@ -70,7 +80,7 @@ def train(model: Model, graph: graph_data.Graph, seeds: int, epochs: int) -> lis
     accuracies = []
     for seed in range(seeds):
         start, history = time.perf_counter(), []
-        key, init_key = jax.random.split(jax.random.key(seed))
+        key, init_key = jax.random.split(seeded(seed))
         params = model.init(init_key, graph.features.shape[1], graph.n_classes)
         state = model.optimizer.init(params)
         for epoch in range(1, epochs + 1):

@@ -23,8 +23,8 @@ def graph_step(name: str) -> tuple[Any, ...]:
     model, graph = getattr(_example(name), name.upper()), _example("graph_data").digits()
     params = model.init(jax.random.key(0), graph.features.shape[1], graph.n_classes)
     state, inputs = model.optimizer.init(params), model.prepare(graph)
-    step = _example("node_classification").make_step(model)
-    return step, params, state, jax.random.key(0), inputs, graph.labels, graph.train
+    loop = _example("node_classification")
+    return loop.make_step(model), params, state, loop.seeded(0), inputs, graph.labels, graph.train
 
 
 def unet_step() -> tuple[Any, ...]:
