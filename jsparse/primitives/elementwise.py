@@ -1,5 +1,6 @@
 """Primitives on stored values that keep the pattern."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -52,38 +53,47 @@ def filled_values(op: str, tally: Any, value: Any, *, shape: tuple[int, ...]) ->
     return like_values(op, tally, ShapeDtypeStruct(shape, value.dtype), value)
 
 
-def pointwise(name: str, function: Callable[..., Array]) -> SparsePrimitive:
-    """The primitive that applies `function` to values, in at least single precision."""
+def pointwise(
+    name: str, function: Callable[..., Array], *, keeps_zero: bool = False
+) -> SparsePrimitive:
+    """The primitive that applies `function` to values, in at least single precision.
+
+    A function that takes 0 to 0, and NaN to NaN, leaves padding as it should be without a mask.
+    """
 
     def lower(tally: Array | None, x: Array, *scalars: Array) -> Array:
         wide = x.astype(accumulator(x.dtype))
         out = function(wide, *scalars)
-        return seal(tally, out.astype(x.dtype) if out.dtype == wide.dtype else out)
+        out = out.astype(x.dtype) if out.dtype == wide.dtype else out
+        return out if keeps_zero else seal(tally, out)
 
     return SparsePrimitive(name, lower)
 
 
-abs = pointwise("abs", jnp.abs)
+_keeping_zero = functools.partial(pointwise, keeps_zero=True)
+
+abs = _keeping_zero("abs", jnp.abs)
+asin = _keeping_zero("asin", jnp.asin)
+asinh = _keeping_zero("asinh", jnp.asinh)
+atan = _keeping_zero("atan", jnp.atan)
+atanh = _keeping_zero("atanh", jnp.atanh)
+expm1 = _keeping_zero("expm1", jnp.expm1)
+log1p = _keeping_zero("log1p", jnp.log1p)
+sin = _keeping_zero("sin", jnp.sin)
+sinh = _keeping_zero("sinh", jnp.sinh)
+sqrt = _keeping_zero("sqrt", jnp.sqrt)
+square = _keeping_zero("square", lambda x: x * x)
+tan = _keeping_zero("tan", jnp.tan)
+tanh = _keeping_zero("tanh", jnp.tanh)
+neg = _keeping_zero("neg", jnp.negative)
+deg2rad = _keeping_zero("deg2rad", lambda x: x * (math.pi / 180))
+rad2deg = _keeping_zero("rad2deg", lambda x: x * (180 / math.pi))
+relu = _keeping_zero("relu", lambda x: jnp.maximum(x, 0))
+relu6 = _keeping_zero("relu6", lambda x: jnp.clip(x, 0, 6))
+
 acos = pointwise("acos", jnp.acos)
 acosh = pointwise("acosh", jnp.acosh)
-asin = pointwise("asin", jnp.asin)
-asinh = pointwise("asinh", jnp.asinh)
-atan = pointwise("atan", jnp.atan)
-atanh = pointwise("atanh", jnp.atanh)
-expm1 = pointwise("expm1", jnp.expm1)
-log1p = pointwise("log1p", jnp.log1p)
-sin = pointwise("sin", jnp.sin)
-sinh = pointwise("sinh", jnp.sinh)
-sqrt = pointwise("sqrt", jnp.sqrt)
-square = pointwise("square", lambda x: x * x)
-tan = pointwise("tan", jnp.tan)
-tanh = pointwise("tanh", jnp.tanh)
-neg = pointwise("neg", jnp.negative)
-deg2rad = pointwise("deg2rad", lambda x: x * (math.pi / 180))
-rad2deg = pointwise("rad2deg", lambda x: x * (180 / math.pi))
 isnan = pointwise("isnan", jnp.isnan)
-relu = pointwise("relu", lambda x: jnp.maximum(x, 0))
-relu6 = pointwise("relu6", lambda x: jnp.clip(x, 0, 6))
 leaky_relu = pointwise("leaky_relu", lambda x, slope: jnp.where(x < 0, slope * x, x))
 pow = pointwise("pow", jnp.power)
 scale = pointwise("scale", lambda x, scale, bias: x * scale + bias)
