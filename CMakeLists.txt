@@ -40,7 +40,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-add_compile_options(-Wall -Wextra -ffp-contract=fast)
+add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=fast -fopenmp-simd)
 
 set(src "${PROJECT_SOURCE_DIR}/jsparse/kernels/cpu/src")
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${src}/*.cc")

@@ -50,5 +50,15 @@ ops:
     layouts: [{weights: hybrid, features: dense, out: dense}]
     operands: [rows, values, dense]
     attributes: [transposed]
-    infer_meta: spmm
+    infer_meta: head_spmm
     gradients: {values: [rows, dense], dense: [rows, values]}
+    kernels: [xla, native]
+    runs_on: [matmul]
+
+  head_dots:
+    summary: One product of dense matrices on a pattern for each head. The transpose of aggregate.
+    operands: [rows, left, right]
+    infer_meta: head_sddmm
+    gradients: {left: [rows, right], right: [rows, left]}
+    kernels: [xla, native]
+    runs_on: [masked_matmul]

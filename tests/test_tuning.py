@@ -67,7 +67,7 @@ def test_a_pin_reaches_gradients_and_functions_already_traced(a):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: tuning.pin("sin", "xla"), "op must be one of aggregate, attention"),
+        (lambda: tuning.pin("sin", "xla"), "op must be one of attention, attention_grad"),
         (
             lambda: tuning.pin("matmul", "cuda"),
             r"must select one of matmul's kernels: xla \(no config\)",

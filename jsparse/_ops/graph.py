@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -49,5 +48,5 @@ def aggregate(weights: CooArray, features: ArrayLike) -> Array:
         )
     dtype, rows = jnp.result_type(weights.dtype, features), as_rows(op, weights.pattern)
     require_sound(op, weights.pattern, dtype)
-    each_head = jax.vmap(lambda w, x: graph.aggregate(rows, w, x, transposed=False), 1, 1)
-    return each_head(in_dtype(weights.data, dtype), in_dtype(features, dtype))
+    operands = in_dtype(weights.data, dtype), in_dtype(features, dtype)
+    return graph.aggregate(rows, *operands, transposed=False)

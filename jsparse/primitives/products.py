@@ -118,12 +118,12 @@ def _spmm_native(
         return native.spmm_transposed(
             rows.offsets, rows.cols, rows.tally, values, dense, rows.n_cols, config
         )
-    rows, values = _oriented(rows, values, transposed)
+    rows, values = oriented(rows, values, transposed)
     return native.spmm(rows.offsets, rows.cols, rows.tally, values, dense, config)
 
 
 def _spmm_pallas(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
-    rows, values = _oriented(rows, values, transposed)
+    rows, values = oriented(rows, values, transposed)
     return pallas_spmm.spmm(
         rows.offsets, rows.cols, values, dense, filler(rows.tally, dense.dtype), **how
     )
@@ -140,7 +140,7 @@ def _compiled_only(
 
 
 def _spmm_mosaic(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
-    rows, values = _oriented(rows, values, transposed)
+    rows, values = oriented(rows, values, transposed)
     out = _compiled_only(mosaic.spmm, rows.offsets, rows.cols, values, dense, **how)
     return out + filler(rows.tally, dense.dtype)
 
@@ -151,9 +151,23 @@ def _width(dense: Any) -> int:
     return width if isinstance(width, int) else 64
 
 
+def _repays_packing(rows: Rows, dense: Any, n_read: int) -> bool:
+    """Rows a multiple of 512 bytes apart crowd into few cache sets, which costs if reused."""
+    return _width(dense) * dense.dtype.itemsize % 512 == 0 and rows.capacity >= 8 * n_read
+
+
 def _native_spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> Any:
+    if not transposed or rows.mirror is not None:
+        return NativeProductConfig(columns=32 * _repays_packing(rows, dense, dense.shape[0]))
+    packs = _repays_packing(rows, dense, rows.n_cols)
     # Gathering wide rows is so much faster than scattering them that it pays for the sort.
-    return NativeProductConfig(transpose_first=transposed and _width(dense) >= 64)
+    if _width(dense) > 64 and not packs and rows.capacity < 32 * rows.n_cols:
+        return NativeProductConfig(transpose_first=True)
+    return NativeProductConfig(columns=32)
+
+
+def _native_sddmm_config(rows: Rows, left: Any, right: Any) -> Any:
+    return NativeProductConfig(columns=64 * _repays_packing(rows, right, rows.n_cols))
 
 
 def _spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> SpmmConfig:
@@ -162,7 +176,8 @@ def _spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> Sp
     )
 
 
-def _oriented(rows: Rows, values: Array, transposed: bool) -> tuple[Rows, Array]:
+def oriented(rows: Rows, values: Array, transposed: bool) -> tuple[Rows, Array]:
+    """A matrix, or its transpose."""
     if not transposed:
         return rows, values
     rows, source = rows.transposed()
@@ -205,7 +220,7 @@ def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Ar
     return (beta * input + alpha * product).astype(product.dtype)
 
 
-def multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) -> SparsePrimitive:
+def _multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) -> SparsePrimitive:
     """The primitive of an op that is one SpMM."""
     return SparsePrimitive(
         name,
@@ -218,12 +233,12 @@ def multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) 
     )
 
 
-matmul = multiplying("matmul")
-mv = multiplying("mv", _on_vector)
+matmul = _multiplying("matmul")
+mv = _multiplying("mv", _on_vector)
 masked_matmul = SparsePrimitive(
     "masked_matmul",
     _sddmm_xla,
-    native=Tunable(_sddmm_native, NativeProductConfig),
+    native=Tunable(_sddmm_native, NativeProductConfig, _native_sddmm_config),
     pallas=Tunable(
         functools.partial(_sddmm_on_gpu, pallas_sddmm.sddmm),
         SddmmConfig,

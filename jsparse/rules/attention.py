@@ -9,7 +9,6 @@ from jax import Array
 from jsparse.primitives import elementwise, graph, moves
 from jsparse.primitives.attention import INPUTS, attention, attention_grad, composed_gradients
 from jsparse.rules.base import Saved, define_fused_rule, define_rule
-from jsparse.rules.products import define_spmm_rule
 
 
 def _backward(g: tuple[Array, Array], saved: Saved) -> dict[str, Any]:
@@ -49,7 +48,6 @@ def _sum_along(axis: int, name: str, g: Array, saved: Saved) -> Array:
 
 define_fused_rule(attention, INPUTS, _backward)
 define_fused_rule(attention_grad, (*INPUTS, "g"), _backward_of_backward)
-define_spmm_rule(graph.aggregate)
 define_rule(
     graph.edge_scores,
     row_terms=lambda g, s: _sum_along(0, "row_terms", g, s),

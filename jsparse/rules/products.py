@@ -5,13 +5,9 @@ from jax import Array
 
 from jsparse.kernels import accumulator
 from jsparse.primitives.base import SparsePrimitive
+from jsparse.primitives.graph import aggregate, head_dots
 from jsparse.primitives.products import addmm, masked_matmul, matmul, mv
 from jsparse.rules.base import Saved, define_rule
-
-
-def _outer_product_on_pattern(g: Array, dense: Array, saved: Saved) -> Array:
-    left, right = (dense, g) if saved.transposed else (g, dense)
-    return masked_matmul(saved.rows, left, right)
 
 
 def _scaled(g: Array, scalar: Array) -> Array:
@@ -22,24 +18,32 @@ def _dot(g: Array, other: Array) -> Array:
     return jnp.sum(g.astype(accumulator(g.dtype)) * other)
 
 
-def define_spmm_rule(primitive: SparsePrimitive) -> None:
+def _outer_product_on_pattern(
+    sddmm: SparsePrimitive, g: Array, dense: Array, saved: Saved
+) -> Array:
+    left, right = (dense, g) if saved.transposed else (g, dense)
+    return sddmm(saved.rows, left, right)
+
+
+def _define_transposes(spmm: SparsePrimitive, sddmm: SparsePrimitive) -> None:
     define_rule(
-        primitive,
-        values=lambda g, s: _outer_product_on_pattern(g, s.dense, s),
-        dense=lambda g, s: matmul(s.rows, s.values, g, transposed=not s.transposed),
+        spmm,
+        values=lambda g, s: _outer_product_on_pattern(sddmm, g, s.dense, s),
+        dense=lambda g, s: spmm(s.rows, s.values, g, transposed=not s.transposed),
+    )
+    define_rule(
+        sddmm,
+        left=lambda g, s: spmm(s.rows, g, s.right, transposed=False),
+        right=lambda g, s: spmm(s.rows, g, s.left, transposed=True),
     )
 
 
-define_spmm_rule(matmul)
+_define_transposes(matmul, masked_matmul)
+_define_transposes(aggregate, head_dots)
 define_rule(
     mv,
-    values=lambda g, s: _outer_product_on_pattern(g[:, None], s.vec[:, None], s),
+    values=lambda g, s: _outer_product_on_pattern(masked_matmul, g[:, None], s.vec[:, None], s),
     vec=lambda g, s: mv(s.rows, s.values, g, transposed=not s.transposed),
-)
-define_rule(
-    masked_matmul,
-    left=lambda g, s: matmul(s.rows, g, s.right, transposed=False),
-    right=lambda g, s: matmul(s.rows, g, s.left, transposed=True),
 )
 define_rule(
     addmm,

@@ -20,9 +20,10 @@ def _multiply(
     dtype = operands[-1].dtype
     require_real_float(dtype)
     result = ShapeDtypeStruct(shape, accumulator(dtype))
-    return call(
-        kernel, [*operands, tally_or_unmarked(tally)], [result], [config.grain, config.prefetch]
-    )[0].astype(dtype)
+    attributes = config.grain, config.prefetch, config.columns
+    return call(kernel, [*operands, tally_or_unmarked(tally)], [result], attributes)[0].astype(
+        dtype
+    )
 
 
 def spmm(
@@ -59,3 +60,17 @@ def sddmm(
     config: NativeProductConfig,
 ) -> Array:
     return _multiply("sddmm", [offsets, cols, left, right], tally, cols.shape, config=config)
+
+
+def head_sums(
+    offsets: Array, cols: Array, tally: Array | None, weights: Array, dense: Array
+) -> Array:
+    """SpMM for each head, of `(entries, heads)` and `(columns, heads, width)`."""
+    result = ShapeDtypeStruct((offsets.shape[0] - 1, *dense.shape[1:]), dense.dtype)
+    return call("head_sums", [offsets, cols, weights, dense, tally_or_unmarked(tally)], [result])[0]
+
+
+def head_dots(offsets: Array, cols: Array, tally: Array | None, left: Array, right: Array) -> Array:
+    """SDDMM for each head."""
+    result = ShapeDtypeStruct((cols.shape[0], left.shape[1]), left.dtype)
+    return call("head_dots", [offsets, cols, left, right, tally_or_unmarked(tally)], [result])[0]

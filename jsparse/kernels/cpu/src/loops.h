@@ -6,7 +6,8 @@
 
 namespace jsparse {
 
-// `dense` has the table's element type; `values` and `out` have its accumulator type.
+// Dense matrices have the table's element type; `values` and `out` have its accumulator type.
+// A stride is the distance between rows, in elements.
 struct Spmm {
   Rows rows;
   const void* values;
@@ -14,25 +15,37 @@ struct Spmm {
   void* out;
   int64_t width;
   int64_t prefetch = 16;  // How many entries ahead to fetch rows.
+  int64_t dense_stride = width, out_stride = width;
 };
 
-// `left` and `right` have the table's element type; `out` has its accumulator type.
 struct Sddmm {
   Rows rows;
   const void* left;
   const void* right;
   void* out;
   int64_t width;
-  int64_t prefetch = 16;  // How many entries ahead to fetch rows.
+  int64_t prefetch = 16;
+  int64_t left_stride = width, right_stride = width;
+  bool adds = false;  // Whether `out` holds the sums over other columns.
 };
 
 struct ProductLoops {
   // Rows [begin, end) of A @ dense.
   void (*spmm)(const Spmm&, int64_t begin, int64_t end);
-  // Rows [begin, end) of A.T @ dense.
+  // Adds to `out` what the entries [begin, end) give to A.T @ dense.
   void (*spmm_transposed)(const Spmm&, int64_t begin, int64_t end);
   // Entries [begin, end) of left @ right.T.
   void (*sddmm)(const Sddmm&, int64_t begin, int64_t end);
+};
+
+// Products for several heads on one pattern, all of floats or all of doubles. An entry has a number
+// for each head, and a dense row has `width`.
+struct Heads {
+  Rows rows;
+  const void* first;  // The entries' weights, or the dense rows on the left.
+  const void* by_col;
+  void* out;
+  int64_t heads, width;
 };
 
 // All floats or all doubles. For the output, `other` is the weight. For the weight's gradient it
@@ -55,6 +68,9 @@ struct Loops {
   void (*exp_in_place[2])(void* numbers, int64_t size);
   void (*softmax_rows[2])(const int32_t* offsets, int64_t n_rows, void* scores, void* statistics);
   TapLoop convolve[2], correlate[2];
+  // Of the rows [begin, end), and of the entries [begin, end).
+  void (*head_sums[2])(const Heads&, int64_t begin, int64_t end);
+  void (*head_dots[2])(const Heads&, int64_t begin, int64_t end);
 };
 
 // The loops of the instruction set in use.

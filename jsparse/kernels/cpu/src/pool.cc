@@ -2,8 +2,10 @@
 
 #include <atomic>
 #include <cfenv>
+#include <chrono>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <thread>
 
 namespace jsparse {
@@ -40,6 +42,50 @@ struct Loop {
   }
 };
 
+// Waking a thread takes as long as a small kernel does, and loops tend to come in quick
+// succession. So a helper waits here for a moment before it goes back to XLA.
+class Lobby {
+ public:
+  // Never destroyed, since a helper may still be waiting when the process ends.
+  static Lobby& Get() {
+    static Lobby* const lobby = new Lobby;
+    return *lobby;
+  }
+
+  // Returns how many helpers are waiting, and so need no waking.
+  int64_t Announce(std::shared_ptr<Loop> loop) {
+    const std::lock_guard lock(mutex_);
+    latest_.swap(loop);
+    announced_.store(latest_.get(), std::memory_order_release);
+    return helpers_.load(std::memory_order_relaxed);
+  }
+
+  // Helps with `loop`, and with each that is announced in time.
+  void Serve(std::shared_ptr<Loop> loop) {
+    constexpr std::chrono::microseconds kPatience(100);
+    using Clock = std::chrono::steady_clock;
+    for (;;) {
+      loop->Help();
+      helpers_.fetch_add(1, std::memory_order_relaxed);
+      const auto is_latest = [&] { return announced_.load(std::memory_order_acquire) == loop.get(); };
+      for (const auto end = Clock::now() + kPatience; is_latest() && Clock::now() < end;) {
+        std::this_thread::yield();
+      }
+      helpers_.fetch_sub(1, std::memory_order_relaxed);
+      if (is_latest()) return;
+      while (!mutex_.try_lock()) std::this_thread::yield();  // `lock` would put it to sleep.
+      const std::lock_guard lock(mutex_, std::adopt_lock);
+      loop = latest_;
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<Loop> latest_;
+  std::atomic<const Loop*> announced_{nullptr};
+  std::atomic<int64_t> helpers_{0};
+};
+
 }  // namespace
 
 void Pool::For(int64_t tasks, const std::function<void(int64_t)>& body) const {
@@ -52,7 +98,9 @@ void Pool::For(int64_t tasks, const std::function<void(int64_t)>& body) const {
   loop->tasks = tasks;
   loop->body = &body;
   std::fegetenv(&loop->float_mode);
-  for (int64_t i = 0; i < helpers; ++i) schedule_([loop] { loop->Help(); });
+  for (int64_t ready = Lobby::Get().Announce(loop); ready < helpers; ++ready) {
+    schedule_([loop] { Lobby::Get().Serve(loop); });
+  }
   loop->Drain();
   while (loop->finished.load(std::memory_order_acquire) < tasks) std::this_thread::yield();
   if (loop->failure) std::rethrow_exception(loop->failure);

@@ -1,8 +1,8 @@
 // Products of compressed rows with dense matrices: how their work is shared out.
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
+#include "column_blocks.h"
 #include "loops.h"
 #include "row_tasks.h"
 
@@ -17,9 +17,10 @@ const ProductLoops& LoopsFor(const Buffer& dense, const Buffer& out) {
   return ActiveLoops().products[type];
 }
 
-// Attributes: the least work in a task, and how far ahead to prefetch.
+// Attributes: the least work in a task, how far ahead to prefetch, and the columns in a block.
 int64_t Grain(const Call& call, int64_t width) { return EntryGrain(width, call.attributes.at(0)); }
 int64_t Prefetch(const Call& call) { return Max(call.attributes.at(1), 0); }
+ColumnBlocks Blocks(const Call& call, int64_t width) { return {width, call.attributes.at(2)}; }
 
 // Operands: offsets, cols, values, dense. `with_cols` has a row for each column of the matrix.
 Spmm ReadSpmm(const Call& call, const Buffer& with_rows, const Buffer& with_cols) {
@@ -71,52 +72,77 @@ void RunSpmm(const Spmm& job, const ProductLoops& loops, const Call& call) {
     loops.spmm(piece, 0, 1);
   });
   for (int64_t p = 0; p < n_pieces; ++p) {
-    Sum* to = static_cast<Sum*>(job.out) + pieces[p].row * job.width;
+    Sum* to = static_cast<Sum*>(job.out) + pieces[p].row * job.out_stride;
     if (p == 0 || pieces[p].row != pieces[p - 1].row) std::fill_n(to, job.width, Sum{0});
     for (int64_t i = 0; i < job.width; ++i) to[i] += partial[p * job.width + i];
   }
 }
 
 void SpmmKernel(const Call& call) {
-  const Spmm job = ReadSpmm(call, call.out(0), call.in(3));
+  Spmm job = ReadSpmm(call, call.out(0), call.in(3));
   const ProductLoops& loops = LoopsFor(call.in(3), call.out(0));
-  if (job.width == 0) return;
-  WithFloatType(call.out(0), [&](auto sum) { RunSpmm<decltype(sum)>(job, loops, call); });
+  if (call.out(0).size() == 0) return;
+  const ColumnBlocks blocks = Blocks(call, job.width);
+  job.dense_stride = blocks.stride();
+  ForEachPackedBlock(call.in(3), blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
+    job.dense = block, job.out = FromColumn(call.out(0), first), job.width = columns;
+    WithFloatType(call.out(0), [&](auto sum) { RunSpmm<decltype(sum)>(job, loops, call); });
+  });
 }
 
-// Bounds of `parts` column ranges with about equal work, judged from a sample of entries.
-std::vector<int64_t> BalanceColumns(const Rows& rows, int64_t parts) {
-  std::vector<int64_t> bounds{0};
-  if (parts > 1) {
-    // Clearing an output row costs about as much as adding to it, so columns are sampled too.
-    const int64_t count = rows.Count(), total = count + rows.n_cols, samples = 256 * parts;
-    std::vector<int64_t> sample(samples);
-    for (int64_t i = 0; i < samples; ++i) {
-      const int64_t at = total * i / samples;
-      sample[i] = at < count ? std::clamp<int64_t>(rows.cols[at], 0, rows.n_cols) : at - count;
-    }
-    for (int64_t part = 1; part < parts; ++part) {
-      const auto cut = sample.begin() + samples * part / parts;
-      std::nth_element(sample.begin() + samples * (part - 1) / parts, cut, sample.end());
-      bounds.push_back(*cut);
-    }
+// Into how many parts to cut the entries. Each part costs two passes over a copy of the output.
+int64_t ScatteredParts(const Rows& rows, int64_t blocks, int64_t grain) {
+  constexpr int64_t kMostTasks = 8;
+  const int64_t count = rows.Count();
+  int64_t parts = blocks == 1 && count >= Max(2 * grain, rows.n_cols) ? 2 : 1;
+  while (2 * parts * blocks <= kMostTasks && count / (2 * parts) >= Max(grain, 32 * rows.n_cols)) {
+    parts *= 2;
   }
-  bounds.push_back(rows.n_cols);
-  return bounds;
+  return parts;
+}
+
+// A task scatters one part of the entries into its own copy of one block of the output.
+template <class Sum>
+void RunSpmmTransposed(const Spmm& job, const ProductLoops& loops, const Call& call) {
+  const ColumnBlocks blocks = Blocks(call, job.width);
+  const int64_t stride = blocks.stride(), size = job.rows.n_cols * stride;
+  const Chunks parts{job.rows.Count(), ScatteredParts(job.rows, blocks.count(), Grain(call, stride))};
+  const int64_t tasks = blocks.count() * parts.count;
+  const bool in_place = blocks.count() == 1;  // Then the first task's copy is the output itself.
+  Sum* out = static_cast<Sum*>(job.out);
+  const Scratch<Sum> copies((tasks - in_place) * size);
+  const auto copy_of = [&](int64_t task) {
+    return in_place && task == 0 ? out : &copies[(task - in_place) * size];
+  };
+  call.pool.For(tasks, [&](int64_t task) {
+    const int64_t block = task / parts.count, part = task % parts.count;
+    Spmm own = job;
+    own.dense = FromColumn(call.in(3), blocks.begin(block));
+    own.out = copy_of(task), own.out_stride = stride, own.width = blocks.columns(block);
+    std::fill_n(copy_of(task), size, Sum{0});
+    loops.spmm_transposed(own, parts.begin(part), parts.end(part));
+  });
+  if (tasks == 1) return;
+  call.pool.ForRange(job.rows.n_cols, (1 << 15) / stride, [&](int64_t begin, int64_t end) {
+    for (int64_t block = 0; block < blocks.count(); ++block) {
+      Sum* total = copy_of(block * parts.count);
+      for (int64_t part = 1; part < parts.count; ++part) {
+        const Sum* more = copy_of(block * parts.count + part);
+        for (int64_t i = begin * stride; i < end * stride; ++i) total[i] += more[i];
+      }
+      for (int64_t row = begin; !in_place && row < end; ++row) {
+        std::copy_n(total + row * stride, blocks.columns(block),
+                    out + row * job.width + blocks.begin(block));
+      }
+    }
+  });
 }
 
 void SpmmTransposedKernel(const Call& call) {
   const Spmm job = ReadSpmm(call, call.in(3), call.out(0));
   const ProductLoops& loops = LoopsFor(call.in(3), call.out(0));
-  if (job.width == 0) return;
-  // Every part reads all column indices, which narrow rows repay only a few times.
-  const int64_t most = Min(call.pool.threads(), 2 + job.width / 4);
-  const int64_t work = job.rows.Count() + job.rows.n_cols;
-  const int64_t parts = Chunks::OfAtLeast(2 * Grain(call, job.width), work, most).count;
-  const std::vector<int64_t> bounds = BalanceColumns(job.rows, parts);
-  call.pool.For(parts, [&](int64_t part) {
-    if (bounds[part] < bounds[part + 1]) loops.spmm_transposed(job, bounds[part], bounds[part + 1]);
-  });
+  if (call.out(0).size() == 0) return;
+  WithFloatType(call.out(0), [&](auto sum) { RunSpmmTransposed<decltype(sum)>(job, loops, call); });
 }
 
 // Operands: offsets, cols, left, right.
@@ -127,12 +153,17 @@ void SddmmKernel(const Call& call) {
               left.dtype == right.dtype && out.size() == rows.capacity,
           "dense shapes do not fit the matrix");
   const ProductLoops& loops = LoopsFor(left, out);
-  const Sddmm job{rows, left.data, right.data, out.data, left.size(1), Prefetch(call)};
-  const int64_t count = job.width ? rows.Count() : 0;
-  call.pool.ForRange(count, Grain(call, job.width),
-                     [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
+  const int64_t width = left.size(1), count = left.size() ? rows.Count() : 0;
   std::fill_n(static_cast<char*>(out.data) + count * out.item_bytes,
               (rows.capacity - count) * out.item_bytes, 0);
+  if (count == 0) return;
+  const ColumnBlocks blocks = Blocks(call, width);
+  ForEachPackedBlock(right, blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
+    Sddmm job{rows, FromColumn(left, first), block, out.data, columns, Prefetch(call)};
+    job.left_stride = width, job.right_stride = blocks.stride(), job.adds = first > 0;
+    call.pool.ForRange(count, Grain(call, columns),
+                       [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
+  });
 }
 
 JSPARSE_KERNEL(spmm, UnlessMarked<SpmmKernel>);

@@ -55,6 +55,21 @@ struct Rows {
     });
   }
 
+  // Calls body(row, begin, end) on the rows' shares of the entries [begin, end), from `row` on,
+  // and not on padding. Returns the row to go on from.
+  template <class Body>
+  JSPARSE_INLINE int64_t ForEachShare(int64_t row, int64_t begin, int64_t end,
+                                      const Body& body) const {
+    for (; row < n_rows; ++row) {
+      const int64_t stop = Min(offsets[row + 1], end);
+      if (stop <= begin) continue;
+      body(row, begin, stop);
+      if (stop == end) break;
+      begin = stop;
+    }
+    return row;
+  }
+
   // Writes the row of each of `size` entries from `first` on, and up to kBlockSlack more.
   // `row` is at or before the first entry's row; the result is the same for the next block.
   JSPARSE_INLINE int64_t Expand(int64_t row, int64_t first, int64_t size, int32_t* out) const {

@@ -21,16 +21,22 @@ inline void PreferHugePages([[maybe_unused]] void* data, [[maybe_unused]] int64_
 #endif
 }
 
-// An uninitialised array.
+// An uninitialised array, aligned to a cache line.
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(int64_t size) : data_(new T[size]) { PreferHugePages(get(), size * sizeof(T)); }
-  T* get() const { return data_.get(); }
+  explicit Scratch(int64_t size) : bytes_(new char[size * sizeof(T) + kLine - 1]) {
+    const auto address = reinterpret_cast<uintptr_t>(bytes_.get());
+    data_ = reinterpret_cast<T*>(bytes_.get() + -address % kLine);
+    PreferHugePages(data_, size * sizeof(T));
+  }
+  T* get() const { return data_; }
   T& operator[](int64_t i) const { return data_[i]; }
 
  private:
-  std::unique_ptr<T[]> data_;
+  static constexpr uintptr_t kLine = 64;
+  std::unique_ptr<char[]> bytes_;
+  T* data_;
 };
 
 }  // namespace jsparse

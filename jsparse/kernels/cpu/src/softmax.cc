@@ -1,6 +1,6 @@
 // Softmax over compressed rows, and its Jacobian. Values have a column for each softmax.
 #include <algorithm>
-#include <vector>
+#include <limits>
 
 #include "loops.h"
 #include "row_tasks.h"
@@ -8,8 +8,11 @@
 namespace jsparse {
 namespace {
 
-// Runs body(rows, begin, end, width) over runs of rows, and zeroes the padding. Width is a
-// compile-time 1 in the usual case.
+template <int N>
+using Constant = std::integral_constant<int, N>;
+
+// Runs body(rows, begin, end, width, lanes) over runs of rows, and zeroes the padding. Columns are
+// taken `lanes` at a time. Width is a compile-time 1 in the usual case.
 template <class T, class Body>
 void OverRuns(const Call& call, Body body) {
   const Buffer& out = call.out(0);
@@ -21,18 +24,27 @@ void OverRuns(const Call& call, Body body) {
   const Rows rows{call.in(0).as<int32_t>(), nullptr, call.in(0).size() - 1, 0, out.dim(0)};
   const RowRuns runs(rows, Max(call.attributes.at(0), 1));
   call.pool.For(runs.count(), [&](int64_t run) {
-    if (width > 1) return body(rows, runs.begin(run), runs.end(run), width);
-    if (width == 1) body(rows, runs.begin(run), runs.end(run), std::integral_constant<int, 1>());
+    const int64_t begin = runs.begin(run), end = runs.end(run);
+    if (width == 1) return body(rows, begin, end, Constant<1>(), Constant<1>());
+    if (width % 4 == 0) return body(rows, begin, end, width, Constant<4>());
+    body(rows, begin, end, width, Constant<1>());
   });
   std::fill(out.as<T>() + rows.Count() * width, out.as<T>() + out.size(), T{0});
 }
 
-// Calls body(first, stop) for each column of each row. Its elements lie `width` apart.
-template <class Width, class Body>
-void ForEachGroup(const Rows& rows, int64_t begin, int64_t end, Width width, Body body) {
+// Calls body(each) on every `lanes` columns of every row. each(step) calls step(element, lane).
+template <class Width, class Lanes, class Body>
+void ForEachGroup(const Rows& rows, int64_t begin, int64_t end, Width width, Lanes lanes, Body body) {
   for (int64_t row = begin; row < end; ++row) {
     const int64_t first = rows.Start(row) * width, stop = rows.Start(row + 1) * width;
-    for (int64_t column = 0; first < stop && column < width; ++column) body(first + column, stop);
+    for (int64_t column = 0; first < stop && column < width; column += lanes) {
+      body([=](auto step) {
+        for (int64_t i = first + column; i < stop; i += width) {
+#pragma omp simd
+          for (int lane = 0; lane < lanes; ++lane) step(i + lane, lane);
+        }
+      });
+    }
   }
 }
 
@@ -42,19 +54,20 @@ void Softmax(const Call& call) {
   const T* x = call.in(1).as<T>();
   T* out = call.out(0).as<T>();
   const auto exp_in_place = ActiveLoops().exp_in_place[static_cast<int>(DtypeOf<T>())];
-  OverRuns<T>(call, [=](const Rows& rows, int64_t begin, int64_t end, auto width) {
-    ForEachGroup(rows, begin, end, width, [=](int64_t first, int64_t stop) {
-      T peak = x[first];
-      for (int64_t i = first; i < stop; i += width) peak = std::max(peak, x[i]);
-      for (int64_t i = first; i < stop; i += width) out[i] = x[i] - peak;
+  OverRuns<T>(call, [=](const Rows& rows, int64_t begin, int64_t end, auto width, auto lanes) {
+    constexpr int Lanes = lanes;
+    ForEachGroup(rows, begin, end, width, lanes, [=](auto each) {
+      T peak[Lanes];
+      std::fill_n(peak, Lanes, -std::numeric_limits<T>::infinity());
+      each([&](int64_t i, int lane) { peak[lane] = std::max(peak[lane], x[i]); });
+      each([&](int64_t i, int lane) { out[i] = x[i] - peak[lane]; });
     });
     const int64_t start = rows.Start(begin);
     exp_in_place(out + start * width, Max(rows.Start(end) - start, 0) * width);
-    ForEachGroup(rows, begin, end, width, [=](int64_t first, int64_t stop) {
-      double total = 0;
-      for (int64_t i = first; i < stop; i += width) total += out[i];
-      const T divisor = static_cast<T>(total);
-      for (int64_t i = first; i < stop; i += width) out[i] /= divisor;
+    ForEachGroup(rows, begin, end, width, lanes, [=](auto each) {
+      double total[Lanes] = {};
+      each([&](int64_t i, int lane) { total[lane] += out[i]; });
+      each([&](int64_t i, int lane) { out[i] /= static_cast<T>(total[lane]); });
     });
   });
 }
@@ -64,11 +77,12 @@ template <class T>
 void SoftmaxGrad(const Call& call) {
   const T *y = call.in(1).as<T>(), *g = call.in(2).as<T>();
   T* out = call.out(0).as<T>();
-  OverRuns<T>(call, [=](const Rows& rows, int64_t begin, int64_t end, auto width) {
-    ForEachGroup(rows, begin, end, width, [=](int64_t first, int64_t stop) {
-      double dot = 0;
-      for (int64_t i = first; i < stop; i += width) dot += y[i] * g[i];
-      for (int64_t i = first; i < stop; i += width) out[i] = y[i] * (g[i] - static_cast<T>(dot));
+  OverRuns<T>(call, [=](const Rows& rows, int64_t begin, int64_t end, auto width, auto lanes) {
+    constexpr int Lanes = lanes;
+    ForEachGroup(rows, begin, end, width, lanes, [=](auto each) {
+      double dot[Lanes] = {};
+      each([&](int64_t i, int lane) { dot[lane] += y[i] * g[i]; });
+      each([&](int64_t i, int lane) { out[i] = y[i] * (g[i] - static_cast<T>(dot[lane])); });
     });
   });
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../loops.h"
-#include "simd.h"
+#include "panel.h"
 
 namespace jsparse::JSPARSE_ISA {
 
@@ -80,7 +80,8 @@ void ConvolvePanel(const Convolution& job, const Pairs& pairs, const T* x, const
     const T* from[rows];
     for (int r = 0; r < rows; ++r) from[r] = x + pairs.input[first + r] * n_in;
     for (int64_t next = first + rows; next < Min(first + 2 * rows, pairs.count); ++next) {
-      PrefetchRow(x, pairs.input[next], n_in, job.group_in);
+      PrefetchBytes(reinterpret_cast<uintptr_t>(x + pairs.input[next] * n_in),
+                    job.group_in * sizeof(T));
     }
     AddTile<T, Lanes, Vectors, rows>(
         job.group_in, columns, [&](int r) { return out + pairs.output[first + r] * n_out; },

@@ -1,77 +1,121 @@
-// Dot products at stored entries, a vector's worth of entries at a time whatever their rows:
-// their horizontal sums are shared, and short rows cost no branch.
+// Dot products at stored entries. A vector's worth of entries share their horizontal sums.
 #pragma once
 
 #include "../loops.h"
-#include "simd.h"
+#include "panel.h"
 
 namespace jsparse::JSPARSE_ISA {
 
-// Vectors is the number of whole vectors before the last, or -1 where it is not fixed.
+// The lane-wise products of a row on the left, held in registers, with rows on the right.
 template <class T, int Lanes, int Vectors>
-void SampleEntries(const Sddmm& job, int64_t begin, int64_t end) {
-  using Sum = Accumulator<T>;
-  using V = Vector<Sum, Lanes>;
-  const int64_t ahead = job.prefetch;
+class RowProducts {
+ public:
+  using V = Vector<Accumulator<T>, Lanes>;
+
+  JSPARSE_INLINE RowProducts(const Sddmm& job, int64_t column, int64_t columns)
+      : right(job.right, job.right_stride, column, columns),
+        left_(job.left, job.left_stride, column, columns),
+        is_new_(LaneNumbers<V>() >= static_cast<Accumulator<T>>(Vectors * Lanes - columns)) {}
+
+  JSPARSE_INLINE void Hold(int64_t row) {
+#pragma GCC unroll 16
+    for (int i = 0; i < Vectors; ++i) held_[i] = Load<Lanes>(left_.At(row, i));
+  }
+
+  JSPARSE_INLINE V With(int64_t col) const {
+    V sum = held_[Vectors - 1] * Load<Lanes>(right.At(col, Vectors - 1));
+    if constexpr (Vectors > 1) sum = BitCast<V>(BitCast<Mask>(sum) & is_new_);
+#pragma GCC unroll 16
+    for (int i = 0; i < Vectors - 1; ++i) sum += held_[i] * Load<Lanes>(right.At(col, i));
+    return sum;
+  }
+
+  const Panel<const T, Lanes, Vectors> right;
+
+ private:
+  using Mask = decltype(V{} < V{});
+  const Panel<const T, Lanes, Vectors> left_;
+  const Mask is_new_;  // The lanes of the last vector that no other has.
+  V held_[Vectors];
+};
+
+template <class Sum, class V>
+JSPARSE_INLINE void StoreSums(Sum* to, V sums, int64_t count, bool adds) {
+  constexpr int Lanes = kLanesOf<V>;
+  if (count >= Lanes) return Store(to, adds ? Load<Lanes>(to) + sums : sums);
+  for (int64_t i = 0; i < count; ++i) to[i] = adds ? to[i] + sums[i] : sums[i];
+}
+
+// Goes row by row, over few enough entries that their products stay in the first-level cache.
+template <class T, int Lanes, int Vectors>
+void SampleByRows(const Sddmm& job, int64_t row, int64_t begin, int64_t end, int64_t column,
+                     int64_t columns) {
+  using V = Vector<Accumulator<T>, Lanes>;
+  constexpr int64_t kAtOnce = 128;
   const Rows rows = job.rows;
-  const int64_t width = job.width, last = width - Lanes;
-  const int64_t whole = Vectors < 0 ? (width - 1) / Lanes : Vectors;
-  const T* left = static_cast<const T*>(job.left);
-  const T* right = static_cast<const T*>(job.right);
-  Sum* out = static_cast<Sum*>(job.out);
-  const bool far = rows.n_cols * width * int64_t{sizeof(T)} > kPrefetchAboveBytes;
-
-  const auto not_yet_summed = LaneNumbers<V>() >= static_cast<Sum>(whole * Lanes - last);
-
-  int32_t row_of[kBlock + kBlockSlack];
-  V partial[kBlock / 8 + Lanes] = {};
-  int64_t row = rows.RowOf(begin);
-  for (int64_t first = begin; first < end; first += kBlock) {
-    const int64_t size = Min(kBlock, end - first);
-    row = rows.Expand(row, first, size, row_of);
-    const int64_t prefetch_until = far && ahead ? rows.capacity - first - ahead : 0;
-    const int32_t* cols = rows.cols + first;
-    for (int64_t group = 0; group < size; group += kBlock / 8) {
-      const int64_t members = Min(kBlock / 8, size - group);
-      for (int64_t k = 0; k < members; ++k) {
-        const int64_t i = group + k;
-        if (i < prefetch_until) {
-          PrefetchRow(right, cols[i + ahead], width, Vectors < 0 ? width : (Vectors + 1) * Lanes);
-        }
-        V sum = {};
-        if (__builtin_expect(InRange(cols[i], rows.n_cols) && row_of[i] < rows.n_rows, 1)) {
-          const T* a = left + row_of[i] * width;
-          const T* b = right + cols[i] * width;
-          sum = not_yet_summed ? Load<Lanes>(a + last) * Load<Lanes>(b + last) : sum;
-#pragma GCC unroll 8
-          for (int64_t j = 0; j < whole; ++j) {
-            sum += Load<Lanes>(a + j * Lanes) * Load<Lanes>(b + j * Lanes);
-          }
-        }
-        partial[k] = sum;
+  RowProducts<T, Lanes, Vectors> products(job, column, columns);
+  const int64_t ahead = job.prefetch, prefetch_until = products.right.PrefetchUntil(rows, ahead);
+  V terms[kAtOnce + Lanes];
+  for (int64_t first = begin; first < end; first += kAtOnce) {
+    const int64_t size = Min(kAtOnce, end - first);
+    V* next = terms;
+    const auto multiply = [&](int64_t own, int64_t at, int64_t stop) __attribute__((always_inline)) {
+      for (products.Hold(own); at < stop; ++at) {
+        if (at < prefetch_until) products.right.Prefetch(rows.cols[at + ahead]);
+        const int32_t col = rows.cols[at];
+        *next++ = __builtin_expect(InRange(col, rows.n_cols), 1) ? products.With(col) : V{};
       }
-      for (int64_t k = 0; k < members; k += Lanes) {
-        const V dots = SumEach<Lanes>([&](int i) { return partial[k + i]; });
-        StoreFirst(out + first + group + k, dots, members - k);
-      }
+    };
+    row = rows.ForEachShare(row, first, first + size, multiply);
+    while (next < terms + size + Lanes - 1) *next++ = V{};
+    for (int64_t i = 0; i < size; i += Lanes) {
+      StoreSums(static_cast<Accumulator<T>*>(job.out) + first + i,
+                SumEach<Lanes>([&](int k) { return terms[i + k]; }), size - i, job.adds || column);
     }
   }
 }
 
+// Narrow rows are read anew for each entry, which costs less than a branch at each row's end.
 template <class T, int Lanes, int Vectors>
-void SampleFitting(const Sddmm& job, int64_t begin, int64_t end) {
-  if constexpr (Vectors >= 0) {
-    if ((job.width - 1) / Lanes != Vectors) {
-      return SampleFitting<T, Lanes, Vectors - 1>(job, begin, end);
+void SampleByEntries(const Sddmm& job, int64_t begin, int64_t end) {
+  constexpr int kGroup = Lanes < 4 ? 4 : Lanes;
+  const Rows rows = job.rows;
+  RowProducts<T, Lanes, Vectors> products(job, 0, job.width);
+  const int64_t ahead = 2 * job.prefetch;
+  const int64_t prefetch_until = products.right.PrefetchUntil(rows, ahead) - kGroup;
+  auto* out = static_cast<Accumulator<T>*>(job.out);
+  int32_t row_of[kBlock + kBlockSlack];
+  for (int64_t first = begin, row = rows.RowOf(begin); first < end; first += kBlock) {
+    const int64_t size = Min(kBlock, end - first), first_row = row;
+    row = rows.Expand(row, first, size, row_of);
+    const int32_t* cols = rows.cols + first;
+    const bool is_sound = row < rows.n_rows && AllInRange(cols, size, rows.n_cols);
+    const int64_t grouped = is_sound ? size - size % kGroup : 0;
+    for (int64_t group = 0; group < grouped; group += kGroup) {
+      if (first + group < prefetch_until) {
+#pragma GCC unroll 16
+        for (int k = 0; k < kGroup; ++k) products.right.Prefetch(cols[group + k + ahead]);
+      }
+#pragma GCC unroll 4
+      for (int64_t i = group; i < group + kGroup; i += Lanes) {
+        Store(out + first + i, SumEach<Lanes>([&](int k) __attribute__((always_inline)) {
+          products.Hold(row_of[i + k]);
+          return products.With(cols[i + k]);
+        }));
+      }
     }
+    SampleByRows<T, Lanes, Vectors>(job, first_row, first + grouped, first + size, 0, job.width);
   }
-  SampleEntries<T, Lanes, Vectors>(job, begin, end);
 }
 
 template <class T>
 void SddmmEntries(const Sddmm& job, int64_t begin, int64_t end) {
-  WithLanes<kLanes<T>>(job.width, [&](auto lanes) {
-    SampleFitting<T, lanes, (lanes == kLanes<T> ? 7 : 1)>(job, begin, end);
+  ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
+                                                int64_t columns) {
+    if constexpr (vectors <= 2) {
+      if (!job.adds) return SampleByEntries<T, lanes, vectors>(job, begin, end);
+    }
+    SampleByRows<T, lanes, vectors>(job, job.rows.RowOf(begin), begin, end, column, columns);
   });
 }
 

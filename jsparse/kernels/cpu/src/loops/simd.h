@@ -126,24 +126,13 @@ JSPARSE_INLINE void StoreFirst(T* to, V vector, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = vector[i];
 }
 
-// from[index[i]] for each lane. An index out of range reads some other of the `size` > 0 elements.
-template <int Lanes, class T>
-JSPARSE_INLINE Vector<Accumulator<T>, Lanes> Gather(const T* from, int64_t size,
-                                                    const int32_t* index) {
-  using Indices = Vector<uint32_t, Lanes>;
-  const Indices given = BitCast<Indices>(LoadRaw<Lanes>(index));
-  const Indices last = Indices{} + static_cast<uint32_t>(size - 1);
-  const Indices safe = given < last ? given : last;
-#ifdef __AVX512F__
-  if constexpr (std::is_same_v<T, float> && Lanes == 16) {
-    const __m512i places = BitCast<__m512i>(safe);
-    return BitCast<Vector<float, 16>>(_mm512_mask_i32gather_ps(__m512{}, -1, places, from, 4));
+// Whether all of `size` indices are in range. Asking once spares a loop a branch for each.
+JSPARSE_INLINE bool AllInRange(const int32_t* index, int64_t size, int64_t extent) {
+  uint32_t most = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    most = static_cast<uint32_t>(index[i]) > most ? static_cast<uint32_t>(index[i]) : most;
   }
-#endif
-  T gathered[Lanes];
-#pragma GCC unroll 16
-  for (int i = 0; i < Lanes; ++i) gathered[i] = from[safe[i]];
-  return Load<Lanes>(gathered);
+  return size <= 0 || InRange(static_cast<int32_t>(most), extent);
 }
 
 // Lane i of the result is lane Pick::Lane(i) of a followed by b.
@@ -156,72 +145,30 @@ JSPARSE_INLINE V Shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #endif
 }
 
-template <int Parity>
+// Every other unit of `Unit` lanes, taken within each group of `Group` lanes: a's, then b's.
+template <int Lanes, int Group, int Unit, int Parity>
 struct EveryOther {
-  static constexpr int Lane(int i) { return 2 * i + Parity; }
+  static constexpr int Lane(int i) {
+    const int unit = 2 * (i % Group / Unit) + Parity, units = Group / Unit;
+    return unit / units * Lanes + i / Group * Group + unit % units * Unit + i % Unit;
+  }
 };
 
-// The sums of neighbouring lanes of a, then those of b.
-template <class V>
-JSPARSE_INLINE V AddPairs(V a, V b) {
-  constexpr auto lanes = std::make_integer_sequence<int, kLanesOf<V>>();
-  return Shuffle<EveryOther<0>>(a, b, lanes) + Shuffle<EveryOther<1>>(a, b, lanes);
-}
-
-// Lane i of the result is the sum of all lanes of term(i).
+// Lane i of the result is the sum of all lanes of term(i). Lanes are paired within 16 bytes first,
+// where shuffles are cheap.
 template <int Count, int First = 0, class Term>
 JSPARSE_INLINE auto SumEach(const Term& term) {
   if constexpr (Count == 1) {
     return term(First);
   } else {
-    const auto low = SumEach<Count / 2, First>(term);
-    return AddPairs(low, SumEach<Count / 2, First + Count / 2>(term));
-  }
-}
-
-// Calls body(lanes) with the longest vector that fits in `width`, as a compile-time constant.
-template <int Lanes, class Body>
-JSPARSE_INLINE void WithLanes(int64_t width, const Body& body) {
-  if constexpr (Lanes > 1) {
-    if (width < Lanes) return WithLanes<Lanes / 2>(width, body);
-  }
-  body(std::integral_constant<int, Lanes>());
-}
-
-template <int Most, class Body>
-JSPARSE_INLINE void WithCount(int64_t count, const Body& body) {
-  if constexpr (Most > 1) {
-    if (count < Most) return WithCount<Most - 1>(count, body);
-  }
-  body(std::integral_constant<int, Most>());
-}
-
-// Cuts `width` columns into even panels of at most MostVectors vectors, and calls
-// body(lanes, vectors, first column, columns) on each. Panels never overlap.
-template <class T, int MostVectors, class Body>
-JSPARSE_INLINE void ForEachPanel(int64_t width, const Body& body) {
-  WithLanes<kLanes<T>>(width, [&](auto lanes) {
-    constexpr int kMost = lanes == kLanes<T> ? MostVectors : 2;
-    const int64_t vectors = (width + lanes - 1) / lanes, panels = (vectors + kMost - 1) / kMost;
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      const int64_t first = vectors * panel / panels, stop = vectors * (panel + 1) / panels;
-      WithCount<kMost>(stop - first, [&](auto count) {
-        body(lanes, count, first * lanes, Min(stop * lanes, width) - first * lanes);
-      });
-    }
-  });
-}
-
-// Dense operands past this size miss the second-level cache often enough to prefetch.
-constexpr int64_t kPrefetchAboveBytes = 1 << 20;
-
-// `row` may be out of range: a prefetch never faults.
-template <class T>
-JSPARSE_INLINE void PrefetchRow(const T* base, int64_t row, int64_t stride, int64_t width) {
-  const uintptr_t start =
-      reinterpret_cast<uintptr_t>(base) + static_cast<uintptr_t>(row) * stride * sizeof(T);
-  for (uintptr_t byte = 0; byte < width * sizeof(T); byte += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + byte));
+    const auto a = SumEach<Count / 2, First>(term);
+    const auto b = SumEach<Count / 2, First + Count / 2>(term);
+    constexpr int kAll = kLanesOf<decltype(a)>;
+    constexpr int kNear = sizeof a < 16 ? kAll : 16 / sizeof a[0];
+    constexpr int kGroup = Count <= kNear ? kNear : kAll, kUnit = Count <= kNear ? 1 : kNear;
+    constexpr auto lanes = std::make_integer_sequence<int, kAll>();
+    return Shuffle<EveryOther<kAll, kGroup, kUnit, 0>>(a, b, lanes) +
+           Shuffle<EveryOther<kAll, kGroup, kUnit, 1>>(a, b, lanes);
   }
 }
 

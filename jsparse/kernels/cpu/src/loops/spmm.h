@@ -2,62 +2,69 @@
 #pragma once
 
 #include "../loops.h"
-#include "simd.h"
+#include "panel.h"
 #include "spmv.h"
 
 namespace jsparse::JSPARSE_ISA {
 
-constexpr int kPanelVectors = 8;
-
-template <class T, int Lanes, int Vectors>
+// Unless it is Guarded, it neither checks columns nor prefetches.
+template <class T, int Lanes, int Vectors, bool Guarded>
 void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int64_t columns) {
   using Sum = Accumulator<T>;
   using V = Vector<Sum, Lanes>;
   // Narrow rows take two entries at once, so that they do not wait on one chain of adds.
   constexpr int kChains = Vectors <= 2 ? 2 : 1;
-  const int64_t ahead = job.prefetch * (Vectors <= 2 ? 2 : 1);
   const Rows rows = job.rows;
-  const int64_t stride = job.width, last = columns - Lanes;
   const Sum* values = static_cast<const Sum*>(job.values);
-  const T* dense = static_cast<const T*>(job.dense) + column;
-  const bool far = rows.n_cols * stride * int64_t{sizeof(T)} > kPrefetchAboveBytes;
-  const int64_t prefetch_until = far && ahead ? rows.capacity - ahead : 0;
-  const auto place = [last](int i) { return i == Vectors - 1 ? last : int64_t{i} * Lanes; };
+  const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
+  const Panel<Sum, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
+  const int64_t ahead = job.prefetch * kChains, prefetch_until = dense.PrefetchUntil(rows, ahead);
+  const int64_t last = rows.Start(end);
 
-  for (int64_t row = begin; row < end; ++row) {
+  for (int64_t row = begin, entry = rows.Start(begin); row < end; ++row) {
     V sums[kChains][Vectors] = {};
-    const auto add = [&](int chain, int64_t entry) __attribute__((always_inline)) {
-      if (entry < prefetch_until) {
-        PrefetchRow(dense, rows.cols[entry + ahead], stride, Lanes * Vectors);
+    const auto add = [&](int chain, int64_t at) __attribute__((always_inline)) {
+      const int32_t col = rows.cols[at];
+      if constexpr (Guarded) {
+        if (at < prefetch_until) dense.Prefetch(rows.cols[at + ahead]);
+        if (__builtin_expect(!InRange(col, rows.n_cols), 0)) return;
       }
-      const int32_t col = rows.cols[entry];
-      if (__builtin_expect(!InRange(col, rows.n_cols), 0)) return;
-      const T* from = dense + col * stride;
-      const Sum value = values[entry];
+      const Sum value = values[at];
 #pragma GCC unroll 16
-      for (int i = 0; i < Vectors; ++i) sums[chain][i] += value * Load<Lanes>(from + place(i));
+      for (int i = 0; i < Vectors; ++i) sums[chain][i] += value * Load<Lanes>(dense.At(col, i));
     };
-    int64_t entry = rows.Start(row);
-    const int64_t stop = rows.Start(row + 1);
+    const int64_t stop = Min(rows.offsets[row + 1], last);
     for (; entry + kChains <= stop; entry += kChains) {
       add(0, entry);
       if constexpr (kChains == 2) add(1, entry + 1);
     }
-    if (kChains == 2 && entry < stop) add(0, entry);
-    Sum* to = static_cast<Sum*>(job.out) + row * stride + column;
+    if (kChains == 2 && entry < stop) add(0, entry++);
 #pragma GCC unroll 16
     for (int i = 0; i < Vectors; ++i) {
-      Store(to + place(i), kChains == 2 ? sums[0][i] + sums[kChains - 1][i] : sums[0][i]);
+      Store(out.At(row, i), kChains == 2 ? sums[0][i] + sums[kChains - 1][i] : sums[0][i]);
     }
   }
 }
 
 template <class T>
 void SpmmRows(const Spmm& job, int64_t begin, int64_t end) {
-  if (job.width == 1) return SpmvRows<T>(job, begin, end);
+  const Rows& rows = job.rows;
+  const auto is_sound = [&] {
+    const int64_t first = rows.Start(begin);
+    return AllInRange(rows.cols + first, rows.Start(end) - first, rows.n_cols);
+  };
+  if (job.dense_stride == 1 && job.out_stride == 1 && is_sound()) {
+    return SpmvRows<T>(job, begin, end);
+  }
   ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
                                                 int64_t columns) {
-    SpmmPanel<T, lanes, vectors>(job, begin, end, column, columns);
+    // In narrow rows the guards would be a third of the work.
+    if constexpr (lanes > 1 && vectors <= 2) {
+      if (!IsFar<T>(rows.n_cols, job.dense_stride) && is_sound()) {
+        return SpmmPanel<T, lanes, vectors, false>(job, begin, end, column, columns);
+      }
+    }
+    SpmmPanel<T, lanes, vectors, true>(job, begin, end, column, columns);
   });
 }
 

@@ -1,58 +1,48 @@
-// A.T @ dense without transposing A: a task owns a range of A's columns, reads every entry
-// and adds those that fall in its range. Each output is thus summed in A's row order.
+// A.T @ dense without transposing A: each entry adds its multiple of a dense row to the output.
 #pragma once
 
 #include "../loops.h"
-#include "simd.h"
+#include "panel.h"
 
 namespace jsparse::JSPARSE_ISA {
 
-template <int Lanes, class Sum, class T>
-JSPARSE_INLINE void AddScaledRow(Sum* to, Sum value, const T* from, int64_t width) {
-  // Read before the loop writes to the lanes that it overlaps.
-  const int64_t last = width - Lanes;
-  const auto tail = Load<Lanes>(to + last) + value * Load<Lanes>(from + last);
-  for (int64_t i = 0; i < last; i += Lanes) {
-    Store(to + i, Load<Lanes>(to + i) + value * Load<Lanes>(from + i));
-  }
-  Store(to + last, tail);
-}
-
-template <class T, int Lanes>
-void ScatterColumns(const Spmm& job, int64_t begin, int64_t end) {
+template <class T, int Lanes, int Vectors>
+void ScatterPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int64_t columns) {
   using Sum = Accumulator<T>;
-  const int64_t ahead = job.prefetch / 2;
+  using V = Vector<Sum, Lanes>;
   const Rows rows = job.rows;
-  const int64_t width = job.width, count = rows.Count();
   const Sum* values = static_cast<const Sum*>(job.values);
-  const T* dense = static_cast<const T*>(job.dense);
-  Sum* out = static_cast<Sum*>(job.out);
-  const int64_t bytes = (end - begin) * width * sizeof(Sum);
-  __builtin_memset(out + begin * width, 0, bytes);
+  const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
+  const Panel<Sum, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
+  const int64_t ahead = job.prefetch, prefetch_until = out.PrefetchUntil(rows, ahead);
 
-  int32_t row_of[kBlock + kBlockSlack], owned[kBlock];
-  for (int64_t first = 0, row = 0; first < count; first += kBlock) {
-    const int64_t size = Min(kBlock, count - first);
-    row = rows.Expand(row, first, size, row_of);
-    const int32_t* cols = rows.cols + first;
-    int64_t n_owned = 0;
-    for (int32_t i = 0; i < size; ++i) {
-      owned[n_owned] = i;
-      n_owned += static_cast<uint64_t>(cols[i] - begin) < static_cast<uint64_t>(end - begin);
+  const auto add_row = [&](int64_t row, int64_t at, int64_t stop) __attribute__((always_inline)) {
+    V from[Vectors];
+#pragma GCC unroll 16
+    for (int i = 0; i < Vectors; ++i) from[i] = Load<Lanes>(dense.At(row, i));
+    for (; at < stop; ++at) {
+      if (at < prefetch_until) out.Prefetch(rows.cols[at + ahead]);
+      const int32_t col = rows.cols[at];
+      if (__builtin_expect(!InRange(col, rows.n_cols), 0)) continue;
+      const Sum value = values[at];
+      // Read before the others are written, since it may overlap one.
+      const V last = Load<Lanes>(out.At(col, Vectors - 1)) + value * from[Vectors - 1];
+#pragma GCC unroll 16
+      for (int i = 0; i < Vectors - 1; ++i) {
+        Store(out.At(col, i), Load<Lanes>(out.At(col, i)) + value * from[i]);
+      }
+      Store(out.At(col, Vectors - 1), last);
     }
-    const int64_t prefetch_until = bytes > kPrefetchAboveBytes && ahead ? n_owned - ahead : 0;
-    for (int64_t k = 0; k < n_owned; ++k) {
-      if (k < prefetch_until) PrefetchRow(out, cols[owned[k + ahead]], width, width);
-      const int32_t i = owned[k];
-      AddScaledRow<Lanes>(out + cols[i] * width, values[first + i], dense + row_of[i] * width,
-                          width);
-    }
-  }
+  };
+  rows.ForEachShare(rows.RowOf(begin), begin, end, add_row);
 }
 
 template <class T>
-void SpmmTransposedRows(const Spmm& job, int64_t begin, int64_t end) {
-  WithLanes<kLanes<T>>(job.width, [&](auto lanes) { ScatterColumns<T, lanes>(job, begin, end); });
+void SpmmTransposedEntries(const Spmm& job, int64_t begin, int64_t end) {
+  ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
+                                                int64_t columns) {
+    ScatterPanel<T, lanes, vectors>(job, begin, end, column, columns);
+  });
 }
 
 }  // namespace jsparse::JSPARSE_ISA

@@ -1,6 +1,7 @@
 // Compiled once per instruction set, with JSPARSE_ISA naming the namespace.
 #include "convolution.h"
 #include "exp.h"
+#include "heads.h"
 #include "sddmm.h"
 #include "softmax.h"
 #include "spmm.h"
@@ -9,7 +10,7 @@
 namespace jsparse::JSPARSE_ISA {
 
 template <class T>
-constexpr ProductLoops kProducts = {SpmmRows<T>, SpmmTransposedRows<T>, SddmmEntries<T>};
+constexpr ProductLoops kProducts = {SpmmRows<T>, SpmmTransposedEntries<T>, SddmmEntries<T>};
 
 extern const Loops kLoops = {
     {kProducts<float>, kProducts<double>, kProducts<BFloat16>, kProducts<Float16>},
@@ -17,6 +18,8 @@ extern const Loops kLoops = {
     {SoftmaxRows<float>, SoftmaxRows<double>},
     {AddTaps<float, false>, AddTaps<double, false>},
     {AddTaps<float, true>, AddTaps<double, true>},
+    {HeadSums<float>, HeadSums<double>},
+    {HeadDots<float>, HeadDots<double>},
 };
 
 }  // namespace jsparse::JSPARSE_ISA
