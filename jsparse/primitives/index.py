@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jsparse.kernels.cpu import index as native
-from jsparse.kernels.cpu.library import int32s
+from jsparse.kernels.cpu.calls import int32s
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_indices, require_rank
 from jsparse.primitives.moves import Coordinates, add_at, gather

@@ -13,8 +13,10 @@ from jax.interpreters import mlir
 from jsparse._backend import using
 from jsparse._errors import BackendError, TuningCacheWarning
 from jsparse.kernels import UnsupportedError
+from jsparse.kernels.cpu import held
 from jsparse.primitives import tuned
 from jsparse.primitives.call import Call
+from jsparse.primitives.constants import hold_constants
 from jsparse.primitives.partitioning import partitioned, without_explicit_axes
 from jsparse.primitives.registry import Kernel
 
@@ -95,7 +97,7 @@ def _lower(
     key = tuned.key_of(op, platform, buffers, attributes) if is_tunable else None
     refusals = []
     for kernel, config, reason in _options(op, kernels, platform, call, key):
-        config = kernel.configs(operands, attributes)[0] if config is None else config
+        config = kernel.default(operands, attributes) if config is None else config
         try:
             results = call.over_buffers(functools.partial(kernel.run, platform, config))(*buffers)
         except UnsupportedError as error:
@@ -116,15 +118,19 @@ def register_lowerings(
 ) -> None:
     """Lower to the first kernel that can serve: pinned, tuned, the backend's default, or XLA."""
 
-    @functools.partial(jax.jit, static_argnums=(0, 1), inline=True)  # For its cache of traces.
-    def kernel(platform: str | None, call: Call, *buffers: Any) -> list[Any]:
+    # The jit is for its cache of traces.
+    @functools.partial(jax.jit, static_argnums=(0, 1, 2), inline=True)
+    def kernel(platform: str | None, call: Call, digests: Any, *buffers: Any) -> list[Any]:
         # A kernel may bind other primitives, or fall back on its own op, which is then not pinned.
         pins = tuple(pin for pin in call.settings.pins if pin[0] != op)
-        with using(dataclasses.replace(call.settings, pins=pins)):
+        with using(dataclasses.replace(call.settings, pins=pins)), held.holding(buffers, digests):
             return _lower(op, kernels, platform, call, buffers)
 
     def lower(platform: str | None, context: Any, *buffers: Any, call: Call) -> Any:
-        function: Any = functools.partial(kernel, platform, call)
+        digests = (0,) * len(buffers)
+        if platform == "cpu" and call.settings.backend in ("auto", "native"):
+            digests = hold_constants(context, buffers)
+        function: Any = functools.partial(kernel, platform, call, digests)
         if len(kernels) > 1 and call.settings.observer is None:  # A shard cannot call the host.
             function, context = partitioned(function, context, *labels(call, context.avals_in))
         # Kernels work on one device's data, so they need not track what varies under shard_map.
@@ -132,7 +138,7 @@ def register_lowerings(
         with without_explicit_axes():
             return mlir.lower_fun(function)(context.replace(avals_in=local), *buffers)
 
-    mlir.register_lowering(primitive, functools.partial(lower, None))
-    if len(kernels) > 1:
-        for platform in _FASTEST:
-            mlir.register_lowering(primitive, functools.partial(lower, platform), platform=platform)
+    # A cached lowering would not see which of its operands are constants.
+    for platform in (None, *_FASTEST) if len(kernels) > 1 else (None,):
+        rule = functools.partial(lower, platform)
+        mlir.register_lowering(primitive, rule, platform=platform, cacheable=False)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jsparse.kernels.cpu import convolution as native
-from jsparse.kernels.cpu.library import int32s
+from jsparse.kernels.cpu.calls import int32s
 from jsparse.kernels.window import Window
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_rank, require_tally

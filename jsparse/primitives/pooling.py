@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import accumulator
-from jsparse.kernels.cpu.library import int32s
+from jsparse.kernels.cpu.calls import int32s
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_rank
 from jsparse.primitives.moves import gather, summing

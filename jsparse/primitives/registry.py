@@ -29,11 +29,14 @@ class Kernel:
     candidates: Callable[[Any], Iterable[Any]] = _around
     is_automatic: bool = True
 
+    def default(self, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:
+        """The default config for a call, or None if the kernel takes none."""
+        return self.default_config and self.default_config(*operands, **attributes)
+
     def configs(self, operands: Sequence[Any], attributes: dict[str, Any]) -> list[Any]:
         """The default config for a call, and then the other candidates."""
-        if self.default_config is None:
+        if (default := self.default(operands, attributes)) is None:
             return [None]
-        default = self.default_config(*operands, **attributes)
         return list(dict.fromkeys([default, *self.candidates(default)]))
 
     def run(self, platform: str | None, config: Any, *operands: Any, **attributes: Any) -> Any:

@@ -13,7 +13,7 @@ from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse.kernels import accumulator
 from jsparse.kernels.cpu import sparse_products as native
-from jsparse.kernels.cpu.library import int32s
+from jsparse.kernels.cpu.calls import int32s
 from jsparse.primitives import index
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_same_dtype

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.calls import call, tally_or_unmarked
 from jsparse.kernels.cpu.configs import NativeRowsConfig
-from jsparse.kernels.cpu.library import call, tally_or_unmarked
 
 
 def _run(

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.calls import call, int32s, tally_or_unmarked
 from jsparse.kernels.cpu.configs import NativeConvConfig
-from jsparse.kernels.cpu.library import call, int32s, tally_or_unmarked
 from jsparse.kernels.window import Window
 
 

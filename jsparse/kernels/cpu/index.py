@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jax import Array
 
 from jsparse.kernels import UnsupportedError
-from jsparse.kernels.cpu.library import call, int32s
+from jsparse.kernels.cpu.calls import call, int32s
 
 Sorted = tuple[Array, Array, tuple[Array, ...]]
 

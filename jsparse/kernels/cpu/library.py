@@ -1,4 +1,4 @@
-"""Finds and loads the compiled kernels, and calls them by name."""
+"""Finds and loads the compiled kernels."""
 
 import ctypes
 import functools
@@ -6,14 +6,13 @@ import hashlib
 import importlib.metadata
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
-import numpy as np
 
 from jsparse._errors import NativeKernelsWarning
-from jsparse.kernels import UNMARKED, UnsupportedError
+from jsparse.kernels import UnsupportedError
 
 _FILE_NAME = "libjsparse_cpu.so"
 _HERE = Path(__file__).parent
@@ -64,12 +63,13 @@ def _load() -> ctypes.CDLL | str:
     return reason
 
 
-def _library() -> ctypes.CDLL:
-    loaded = _load()
-    if isinstance(loaded, str):
-        _warn_once(loaded)
-        raise UnsupportedError(f"the native kernels are missing: {loaded}")
-    return loaded
+def loaded() -> ctypes.CDLL:
+    """The library. If there is none, this warns once and refuses the call."""
+    library = _load()
+    if isinstance(library, str):
+        _warn_once(library)
+        raise UnsupportedError(f"the native kernels are missing: {library}")
+    return library
 
 
 @functools.cache
@@ -89,17 +89,17 @@ def is_available() -> bool:
 
 def instruction_sets() -> list[str]:
     """The builds of the inner loops that this processor can run, the fastest last."""
-    return _text(_library(), "jsparse_instruction_sets").split()
+    return _text(loaded(), "jsparse_instruction_sets").split()
 
 
 def active_instruction_set() -> str:
     """The build of the inner loops that is in use."""
-    return _text(_library(), "jsparse_active_instruction_set")
+    return _text(loaded(), "jsparse_active_instruction_set")
 
 
 def use_instruction_set(name: str) -> None:
     """Switch the whole process to another build of the inner loops."""
-    _select(_library(), name)
+    _select(loaded(), name)
 
 
 def _select(library: ctypes.CDLL, name: str) -> None:
@@ -109,30 +109,5 @@ def _select(library: ctypes.CDLL, name: str) -> None:
     library.jsparse_use_instruction_set(name.encode())
 
 
-def call(
-    kernel: str,
-    operands: Sequence[jax.Array],
-    results: Sequence[jax.ShapeDtypeStruct],
-    attributes: Sequence[int] = (),
-) -> list[jax.Array]:
-    """Run a kernel. Under `vmap` it is still one call, which loops over the batch itself."""
-    _library()
-    run = jax.ffi.ffi_call(f"jsparse_{kernel}", results, vmap_method="expand_dims")
-    return list(
-        run(
-            *operands,
-            kernel=kernel,
-            result_rank=np.int64(results[0].ndim),
-            attributes=np.asarray(attributes, np.int64),
-        )
-    )
-
-
-def int32s(*shape: int) -> jax.ShapeDtypeStruct:
-    """The type of an index result."""
-    return jax.ShapeDtypeStruct(shape, np.int32)
-
-
-def tally_or_unmarked(tally: jax.Array | None) -> jax.Array:
-    """A buffer for a kernel that only reads a tally's mark."""
-    return jax.numpy.full(2, UNMARKED, np.int32) if tally is None else tally
+def kernel_names() -> list[str]:
+    return _text(loaded(), "jsparse_kernel_names").split()

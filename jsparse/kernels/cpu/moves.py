@@ -3,7 +3,7 @@
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
-from jsparse.kernels.cpu.library import call, tally_or_unmarked
+from jsparse.kernels.cpu.calls import call, tally_or_unmarked
 
 
 def take(source: Array, x: Array) -> Array:

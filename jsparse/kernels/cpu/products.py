@@ -6,8 +6,8 @@ Where `tally` carries a mark, the whole result is NaN.
 from jax import Array, ShapeDtypeStruct
 
 from jsparse.kernels import accumulator, require_real_float
+from jsparse.kernels.cpu.calls import call, tally_or_unmarked
 from jsparse.kernels.cpu.configs import NativeProductConfig
-from jsparse.kernels.cpu.library import call, tally_or_unmarked
 
 
 def _multiply(

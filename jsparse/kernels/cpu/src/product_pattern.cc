@@ -59,7 +59,7 @@ class ColumnSet : public Seen {
       }
     });
     Sort(found, count);
-    std::copy_n(found, Min(count, room), out);
+    std::fill(std::copy_n(found, Min(count, room), out), out + room, int32_t(factors.y.n_cols));
   }
 
  private:

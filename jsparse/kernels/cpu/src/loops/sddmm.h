@@ -49,7 +49,7 @@ JSPARSE_INLINE void StoreSums(Sum* to, V sums, int64_t count, bool adds) {
 // Goes row by row, over few enough entries that their products stay in the first-level cache.
 template <class T, int Lanes, int Vectors>
 void SampleByRows(const Sddmm& job, int64_t row, int64_t begin, int64_t end, int64_t column,
-                     int64_t columns) {
+                  int64_t columns) {
   using V = Vector<Accumulator<T>, Lanes>;
   constexpr int64_t kAtOnce = 128;
   const Rows rows = job.rows;

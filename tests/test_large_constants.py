@@ -1,0 +1,93 @@
+"""A large frozen pattern stays out of the compiled program, and is hashed once."""
+
+import gc
+import hashlib
+
+import jax
+import numpy as np
+import pytest
+import scipy.sparse
+from jax.sharding import NamedSharding, PartitionSpec
+
+import jsparse
+from jsparse.kernels.cpu import held
+from jsparse.primitives.constants import LEAST_HELD
+from tests.helpers import assert_close, needs_native
+from tests.kernels.matrices import small_integers
+
+pytestmark = needs_native
+X = small_integers(1000, 4)
+
+
+def large(seed=0):
+    matrix = scipy.sparse.random_array((1000, 1000), density=0.3, format="csr", rng=seed)
+    assert matrix.nnz > LEAST_HELD
+    return matrix
+
+
+def frozen(matrix, layout="csr"):
+    return jsparse.from_scipy(matrix.asformat(layout)).freeze()
+
+
+def loss(a, x):
+    return ((a @ x) ** 2).sum() / 2
+
+
+def constant_indices(compiled):
+    lines = compiled.as_text().splitlines()
+    return [line for line in lines if " constant(" in line and "s32[300000]" in line]
+
+
+def test_a_step_holds_no_indices_and_is_right(layout):
+    matrix = large()
+    a = frozen(matrix, layout)
+    compiled = jax.jit(jax.grad(loss, (0, 1))).lower(a, X).compile()
+    assert constant_indices(compiled) == []
+    out, (rows, cols) = matrix @ X, matrix.tocoo().coords
+    assert_close(compiled(a, X), ((out[rows] * X[cols]).sum(1), matrix.T @ out), 1e-9)
+
+
+def test_patterns_of_one_size_are_kept_apart_under_vmap():
+    matrices = large(), large(1)
+
+    @jax.jit
+    def products(arrays, scales):
+        return jax.vmap(lambda scale: [(a * scale) @ X for a in arrays])(scales)
+
+    actual = products(list(map(frozen, matrices)), np.array([1.0, 2.0]))
+    assert_close(actual, [np.stack([m @ X, 2 * m @ X]) for m in matrices], 1e-9)
+
+
+def test_with_operands_sharded_over_devices():
+    matrix, mesh = large(), jax.sharding.Mesh(jax.devices()[:2], "d")
+    x = jax.device_put(X, NamedSharding(mesh, PartitionSpec(None, "d")))
+    assert_close(jax.jit(jsparse.matmul)(frozen(matrix), x), matrix @ X, 1e-9)
+
+
+def test_the_indices_last_as_long_as_the_program_and_no_longer():
+    def count():
+        jax.clear_caches()
+        gc.collect()
+        return held.count()
+
+    before, matrix = count(), large(2)
+    a = frozen(matrix)
+    compiled = jax.jit(lambda x, a=a: a @ x).lower(X).compile()
+    del a
+    count()
+    assert_close(compiled(X), matrix @ X, 1e-9)
+    del compiled
+    assert count() == before
+
+
+def test_an_export_is_complete_in_itself():
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("jsparse_spmm")]
+    export = jax.export.export(jax.jit(jsparse.matmul), disabled_checks=allowed)
+    assert held.TARGET not in export(frozen(large()), X).mlir_module()
+
+
+def test_calls_hash_nothing(monkeypatch):
+    a, step = frozen(large()), jax.jit(lambda a: a - 1e-9 * jax.grad(loss)(a, X))
+    a = step(a)
+    monkeypatch.setattr(hashlib, "sha256", lambda *_: pytest.fail("a pattern was hashed again"))
+    assert step(step(a)).pattern is a.pattern
