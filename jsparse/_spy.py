@@ -6,7 +6,7 @@ import numpy as np
 
 from jsparse._arrays import SparseArray
 from jsparse._inputs import as_int
-from jsparse._interop.scipy import require_on_host
+from jsparse._interop.checks import require_on_host
 
 
 def spy(x: SparseArray, ax: Any = None, *, bins: int = 512) -> Any:

@@ -4,7 +4,7 @@ Each takes memory for its stored entries only. `a + b` is their union, and `a * 
 intersection. They are built on the host, so they are constants under `jit`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from jsparse._patterns.tally import require_index
 
 __all__ = ["block", "causal", "global_tokens", "sliding_window"]
 
+_PIECE = 1 << 16
+
 
 def _size(op: str, name: str, value: Any, least: int = 0) -> int:
     if (size := as_int(op, name, value)) < least:
@@ -25,17 +27,14 @@ def _size(op: str, name: str, value: Any, least: int = 0) -> int:
     return size
 
 
-def _positions(op: str, length: int, key_length: int | None) -> tuple[np.ndarray, int]:
-    """Where each query is among the keys: the last query is at the last key."""
+def _lengths(op: str, length: int, key_length: int | None) -> tuple[int, int]:
     length = _size(op, "length", length)
-    n_keys = length if key_length is None else _size(op, "key_length", key_length)
-    return np.arange(n_keys - length, n_keys, dtype=np.int64), n_keys
+    return length, length if key_length is None else _size(op, "key_length", key_length)
 
 
-def _runs(op: str, starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _runs(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Offsets and columns of rows that are each one run of columns."""
     crows = np.concatenate([[0], np.cumsum(counts)])
-    require_index(op, "the number of entries", int(crows[-1]))
     cols = np.repeat((starts - crows[:-1]).astype(np.int32), counts)
     return crows, cols + np.arange(crows[-1], dtype=np.int32)
 
@@ -48,9 +47,19 @@ def _mask(crows: np.ndarray, cols: np.ndarray, n_keys: int) -> CsrArray:
         )
 
 
-def _between(op: str, starts: np.ndarray, stops: np.ndarray, n_keys: int) -> CsrArray:
-    starts, stops = np.clip(starts, 0, n_keys), np.clip(stops, 0, n_keys)
-    return _mask(*_runs(op, starts, np.maximum(stops - starts, 0)), n_keys)
+def _between(op: str, length: int, n_keys: int, bounds: Callable[[np.ndarray], Any]) -> CsrArray:
+    """`bounds` takes where queries are among the keys, and gives the keys' starts and stops."""
+
+    def runs(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        starts, stops = np.clip(bounds(np.arange(first, stop, dtype=np.int64)), 0, n_keys)
+        return starts, np.maximum(stops - starts, 0)
+
+    # Counted a piece at a time, so that too large a mask is refused before any of it is made.
+    count, first = 0, n_keys - length
+    for stop in range(n_keys, first, -_PIECE):
+        count += int(runs(start := max(stop - _PIECE, first), stop)[1].sum())
+        require_index(op, f"the number of entries in the last {n_keys - start} rows", count)
+    return _mask(*_runs(*runs(first, n_keys)), n_keys)
 
 
 def causal(length: int, *, key_length: int | None = None) -> CsrArray:
@@ -58,8 +67,8 @@ def causal(length: int, *, key_length: int | None = None) -> CsrArray:
 
     With `key_length`, here and below, the last query is at the last key.
     """
-    position, n_keys = _positions("causal", length, key_length)
-    return _between("causal", 0 * position, position + 1, n_keys)
+    op = "causal"
+    return _between(op, *_lengths(op, length, key_length), lambda at: (0 * at, at + 1))
 
 
 def sliding_window(
@@ -67,9 +76,9 @@ def sliding_window(
 ) -> CsrArray:
     """Each query sees `width` keys: from `width // 2` before it, or if `causal`, up to itself."""
     op = "sliding_window"
-    (position, n_keys), width = _positions(op, length, key_length), _size(op, "width", width, 1)
-    starts = position - (width - 1 if causal else width // 2)
-    return _between(op, starts, starts + width, n_keys)
+    lengths, width = _lengths(op, length, key_length), _size(op, "width", width, 1)
+    before = width - 1 if causal else width // 2
+    return _between(op, *lengths, lambda at: (at - before, at - before + width))
 
 
 def block(
@@ -77,27 +86,28 @@ def block(
 ) -> CsrArray:
     """Each query sees the keys in its own block of `size`: all, or if `causal`, up to itself."""
     op = "block"
-    (position, n_keys), size = _positions(op, length, key_length), _size(op, "size", size, 1)
-    starts = position // size * size
-    return _between(op, starts, position + 1 if causal else starts + size, n_keys)
+    lengths, size = _lengths(op, length, key_length), _size(op, "size", size, 1)
+
+    def bounds(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts = at // size * size
+        return starts, at + 1 if causal else starts + size
+
+    return _between(op, *lengths, bounds)
 
 
 def global_tokens(length: int, tokens: int | Sequence[int]) -> CsrArray:
     """Some tokens see, and are seen by, all: the first `tokens`, or those listed."""
     op = "global_tokens"
     length = _size(op, "length", length)
-    given = (
-        range(_size(op, "tokens", tokens))
-        if np.ndim(tokens) == 0
-        else as_ints(op, "tokens", tokens)
-    )
-    chosen = np.unique(np.array(given, np.int64))
+    listed = np.ndim(tokens) > 0
+    given = set(as_ints(op, "tokens", tokens)) if listed else range(_size(op, "tokens", tokens))
+    count = min(len(given), length)
+    require_index(op, "the number of entries", count * (2 * length - count))
+    chosen = np.array(sorted(given), np.int64)
     if chosen.size and not 0 <= chosen[0] <= chosen[-1] < length:
         raise ValueError(
             f"{op}: tokens must lie from 0 to {length - 1}, got {chosen[0]} to {chosen[-1]}"
         )
     is_global = np.isin(np.arange(length), chosen)
-    crows, places = _runs(
-        op, np.where(is_global, 0, length), np.where(is_global, length, chosen.size)
-    )
+    crows, places = _runs(np.where(is_global, 0, length), np.where(is_global, length, chosen.size))
     return _mask(crows, np.concatenate([np.arange(length), chosen])[places], length)

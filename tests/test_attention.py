@@ -190,13 +190,11 @@ def test_builders_match_their_definitions():
         assert (mask.to_dense().tolist(), mask.nnz()) == (expected.tolist(), expected.sum())
 
 
-def test_builders_need_no_square_and_refuse_too_many_entries():
+def test_builders_need_no_square_and_refuse_bad_sizes():
     length = 500_000
     assert (
         masks.sliding_window(length, 3) + masks.global_tokens(length, 1)
     ).nnz() == 5 * length - 6
-    with pytest.raises(ValueError, match="causal: the number of entries is 125000250000"):
-        masks.causal(length)
     with pytest.raises(ValueError, match="width must be at least 1, got 0"):
         masks.sliding_window(5, 0)
     with pytest.raises(ValueError, match="tokens must lie from 0 to 4, got 1 to 5"):

@@ -52,7 +52,7 @@ def test_every_real_matrix_market_file():
     for path in (paths := sorted((SHARED_DATA / "mtx").glob("*.mtx"))):
         lines = [line.strip() for line in path.read_text().splitlines()]
         tidy = "\n".join([lines[0], *(line for line in lines if line and line[0] != "%"), ""])
-        expected = scipy.sparse.coo_array(scipy.io.mmread(io.StringIO(tidy)))
+        expected = scipy.sparse.coo_array(scipy.io.mmread(io.StringIO(tidy), spmatrix=False))
         expected.sum_duplicates()
         x = load(path)
         assert x.nnz() == expected.nnz, path.name
@@ -106,7 +106,10 @@ def test_a_matrix_comes_back_and_scipy_reads_it(tmp_path, name, dtype):
     x = build({(0, 1): 1 / 3, (1, 0): 0, (1, 2): -7}, (2, 3), "csr", dtype, capacity=5)
     save(tmp_path / name, x)
     assert entries_of(load(tmp_path / name, dtype)) == entries_of(x)
-    theirs = (scipy.sparse.load_npz if name == "a.npz" else scipy.io.mmread)(tmp_path / name)
+    path = tmp_path / name
+    theirs = (
+        scipy.sparse.load_npz(path) if name == "a.npz" else scipy.io.mmread(path, spmatrix=False)
+    )
     assert_close(theirs.toarray(), x.to_dense(), 1e-7)
     assert [path.name for path in tmp_path.iterdir()] == [name]
 

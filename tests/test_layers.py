@@ -128,4 +128,4 @@ except ImportError as error:
 
 
 def test_functions_import_without_flax():
-    assert "jsparse.nn.Conv3D needs Flax" in run_python("-c", WITHOUT_FLAX).stdout
+    assert "layers need Flax" in run_python("-c", WITHOUT_FLAX).stdout

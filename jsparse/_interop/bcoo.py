@@ -4,8 +4,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jsparse._arrays import CooArray, CsrArray, SparseArray, require_unstacked
-from jsparse._check import require_sound
+from jsparse._arrays import CooArray, CsrArray, SparseArray
+from jsparse._interop.checks import require_exportable
 from jsparse._ops.construct import sparse_coo_tensor
 from jsparse._ops.convert import to_sparse_csr
 from jsparse._patterns.base import is_known
@@ -35,23 +35,16 @@ def from_bcoo(matrix: Any, *, capacity: int | None = None) -> CooArray | CsrArra
     return to_sparse_csr(out) if is_csr else out
 
 
-def _require_exportable(op: str, x: Any) -> None:
-    if not isinstance(x, SparseArray):
-        raise TypeError(f"{op}: x must be a CooArray or a CsrArray, got {type(x).__name__}")
-    require_unstacked(op, "x", x)
-    require_sound(op, x.pattern, x.dtype)
-
-
 def to_bcoo(x: SparseArray) -> Any:
     """`x` as a `BCOO` whose `nse` is the capacity."""
-    _require_exportable("to_bcoo", x)
+    require_exportable("to_bcoo", x)
     buffers = x.values(), jnp.stack(x.pattern.coordinates(), 1).astype(x.index_dtype)
     return _sparse().BCOO(buffers, shape=x.shape, indices_sorted=True, unique_indices=True)
 
 
 def to_bcsr(x: SparseArray) -> Any:
     """The matrix `x` as a `BCSR` whose `nse` is the capacity."""
-    _require_exportable("to_bcsr", x)
+    require_exportable("to_bcsr", x)
     if x.ndim != 2:
         raise ValueError(f"to_bcsr: x must have rank 2, got shape {x.shape}. to_bcoo takes any.")
     x = to_sparse_csr(x)

@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse
 from jax.typing import DTypeLike
 
-from jsparse._arrays import CooArray, CsrArray, SparseArray, require_unstacked
-from jsparse._check import require_sound
+from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._inputs import as_dense, as_dtype
+from jsparse._interop.checks import require_on_host
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._ops.convert import with_sparse_dim
-from jsparse._patterns.base import is_known
+from jsparse._ops.index_checks import as_shape
 
 
 def _report_losses(op: str, given: np.ndarray, kept: np.ndarray) -> None:
@@ -39,6 +39,7 @@ def from_scipy(
             f"{op}: matrix must be from scipy.sparse, got {type(matrix).__name__}. "
             "to_sparse_coo and to_sparse_csr take dense arrays."
         )
+    as_shape(op, matrix.shape)
     is_coo = matrix.format == "coo" or matrix.ndim != 2
     matrix = matrix.tocoo(copy=True) if is_coo else matrix.tocsr(copy=True)
     # Summed here, in the input's precision, so that the check below sees the true values.
@@ -50,16 +51,6 @@ def from_scipy(
     if is_coo:
         return sparse_coo_tensor(np.stack(matrix.coords), data, matrix.shape, capacity=capacity)
     return sparse_csr_tensor(matrix.indptr, matrix.indices, data, matrix.shape, capacity=capacity)
-
-
-def require_on_host(op: str, x: Any) -> None:
-    """`x` is one sound sparse array whose numbers can be read."""
-    if not isinstance(x, SparseArray):
-        raise TypeError(f"{op}: x must be a CooArray or a CsrArray, got {type(x).__name__}")
-    if not is_known(x):
-        raise TypeError(f"{op}: x is traced. Convert it outside jit, grad and vmap.")
-    require_unstacked(op, "x", x)
-    require_sound(op, x.pattern)
 
 
 def to_scipy(x: SparseArray) -> Any:

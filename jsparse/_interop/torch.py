@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsparse._arrays import CooArray, CsrArray, SparseArray
-from jsparse._interop.scipy import require_on_host
+from jsparse._interop.checks import require_on_host
 from jsparse._ops.construct import sparse_coo_tensor
 
 

@@ -14,6 +14,7 @@ from jsparse._ops.elementwise import Sparse
 from jsparse._patterns import convert
 from jsparse._patterns.base import Pattern, is_known
 from jsparse._patterns.derive import compiled, derived
+from jsparse._patterns.tally import require_index
 from jsparse.primitives import moves
 from jsparse.primitives.base import SparsePrimitive
 
@@ -44,6 +45,12 @@ def mask_as(x: Any, mask: Sparse) -> Sparse:
 @compiled
 def _holds_nonzero(dense: Array, *, sparse_dim: int) -> Array:
     return jnp.any(dense != 0, axis=tuple(range(sparse_dim, dense.ndim)))
+
+
+def _require_room_for_sites(op: str, dense: Any, sparse_dim: int | None) -> None:
+    """Called before a host array is copied."""
+    sites = math.prod(getattr(dense, "shape", ())[:sparse_dim])
+    require_index(op, "the number of sites", sites)
 
 
 def _from_dense(primitive: SparsePrimitive, dense: Array, sparse_dim: int, capacity: Any) -> Any:
@@ -85,9 +92,12 @@ def to_sparse_coo(
     if isinstance(x, CsrArray):
         return _relaid(x, convert.to_coo(x.pattern), capacity)
     is_sparse = isinstance(x, SparseArray)
-    x = x if is_sparse else as_dense(op, "x", x)
+    sparse_dim = None if sparse_dim is None else as_int(op, "sparse_dim", sparse_dim)
+    if not is_sparse:
+        _require_room_for_sites(op, x, sparse_dim)
+        x = as_dense(op, "x", x)
     least, default = (x.sparse_dim(), x.sparse_dim()) if is_sparse else (1, x.ndim)
-    sparse_dim = default if sparse_dim is None else as_int(op, "sparse_dim", sparse_dim)
+    sparse_dim = default if sparse_dim is None else sparse_dim
     if not least <= sparse_dim <= x.ndim:
         raise ValueError(f"{op}: sparse_dim must be from {least} to {x.ndim}, got {sparse_dim}")
     if not is_sparse:
@@ -100,7 +110,9 @@ def to_sparse_coo(
 def to_sparse_csr(x: Any, *, capacity: int | None = None) -> CsrArray:
     """Convert an array of rank 2 or 3 to CSR. A hybrid array's blocks are stored whole."""
     op = "to_sparse_csr"
-    x = x if isinstance(x, SparseArray) else as_dense(op, "x", x)
+    if not isinstance(x, SparseArray):
+        _require_room_for_sites(op, x, None)
+        x = as_dense(op, "x", x)
     if x.ndim not in (2, 3):
         raise ValueError(f"{op}: x must have rank 2 or 3, got shape {x.shape}. COO takes any rank.")
     if isinstance(x, SparseArray):

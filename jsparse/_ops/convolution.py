@@ -12,7 +12,13 @@ from jsparse._arrays import CooArray
 from jsparse._inputs import as_dense, as_int, in_dtype
 from jsparse._ops.binary import add
 from jsparse._ops.dispatch import public_op
-from jsparse._ops.windows import geometry_of, require_channels_last, require_table, table_for
+from jsparse._ops.windows import (
+    geometry_of,
+    require_channels_last,
+    require_room_for_table,
+    require_table,
+    table_for,
+)
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.derive import with_mark_of
 from jsparse._patterns.neighbours import NeighbourTable, table_between
@@ -92,6 +98,7 @@ class _Convolution:
             )
         output = with_mark_of(op, fine, coarse)
         if table is None:
+            require_room_for_table(op, geometry.window, fine.capacity, coarse.capacity)
             table = table_between(fine, coarse, geometry.window)
         else:
             require_table(op, table, geometry)

@@ -128,12 +128,22 @@ def _out_size(
     return size
 
 
+def require_room_for_table(op: str, window: Window, *capacities: Any) -> None:
+    """A table has an index for each tap of each site."""
+    for sites in capacities:
+        if isinstance(sites, int):
+            what = f"the size of a table of {window.taps} taps for {sites} sites"
+            require_index(op, what, window.taps * sites)
+
+
 def _build(op: str, pattern: Pattern, geometry: Geometry, capacity: int | None) -> NeighbourTable:
     window, capacity = geometry.window, as_capacity(op, capacity)
+    require_room_for_table(op, window, pattern.capacity, capacity)
     if geometry.is_submanifold:
         require_sound(op, pattern)
         return table_within(pattern, window)
     output = reached(pattern, op=op, window=window, extents=geometry.out_extents, capacity=capacity)
+    require_room_for_table(op, window, output.capacity)
     return table_between(pattern, output, window)
 
 

@@ -123,7 +123,6 @@ def _with_full_axes(pattern: Pattern, *, extents: tuple[int, ...]) -> CooPattern
 @derived
 def of_flags(keep: Array, *, op: str, capacity: int | None) -> CooPattern:
     """The pattern of the flags that are set. Traced flags get room for all, by default."""
-    require_index(op, "the number of sites", keep.size)
     if is_known(keep):
         capacity = capacity_for(op, int(jnp.count_nonzero(keep)), capacity)
     return _of_flags(keep, capacity=keep.size if capacity is None else capacity)

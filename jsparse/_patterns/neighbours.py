@@ -10,7 +10,7 @@ from jax import Array
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern, is_stored
 from jsparse._patterns.derive import compiled, derived, fit, remembered
-from jsparse._patterns.tally import require_index, tally_of
+from jsparse._patterns.tally import tally_of
 from jsparse.kernels.window import Window
 from jsparse.primitives import index
 from jsparse.primitives.neighbours import find_neighbours, reverse_neighbours
@@ -43,14 +43,13 @@ def _outputs_reached(position: Array, out_extent: int, axis: tuple[int, int, int
 
 
 @compiled
-def _reached(pattern: Pattern, *, op: str, window: Window, extents: tuple[int, ...]) -> CooPattern:
+def _reached(pattern: Pattern, *, window: Window, extents: tuple[int, ...]) -> CooPattern:
     batch, *spatial = pattern.coordinates()
     positions = zip(
         (jnp.where(is_stored(pattern), batch, -1), *spatial), extents, window.axes(), strict=True
     )
     reached = [_outputs_reached(*along) for along in positions]
     shape = (*(rows.shape[0] for rows in reached), pattern.capacity)
-    require_index(op, "the number of sites times the windows that each is in", math.prod(shape))
     candidates = tuple(
         jnp.broadcast_to(
             jnp.expand_dims(rows, [a for a in range(len(extents)) if a != axis]), shape
@@ -66,7 +65,7 @@ def reached(
     pattern: Pattern, *, op: str, window: Window, extents: tuple[int, ...], capacity: int | None
 ) -> CooPattern:
     """Every site of a grid of `extents` whose window covers an entry of `pattern`."""
-    return fit(op, _reached(pattern, op=op, window=window, extents=extents), capacity, bounded=True)
+    return fit(op, _reached(pattern, window=window, extents=extents), capacity, bounded=True)
 
 
 def _is_centred(window: Window) -> bool:

@@ -8,7 +8,7 @@ from jax.typing import DTypeLike
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._files import replacing
 from jsparse._inputs import as_dtype
-from jsparse._interop.scipy import require_on_host
+from jsparse._interop.checks import require_on_host
 from jsparse.io import _matrix_market, _npz
 from jsparse.io._state import from_state, to_state
 

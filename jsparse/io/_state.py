@@ -9,7 +9,7 @@ import numpy as np
 
 from jsparse._arrays import CsrArray, SparseArray, assemble
 from jsparse._inputs import as_dense
-from jsparse._interop.scipy import require_on_host
+from jsparse._interop.checks import require_on_host
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._patterns.base import resize
 

@@ -10,29 +10,17 @@ if TYPE_CHECKING:
 
 __all__ = ["functional"]
 
-_LAYERS = (
-    "BatchNorm",
-    "Conv2D",
-    "Conv3D",
-    "InverseConv3D",
-    "LeakyReLU",
-    "Linear",
-    "MaxPool3D",
-    "ReLU",
-    "ReLU6",
-    "Softmax",
-    "SubmConv2D",
-    "SubmConv3D",
-    "SyncBatchNorm",
-)
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAYERS:
-        raise AttributeError(f"module 'jsparse.nn' has no attribute {name!r}")
+    missing = AttributeError(f"module 'jsparse.nn' has no attribute {name!r}")
+    if not name[:1].isupper():  # Layers are classes, and only they are worth importing Flax for.
+        raise missing
     try:
         importlib.import_module("flax.nnx")
     except ImportError as error:
         advice = "Run `pip install flax`, or use jsparse.nn.functional."
-        raise ImportError(f"jsparse.nn.{name} needs Flax. {advice}") from error
-    return getattr(importlib.import_module("jsparse.nn._layers"), name)
+        raise ImportError(f"jsparse.nn's layers need Flax. {advice}") from error
+    layers = importlib.import_module("jsparse.nn._layers")
+    if name not in layers.__all__:
+        raise missing
+    return getattr(layers, name)
