@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(jsparse LANGUAGES NONE)
 
 option(JSPARSE_NATIVE "Build the native CPU kernels" ON)
+option(JSPARSE_SANITIZE "Build them with AddressSanitizer and UBSan" OFF)
 
 install(DIRECTORY op_specs DESTINATION jsparse)
 
@@ -41,6 +42,11 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=fast -fopenmp-simd)
+if(JSPARSE_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 set(src "${PROJECT_SOURCE_DIR}/jsparse/kernels/cpu/src")
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${src}/*.cc")

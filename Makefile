@@ -1,9 +1,10 @@
 # Each target makes its own virtual environment, and rebuilds the kernels when they change.
 PYTHON ?= python3
+SEEDS ?= 30
 SOURCES := pyproject.toml CMakeLists.txt $(shell find jsparse/kernels/cpu/src -type f)
 CUDA := $(shell ptxas --version 2>/dev/null | sed -n 's/.*release \([0-9]*\).*/\1/p')
 
-.PHONY: test test-exhaustive test-matrix test-newest lint snapshots check-install check-gpu-compile demo benchmark clean
+.PHONY: test test-exhaustive test-sanitized test-matrix test-newest lint snapshots check-install check-gpu-compile demo benchmark clean
 .PRECIOUS: .venv-%/installed
 
 # The commands below import the source tree, which takes its compiled kernels from this install.
@@ -22,6 +23,16 @@ test: lint
 
 test-exhaustive: ARGS += --exhaustive
 test-exhaustive: test
+
+# Python is not built with the sanitizers, so their runtime must be loaded first. This takes GCC.
+test-sanitized: .venv-test/installed
+	.venv-test/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
+	  --target build/sanitized -C cmake.define.JSPARSE_SANITIZE=ON -C install.strip=false .
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 JSPARSE_TESTS_NEED_NATIVE=1 JSPARSE_TESTS_SEEDS=$(SEEDS) \
+	JSPARSE_CPU_LIBRARY=$(CURDIR)/build/sanitized/jsparse/kernels/cpu/libjsparse_cpu.so \
+	  .venv-test/bin/python -m pytest -q --capture=sys -k "not pallas and not xla" \
+	  tests/kernels tests/test_large_constants.py $(ARGS)
 
 test-matrix:
 	scripts/test_with_jax.sh 3.11 0.10.2 $(ARGS)

@@ -1,5 +1,6 @@
 import gc
 import importlib
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -10,6 +11,8 @@ os.environ["XLA_FLAGS"] = " ".join(
         "--xla_backend_optimization_level=0",
         "--xla_cpu_parallel_codegen_split_count=1",
         "--xla_llvm_disable_expensive_passes=true",
+        # The older emitters compile faster. Later versions lack them, and abort on the flag.
+        "--xla_cpu_use_fusion_emitters=false" * (importlib.metadata.version("jaxlib") == "0.10.2"),
         os.environ.get("XLA_FLAGS", ""),
     ]
 )

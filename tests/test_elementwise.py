@@ -8,6 +8,7 @@ import pytest
 import jsparse
 from jsparse.nn import functional
 from tests.helpers import assert_close, build, entries_of
+from tests.samples import elementwise
 
 
 def vector(values, dtype=float):
@@ -135,3 +136,13 @@ def test_the_slope_of_complex_acosh_in_the_left_half_plane():
 def test_activations_refuse_complex_values():
     with pytest.raises(TypeError, match="relu: x must be real, got complex128"):
         functional.relu(vector([1j], complex))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex64"])
+def test_padding_stays_zero_through_every_unary_op(dtype):
+    ops = {s.op: s.call for s in elementwise.SAMPLES if len(s.args) == 1}
+    if dtype == "complex64":
+        ops = {name: op for name, op in ops.items() if "relu" not in name}
+    x = build({0: 0.5}, (3,), dtype=dtype, capacity=2)
+    padding = jax.jit(lambda x: {name: op(x).data[1] for name, op in ops.items()})(x)
+    assert [name for name, value in padding.items() if value != 0] == []

@@ -1,5 +1,6 @@
 """A sample with numbers in it, as two functions of the same inputs: jsparse's and a dense one."""
 
+import collections
 import zlib
 
 import jax
@@ -27,12 +28,19 @@ def backends_of(sample):
 
 
 def on_samples(samples=SAMPLES, *, backends=False, is_slow=True):
-    """Parametrize a test. Slow ones take redundant samples only with `--exhaustive`."""
-    cases = []
+    """Parametrize a test. Without `--exhaustive`, a slow one leaves out the redundant samples, and
+    only an op's first sample runs on every backend: its others take turns at the CPU's.
+    """
+    cases, earlier = [], collections.Counter()
     for sample in samples:
-        marks = [pytest.mark.exhaustive] if is_slow and sample.is_redundant else []
-        rows = [(sample, name) for name in backends_of(sample)] if backends else [(sample,)]
-        cases += [pytest.param(*row, marks=marks, id="-".join(map(str, row))) for row in rows]
+        names = backends_of(sample) if backends else [None]
+        on_cpu, turn = [name for name in names if name != "pallas"], earlier[sample.op]
+        usual = [] if sample.is_redundant else [on_cpu[turn % len(on_cpu)]] if turn else names
+        earlier[sample.op] += bool(usual)
+        for name in names:
+            row = (sample, name)[: 1 + backends]
+            marks = [pytest.mark.exhaustive] if is_slow and name not in usual else []
+            cases.append(pytest.param(*row, marks=marks, id="-".join(map(str, row))))
     names = ["sample", "backend"][: 1 + backends]
     return pytest.mark.parametrize(names, cases, indirect=names[1:])
 

@@ -16,6 +16,14 @@ def instruction_set(request):
     library.use_instruction_set(before)
 
 
+@pytest.fixture
+def each_instruction_set():
+    """For a test that compiles once: a generator function that switches to each in turn."""
+    before = library.active_instruction_set()
+    yield lambda: map(library.use_instruction_set, library.instruction_sets())
+    library.use_instruction_set(before)
+
+
 class AccessLog:
     """What a GPU would punish and the interpreter forgives."""
 

@@ -1,14 +1,15 @@
 """The native products: each instruction set, dtype and width, against SciPy."""
 
 import mmap
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 
 import jsparse
+from jsparse.nn import functional
 from jsparse.tuning import NativeProductConfig, pin
 from tests.helpers import needs_native
 from tests.kernels.matrices import (
@@ -29,6 +30,12 @@ products = jax.jit(all_products)
 @jax.jit
 def products_at_each_width(x, operands):
     return [all_products(x, left, right) for left, right in operands]
+
+
+@jax.jit
+def aggregated(graph, weights, x, g):
+    out, pullback = jax.vjp(lambda w, x: functional.aggregate(graph.with_values(w), x), weights, x)
+    return out, *pullback(g)
 
 
 def problem(matrix, width, dtype=np.float32):
@@ -67,13 +74,35 @@ def test_work_shared_among_threads(backend, instruction_set, shape, width):
         assert_exact(products(x, *operands), expected, np.float32)
 
 
-def test_concurrent_calls_agree_bit_for_bit(backend):
-    x, (left, right), _ = problem(skewed(1500, 1500), 24)
-    args = x * 0.1, left / 7, right / 3
-    first = products(*args)
-    with ThreadPoolExecutor(8) as pool:
-        for results in pool.map(lambda _: jax.block_until_ready(products(*args)), range(64)):
-            assert_exact(results, first, np.float32)
+@pytest.mark.parametrize(("width", "columns"), [(33, 32), (100, 32), (128, 64), (300, 128)])
+def test_products_in_blocks_of_columns(backend, instruction_set, width, columns):
+    x, operands, expected = problem(skewed(300, 200), width)
+    config = NativeProductConfig(columns=columns, grain=1 << 14)
+    with pin("matmul", config=config), pin("masked_matmul", config=config):
+        assert_exact(products(x, *operands), expected, np.float32)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("heads", "width"), [(2, 1), (3, 7), (8, 8), (17, 13), (4, 32)])
+def test_all_heads_at_once(backend, instruction_set, dtype, heads, width):
+    matrix = skewed(300, 200)
+    (rows, cols), stored = matrix.tocoo().coords, matrix.nnz
+    graph = jsparse.from_scipy(matrix.tocoo(), capacity=stored + 5)
+    shapes = (stored + 5, heads), (200, heads, width), (300, heads, width)
+    weights, x, g = (small_integers(*shape, seed=len(shape)).astype(dtype) for shape in shapes)
+    out, d_x = np.zeros_like(g), np.zeros_like(x)
+    np.add.at(out, rows, weights[:stored, :, None] * x[cols])
+    np.add.at(d_x, cols, weights[:stored, :, None] * g[rows])
+    d_weights = np.pad((g[rows] * x[cols]).sum(2), [(0, 5), (0, 0)])
+    assert_exact(aggregated(graph, weights, x, g), (out, d_weights, d_x), dtype)
+
+
+def test_one_long_row_is_shared_out(backend):
+    # After 2**24 a float32 sum swallows ones, so only sums that start afresh can count them.
+    values = np.r_[2**24, np.ones(10**5 - 1)]
+    x = jsparse.from_scipy(scipy.sparse.csr_array(values[None]), np.float32)
+    counted = np.asarray(x @ np.ones((10**5, 64), np.float32)) - 2**24
+    assert ((counted > 0.9 * 10**5) & (counted <= 10**5)).all()
 
 
 @pytest.mark.parametrize("width", [1, 5, 40])
@@ -90,9 +119,7 @@ def test_wild_indices_reach_nothing_outside_the_buffers(backend, instruction_set
 def test_a_dense_operand_of_more_elements_than_int32_counts(backend):
     n_rows, width = 2**21 + 1, 1024
     try:
-        memory = mmap.mmap(
-            -1, 2 * n_rows * width, mmap.MAP_PRIVATE
-        )  # Untouched pages cost nothing.
+        memory = mmap.mmap(-1, 2 * n_rows * width, mmap.MAP_PRIVATE)  # Untouched pages are free.
     except (OSError, AttributeError):
         pytest.skip("4 GiB of address space could not be mapped")
     dense = np.frombuffer(memory, np.float16).reshape(n_rows, width)

@@ -1,0 +1,202 @@
+"""A seeded random call of each native kernel, with indices that may be corrupt in any way."""
+
+import functools
+
+import numpy as np
+
+from jsparse.kernels.cpu import (
+    attention,
+    convolution,
+    index,
+    moves,
+    products,
+    softmax,
+    sparse_products,
+)
+from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, NativeRowsConfig
+from jsparse.kernels.window import Window
+
+WIDTHS = [1, 1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 100, 129, 200]
+
+
+class Draw:
+    """Shapes and configs depend on `seed` alone, so calls with other `contents` compile nothing."""
+
+    def __init__(self, seed, contents):
+        self.shapes, self.rng = np.random.default_rng(seed), np.random.default_rng([seed, contents])
+        self.damage = [0, 0.001, 0.1, 1][contents % 4]
+        self.is_large = seed % 3 == 2  # Enough to be shared among threads.
+        self.dtype = self.one_of([np.float32, np.float32, np.float64])
+
+    def one_of(self, choices):
+        return choices[self.shapes.integers(len(choices))]
+
+    def extent(self):
+        return self.one_of([2, 300, 2000] if self.is_large else [1, 2, 5, 17, 70])
+
+    def capacity(self):
+        return self.one_of([40_000, 70_001] if self.is_large else [0, 1, 7, 33, 600, 1025])
+
+    def config(self, kind):
+        fields = kind.__dataclass_fields__.values()
+        return kind(**{field.name: self.one_of(field.metadata["choices"]) for field in fields})
+
+    def floats(self, *shape, dtype=None):
+        return np.ones(shape, dtype or self.dtype)
+
+    def damaged(self, sound, extent):
+        extremes = [-(2**31), -1, 0, extent - 1, extent, extent + 1, 2**31 - 1]
+        wild = np.where(
+            self.rng.random(sound.shape) < self.rng.choice([0, 0.5]),
+            self.rng.choice(extremes, sound.shape),
+            self.rng.integers(0, extent + 1, sound.shape),
+        )
+        return np.where(self.rng.random(sound.shape) < self.damage, wild, sound).astype(np.int32)
+
+    def indices(self, extent, *shape):
+        return self.damaged(self.rng.integers(0, max(extent, 1), shape), extent)
+
+    def sorted_indices(self, extent, size):
+        return self.damaged(np.sort(self.rng.integers(0, extent + 1, size)), extent)
+
+    def offsets(self, n_rows, capacity):
+        count = self.rng.choice([capacity, self.rng.integers(capacity + 1)])
+        ends = np.sort((count * self.rng.random(n_rows - 1) ** self.rng.choice([1, 9])).astype(int))
+        return self.damaged(np.concatenate([[0], ends, [count]]), capacity)
+
+    def rows(self, n_rows, n_cols, capacity):
+        return self.offsets(n_rows, capacity), self.indices(n_cols, capacity)
+
+    def matrix(self):
+        sizes = self.extent(), self.extent(), self.capacity()
+        return *sizes, self.rows(*sizes)
+
+    def sites(self, extents, size):
+        flat = np.sort(self.rng.integers(0, np.prod(extents), size))
+        return list(map(self.damaged, np.unravel_index(flat, extents), extents))
+
+
+def _product(kernel, draw):
+    n_rows, n_cols, capacity, rows = draw.matrix()
+    width, config = draw.one_of(WIDTHS), draw.config(NativeProductConfig)
+    floats = functools.partial(draw.floats, dtype=draw.one_of([None, None, "float16", "bfloat16"]))
+    operands = {
+        "spmm": lambda: (floats(capacity), floats(n_cols, width)),
+        "spmm_transposed": lambda: (floats(capacity), floats(n_rows, width), n_cols),
+        "sddmm": lambda: (floats(n_rows, width), floats(n_cols, width)),
+    }[kernel]()
+    return getattr(products, kernel), *rows, None, *operands, config
+
+
+def _heads(kernel, draw):
+    n_rows, n_cols, capacity, rows = draw.matrix()
+    heads, width = draw.one_of([2, 3, 8, 17]), draw.one_of([1, 3, 8, 13, 32])
+    first = (capacity, heads) if kernel == "head_sums" else (n_rows, heads, width)
+    operands = draw.floats(*first), draw.floats(n_cols, heads, width)
+    return getattr(products, kernel), *rows, None, *operands
+
+
+def _softmax(kernel, draw):
+    n_rows, capacity = draw.extent(), draw.capacity()
+    values = [draw.floats(capacity, draw.one_of([1, 1, 3, 8]))] * (1 + kernel.endswith("grad"))
+    offsets, config = draw.offsets(n_rows, capacity), draw.config(NativeRowsConfig)
+    return getattr(softmax, kernel), None, offsets, *values, config
+
+
+def _attention(kernel, draw):
+    n_rows, n_cols, capacity, rows = draw.matrix()
+    heads, width, value_width = (draw.one_of(WIDTHS[:n]) for n in (4, 12, 12))
+    shapes = (n_rows, width), (n_cols, width), (n_cols, value_width)
+    bias = draw.one_of([None, draw.floats(1, capacity), draw.floats(heads, capacity)])
+    visible = draw.one_of([None, draw.rng.random((heads, n_cols)) < 0.8])
+    inputs = [*(draw.floats(heads, *shape) for shape in shapes), bias]
+    g = [draw.floats(heads, n_rows, value_width)] * kernel.endswith("grad")
+    config = draw.config(NativeRowsConfig)
+    return getattr(attention, kernel), rows, None, visible, inputs, 0.5, *g, config
+
+
+def _convolution(kernel, draw):
+    taps, n_inputs, n_outputs = draw.one_of([1, 3, 9]), draw.extent(), draw.capacity() // 4
+    groups, n_in, n_out = draw.one_of([1, 1, 3]), draw.one_of(WIDTHS[:12]), draw.one_of(WIDTHS[:13])
+    other = (taps, n_in) if kernel == "convolve" else (n_outputs,)
+    operands = draw.floats(n_inputs, groups * n_in), draw.floats(*other, groups * n_out)
+    sources, config = draw.indices(n_inputs, taps, n_outputs), draw.config(NativeConvConfig)
+    return getattr(convolution, kernel), sources, None, *operands, groups, config
+
+
+def _find_neighbours(draw):
+    extents, query_extents = ((2, draw.extent(), draw.extent()) for _ in range(2))
+    numbers = [[1, draw.one_of([1, 2, 3]), draw.one_of([1, 2, 3])] for _ in range(4)]
+    shapes = {"extents": extents, "query_extents": query_extents}
+    kernel = functools.partial(
+        convolution.find_neighbours, window=Window(*map(tuple, numbers)), **shapes
+    )
+    return kernel, *(draw.sites(grid, draw.capacity()) for grid in shapes.values())
+
+
+def _sort(kernel, draw):
+    size, rank = draw.capacity(), draw.one_of([1, 2, 3])
+    extents = tuple(draw.one_of([draw.extent(), 2**31 - 2]) for _ in range(rank))
+    coordinates = [draw.indices(extent, size) for extent in extents]
+    return functools.partial(getattr(index, kernel), extents=extents), coordinates
+
+
+def _sparse_product(kernel, draw):
+    n_rows, inner, n_cols = (draw.one_of([300, 2000] if draw.is_large else [1, 9]) for _ in "mkn")
+    sizes = [draw.capacity() // (20 if draw.is_large else 8) for _ in "xyp"]
+    factors = [*draw.rows(n_rows, inner, sizes[0]), *draw.rows(inner, n_cols, sizes[1])]
+    product, role = draw.rows(n_rows, n_cols, sizes[2]), draw.one_of([0, 1, 2])
+    values = [draw.floats(size) for i, size in enumerate(sizes) if i != role]
+    operands = {
+        "product_offsets": (factors, n_cols),
+        "product_columns": (factors, n_cols, product[0], sizes[2]),
+        "sparse_product": ([*factors, *product], n_cols, None, values, role),
+    }[kernel]
+    return getattr(sparse_products, kernel), *operands
+
+
+def _on_indices(kernel, draw):
+    n_rows, n_cols, size, rows = draw.matrix()
+    more = draw.capacity()
+    static, *operands = {
+        "row_offsets": ({"n_rows": n_rows}, draw.sorted_indices(n_rows, 4 * size)),
+        "entry_rows": ({"capacity": 2 * size}, rows[0]),
+        "transpose_rows": ({"n_cols": n_cols}, *rows),
+        "unite_rows": ({"n_cols": n_cols}, *rows, *draw.rows(n_rows, n_cols, more)),
+        "compact": ({"size": more}, draw.rng.random(size) < 0.5),
+        "reverse_neighbours": ({"size": n_cols}, draw.indices(n_cols, 3, size)),
+    }[kernel]
+    module = convolution if kernel == "reverse_neighbours" else index
+    return functools.partial(getattr(module, kernel), **static), *operands
+
+
+def _move(kernel, draw):
+    extent, size, block = draw.extent(), draw.capacity(), draw.one_of([(), (), (2,), (9,)])
+    places, values = draw.indices(extent, size), draw.floats(size, *block)
+    x_slots, y_slots = (draw.sorted_indices(size, size) for _ in "xy")
+    static, *operands = {
+        "take": ({}, places, draw.floats(extent, *block)),
+        "scatter_add": ({"size": extent}, places, values),
+        "add_at_slots": ({"size": size, "subtract": True}, None, x_slots, values, y_slots, values),
+    }[kernel]
+    return functools.partial(getattr(moves, kernel), **static), *operands
+
+
+def _family(make, names):
+    return {name: functools.partial(make, name) for name in names.split()}
+
+
+# Each takes a Draw, and gives a binding and then its arguments.
+CALLS = {
+    **_family(_product, "spmm spmm_transposed sddmm"),
+    **_family(_heads, "head_sums head_dots"),
+    **_family(_softmax, "softmax softmax_grad"),
+    **_family(_attention, "attention attention_grad"),
+    **_family(_convolution, "convolve correlate"),
+    "find_neighbours": _find_neighbours,
+    **_family(_sort, "sort_coordinates merge_duplicates"),
+    **_family(_sparse_product, "product_offsets product_columns sparse_product"),
+    **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),
+    **_family(_on_indices, "compact reverse_neighbours"),
+    **_family(_move, "take scatter_add add_at_slots"),
+}
