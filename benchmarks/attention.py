@@ -22,7 +22,9 @@ def _in_jax(
         out, pullback = jax.vjp(lambda *qkv: attend(*qkv, mask), *qkv)
         return (out, *pullback(g)) if gradients else out
 
-    return jitted(name, run, mask, *to_jax(*inputs))
+    # Two products forwards, and four more backwards.
+    flops = (12 if gradients else 4) * getattr(mask, "capacity", 0) * HEADS * inputs[0].shape[-1]
+    return jitted(name, run, mask, *to_jax(*inputs), flops=flops)
 
 
 def _in_torch(name: str, attend: Callable[..., Any], inputs: Any, gradients: bool) -> Contender:

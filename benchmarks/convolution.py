@@ -61,8 +61,15 @@ def _spconv(
     yield Contender("spconv", run, on_one_thread)
 
 
+def _flops(table: Any, weight: np.ndarray) -> int:
+    return 2 * int((np.asarray(table._sources) >= 0).sum()) * weight[0, 0, 0].size
+
+
 def submanifold_with_table(x: Any, weight: np.ndarray) -> Iterator[Contender]:
-    yield jitted("jsparse", lambda x, w: functional.subm_conv3d(x, w).data, x, *to_jax(weight))
+    flops = _flops(functional.neighbour_table(x, 3, submanifold=True), weight)
+    yield jitted(
+        "jsparse", lambda x, w: functional.subm_conv3d(x, w).data, x, *to_jax(weight), flops=flops
+    )
     yield from _spconv("SubMConv3d", x, weight)
 
 
@@ -74,6 +81,7 @@ def submanifold(x: Any, weight: np.ndarray) -> Iterator[Contender]:
         x,
         *to_jax(weight),
         table,
+        flops=_flops(table, weight),
     )
     yield from _spconv("SubMConv3d", x, weight, reuse=True)
 
@@ -86,6 +94,7 @@ def strided_with_table(x: Any, weight: np.ndarray) -> Iterator[Contender]:
         lambda x, w: functional.conv3d(x, w, capacity=room, **window).data,
         x,
         *to_jax(weight),
+        flops=_flops(functional.neighbour_table(x, 3, **window), weight),
     )
     yield from _spconv("SparseConv3d", x, weight, **window)
 
@@ -98,7 +107,7 @@ def submanifold_gradients(x: Any, weight: np.ndarray) -> Iterator[Contender]:
         dx, dw = pullback(g)
         return out, dx.data, dw
 
-    yield jitted("jsparse", ours, x, *to_jax(weight, g), table)
+    yield jitted("jsparse", ours, x, *to_jax(weight, g), table, flops=3 * _flops(table, weight))
     if torch:
         pairs = [
             to_torch(row[row >= 0].astype(int), np.flatnonzero(row >= 0))

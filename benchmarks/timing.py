@@ -68,6 +68,11 @@ def _sample(run: Callable[[], Any], seconds: float) -> list[float]:
     return times[1:] if len(times) > 2 else times
 
 
+def median_time(run: Callable[[], Any], seconds: float) -> float:
+    run()
+    return statistics.median(_sample(run, seconds))
+
+
 def run_race(race: Race, seconds: float, rounds: int = 2) -> dict[str, float]:
     """Each name's median time. Contenders take turns, so that a noisy moment is shared."""
     _check_agreement(race)

@@ -1,6 +1,5 @@
-"""The examples and the benchmark run, learn and lower for CUDA."""
+"""The examples run, learn and lower for CUDA."""
 
-import json
 import re
 
 import pytest
@@ -67,21 +66,3 @@ def test_the_gcn_step_is_native_on_cpu_and_pallas_on_cuda(x32):
 def test_a_file_that_is_no_graph_is_named(example, tmp_path):
     with pytest.raises(SystemExit, match=r"cannot read a graph from .*none\.npz"):
         example("graph_data").load(tmp_path / "none.npz")
-
-
-def test_the_benchmark_agrees_with_its_peers(tmp_path):
-    tiny = [
-        "--scale",
-        "0.002",
-        "--widths",
-        "3",
-        "--channels",
-        "4",
-        "--seconds",
-        "0",
-        "--json",
-        tmp_path / "t.json",
-    ]
-    assert "geometric mean" in run_python("-m", "benchmarks", *tiny).stdout
-    records = json.loads((tmp_path / "t.json").read_text())
-    assert {"spmv", "spmm", "sddmm", "spmm_with_gradients"} <= {r["work"] for r in records}

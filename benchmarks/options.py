@@ -1,0 +1,62 @@
+"""The command line that the benchmarks share."""
+
+import argparse
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks import attention, convolution, matrices, overheads, products, structure, training
+from benchmarks.timing import Race
+
+SUITES = {
+    "products": products,
+    "structure": structure,
+    "convolution": convolution,
+    "attention": attention,
+    "training": training,
+    "overheads": overheads,
+}
+
+
+class Options(argparse.Namespace):
+    @functools.cached_property
+    def matrices(self) -> dict[str, Any]:
+        return matrices.load(self.sources, self.scale)
+
+    def wants(self, work: str) -> bool:
+        return not self.work or work in self.work
+
+    def races(self) -> Iterator[Race]:
+        for suite in self.suites:
+            for race in SUITES[suite].races(self):
+                race.contenders = [c for c in race.contenders if c.name not in self.skip]
+                yield race
+
+
+def parse(prog: str, description: str | None, **defaults: Any) -> Options:
+    parser = argparse.ArgumentParser(prog=f"python -m {prog}", description=description)
+    add = parser.add_argument
+    add("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    add("--work", nargs="+", help="only these pieces of work, such as spmm")
+    add(
+        "--matrices",
+        dest="sources",
+        nargs="+",
+        default=["generated"],
+        help="folders of SciPy .npz files, single files, or 'generated' (the default)",
+    )
+    add("--widths", nargs="+", type=int, default=[1, 7, 16, 64, 100, 256])
+    add("--clouds", help="a folder of .npz files with `points`; by default a generated scan")
+    add(
+        "--graph",
+        type=Path,
+        help="a graph to train on, as for examples/gcn.py; by default generated",
+    )
+    add("--channels", nargs="+", type=int, default=[32, 64])
+    add("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
+    add("--seconds", type=float, default=0.12, help="time to spend on each contender")
+    add("--scale", type=float, default=1.0, help="the size of generated data")
+    add("--json", type=Path, help="also write the times to this file")
+    parser.set_defaults(**defaults)
+    return parser.parse_args(namespace=Options())
