@@ -31,7 +31,7 @@ test-sanitized: .venv-test/installed
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 JSPARSE_TESTS_NEED_NATIVE=1 JSPARSE_TESTS_SEEDS=$(SEEDS) \
 	JSPARSE_CPU_LIBRARY=$(CURDIR)/build/sanitized/jsparse/kernels/cpu/libjsparse_cpu.so \
-	  .venv-test/bin/python -m pytest -q --capture=sys -k "not pallas and not xla" \
+	  .venv-test/bin/python -m pytest -q -n auto --maxprocesses 8 --capture=sys -k "not pallas and not xla" \
 	  tests/kernels tests/test_large_constants.py $(ARGS)
 
 test-matrix:

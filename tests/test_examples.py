@@ -27,8 +27,9 @@ def test_gat_learns_digits():
     assert accuracy_of("examples/gat.py", "--epochs", 100) > 90
 
 
-def test_the_transformer_finds_the_period():
-    assert accuracy_of("examples/transformer.py") > 80
+@pytest.mark.parametrize("length", [2048, pytest.param(8192, marks=pytest.mark.exhaustive)])
+def test_the_transformer_finds_the_period(length):
+    assert accuracy_of("examples/transformer.py", "--length", length) > 80
 
 
 def test_milstm_learns_digits():

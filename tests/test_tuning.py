@@ -125,7 +125,7 @@ def test_calls_are_timed_on_their_real_operands(a):
 
 
 def test_the_fastest_wins_and_applies_to_sizes_in_its_bucket(a, monkeypatch, capsys):
-    times = iter([3.0, 2.0, 4.0, 1.0, 5.0, 6.0, 7.0] * 3)
+    times = iter([3.0, 2.0, 4.0, 1.0, 5.0, 6.0, 7.0, 8.0] * 3)
     monkeypatch.setattr(_search, "sample_times", lambda run, seconds: [next(times)])
     report = jsparse.tune(jsparse.matmul, a, X)
     assert "[1/1] matmul float64" in capsys.readouterr().err

@@ -34,9 +34,10 @@ def on_samples(samples=SAMPLES, *, backends=False, is_slow=True):
     cases, earlier = [], collections.Counter()
     for sample in samples:
         names = backends_of(sample) if backends else [None]
-        on_cpu, turn = [name for name in names if name != "pallas"], earlier[sample.op]
+        op = sample.op.replace("2d", "3d")  # They share their kernels.
+        on_cpu, turn = [name for name in names if name != "pallas"], earlier[op]
         usual = [] if sample.is_redundant else [on_cpu[turn % len(on_cpu)]] if turn else names
-        earlier[sample.op] += bool(usual)
+        earlier[op] += bool(usual)
         for name in names:
             row = (sample, name)[: 1 + backends]
             marks = [pytest.mark.exhaustive] if is_slow and name not in usual else []

@@ -142,10 +142,15 @@ def _sort(kernel, draw):
 
 
 def _sparse_product(kernel, draw):
-    n_rows, inner, n_cols = (draw.one_of([300, 2000] if draw.is_large else [1, 9]) for _ in "mkn")
-    sizes = [draw.capacity() // (20 if draw.is_large else 8) for _ in "xyp"]
+    n_rows, inner = (draw.one_of([300, 2000] if draw.is_large else [1, 9]) for _ in "mk")
+    n_cols, role = draw.one_of([1, 9, 150]), draw.one_of([0, 1, 2])
+    sizes = [*(draw.capacity() // 8 for _ in "xy"), n_rows * n_cols]
     factors = [*draw.rows(n_rows, inner, sizes[0]), *draw.rows(inner, n_cols, sizes[1])]
-    product, role = draw.rows(n_rows, n_cols, sizes[2]), draw.one_of([0, 1, 2])
+    # Every position is stored, so every term has its entry.
+    product = (
+        draw.damaged(n_cols * np.arange(n_rows + 1), sizes[2]),
+        draw.damaged(np.arange(sizes[2]) % n_cols, n_cols),
+    )
     values = [draw.floats(size) for i, size in enumerate(sizes) if i != role]
     operands = {
         "product_offsets": (factors, n_cols),
