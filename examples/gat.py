@@ -38,7 +38,10 @@ def layer(params: dict[str, jax.Array], edges: Any, x: Any, key: jax.Array | Non
     x = (dropout(x, DROPOUT, keys[0]) @ params["weight"]).reshape(
         -1, *params["attention"].shape[1:]
     )
-    scores = functional.edge_scores(*jnp.einsum("nhd,shd->snh", x, params["attention"]), edges)
+    # One block-diagonal product, where an einsum over heads would transpose x twice.
+    blocks = jnp.einsum("shd,hk->shdk", params["attention"], jnp.eye(x.shape[1]))
+    terms = (jax.lax.collapse(x, 1) @ jax.lax.collapse(block, 0, 2) for block in blocks)
+    scores = functional.edge_scores(*terms, edges)
     weights = functional.softmax(functional.leaky_relu(scores, 0.2), axis=1)
     out = functional.aggregate(dropout(weights, DROPOUT, keys[1]), dropout(x, DROPOUT, keys[2]))
     return out.reshape(len(out), -1) + params["bias"]

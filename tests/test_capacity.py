@@ -133,3 +133,20 @@ def test_traced_accessors_of_a_marked_array_read_minus_one(layout):
         return x.nnz(), x.indices(), x.crows(), x.cols()
 
     assert all((numbers == -1).all() for numbers in accessors(diagonal(5, layout)))
+
+
+@pytest.mark.parametrize("op", [jsparse.sin, jsparse.sqrt, lambda x: x * 0.5, lambda x: x**0])
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_floats_computed_from_an_overflow_are_nan(op, dtype):
+    x = build({0: 1, 1: 2}, (3,), dtype=dtype)
+    out = jax.jit(lambda x: op(x.with_capacity(1)).data)(x)
+    assert out.dtype.kind == "i" or np.isnan(out).all()
+
+
+@pytest.mark.parametrize("scalar", [np.inf, np.nan, 0.0, -1.0, 2.0])
+def test_no_scalar_reaches_padding(scalar):
+    def padding(x):
+        results = x * scalar, x / scalar, x**scalar, jsparse.scale(x, 1, scalar)
+        return [out.data[1] for out in results]
+
+    assert jax.jit(padding)(build({0: 2}, (3,), capacity=2)) == [0] * 4

@@ -21,7 +21,10 @@ Sparse = TypeVar("Sparse", bound=SparseArray)
 def apply(primitive: SparsePrimitive, x: Sparse, dtype: np.dtype, /, **scalars: Any) -> Sparse:
     """Bind a pointwise primitive to the values of `x`, converted to `dtype`."""
     operands = [as_scalar(primitive.spec.name, name, v, dtype) for name, v in scalars.items()]
-    return x._with_data(primitive(x.pattern.padding_tally, in_dtype(x.data, dtype), *operands))
+    tally, data = x.pattern.padding_tally, in_dtype(x.data, dtype)
+    if dtype != x.dtype and not jnp.issubdtype(x.dtype, jnp.inexact):
+        data = primitives.values(tally, data)  # Only now can a marked array's values become NaN.
+    return x._with_data(primitive(tally, data, *operands))
 
 
 def _in_floats(primitive: SparsePrimitive, x: Sparse) -> Sparse:

@@ -65,7 +65,13 @@ def pointwise(
         wide = x.astype(accumulator(x.dtype))
         out = function(wide, *scalars)
         out = out.astype(x.dtype) if out.dtype == wide.dtype else out
-        return out if keeps_zero else seal(tally, out)
+        if keeps_zero:
+            return out
+        if scalars and not any(s.ndim for s in scalars) and jnp.issubdtype(x.dtype, jnp.floating):
+            # For constant scalars XLA works this out, and drops the mask.
+            zero, nan = (function(jnp.asarray(v, wide.dtype), *scalars) for v in (0, jnp.nan))
+            return jnp.where((zero == 0) & jnp.isnan(nan), out, seal(tally, out))
+        return seal(tally, out)
 
     return SparsePrimitive(name, lower)
 

@@ -36,10 +36,13 @@ void TakeKernel(const Call& call) {
   Require(out.dim(0) == source.size() && out.size(1) * out.item_bytes == bytes,
           "the result does not fit the operands");
   if (bytes == 0) return;
-  const auto take = bytes == 2   ? TakeBlocks<2>
-                    : bytes == 4 ? TakeBlocks<4>
-                    : bytes == 8 ? TakeBlocks<8>
-                                 : TakeBlocks<0>;
+  const auto take = bytes == 2    ? TakeBlocks<2>
+                    : bytes == 4  ? TakeBlocks<4>
+                    : bytes == 8  ? TakeBlocks<8>
+                    : bytes == 16 ? TakeBlocks<16>
+                    : bytes == 32 ? TakeBlocks<32>
+                    : bytes == 64 ? TakeBlocks<64>
+                                  : TakeBlocks<0>;
   call.pool.ForRange(source.size(), (1 << 19) / (bytes + 16), [&](int64_t begin, int64_t end) {
     take(source.as<int32_t>(), static_cast<const char*>(values.data), values.dim(0), bytes,
          static_cast<char*>(out.data), begin, end);
