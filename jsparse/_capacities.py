@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-from jsparse._patterns.tally import CapacityProbe
+from jsparse._patterns.probe import CapacityProbe
 
 
 class _Probes(collections.UserDict[Hashable, CapacityProbe]):

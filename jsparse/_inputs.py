@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsparse._limits import require_index
 from jsparse._patterns.base import is_known
 from jsparse._patterns.derive import eagerly
-from jsparse._patterns.tally import CapacityProbe, require_index
+from jsparse._patterns.probe import CapacityProbe
 from jsparse.kernels import accumulator
 
 _X64_ADVICE = 'jax.config.update("jax_enable_x64", True)'

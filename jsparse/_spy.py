@@ -8,6 +8,8 @@ from jsparse._arrays import SparseArray
 from jsparse._inputs import as_int
 from jsparse._interop.checks import require_on_host
 
+_MOST_BINS = 8192
+
 
 def spy(x: SparseArray, ax: Any = None, *, bins: int = 512) -> Any:
     """Draw where `x` stores entries on matplotlib axes, and return those.
@@ -16,8 +18,8 @@ def spy(x: SparseArray, ax: Any = None, *, bins: int = 512) -> Any:
     into at most `bins` cells, which are shaded by their count.
     """
     require_on_host("spy", x)
-    if (bins := as_int("spy", "bins", bins)) < 1:
-        raise ValueError(f"spy: bins must be at least 1, got {bins}")
+    if not 1 <= (bins := as_int("spy", "bins", bins)) <= _MOST_BINS:
+        raise ValueError(f"spy: bins must be at least 1 and at most {_MOST_BINS}, got {bins}")
     try:
         from matplotlib import colors
     except ImportError as error:

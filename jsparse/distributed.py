@@ -19,8 +19,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import jsparse
 from jsparse._arrays import CsrArray, SparseArray
 from jsparse._inputs import as_host_array, narrow
+from jsparse._limits import require_index
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.tally import require_index
 from jsparse.kernels import UNMARKED
 
 __all__ = ["RowSharded", "masked_matmul", "shard_rows"]
@@ -89,9 +89,7 @@ class RowSharded:
 
     def split(self, dense: Any, axis: int = 0) -> Array:
         """Split a host array that has a row for each row here, or if `axis=1`, for each column."""
-        if axis not in (0, 1):
-            raise ValueError(f"split: axis must be 0 or 1, got {axis!r}")
-        host, bounds = as_host_array("split", "dense", dense), self._bounds[axis]
+        bounds, host = self._bounds_on("split", axis), as_host_array("split", "dense", dense)
         if host.shape[:1] != bounds[-1:]:
             raise ValueError(f"split: dense must have {bounds[-1]} rows, got shape {host.shape}")
         length, dtype = _longest(bounds), jax.dtypes.canonicalize_dtype(host.dtype)
@@ -103,13 +101,18 @@ class RowSharded:
 
     def join(self, split: Array, axis: int = 0) -> Array:
         """The inverse of `split`, whole on every device."""
-        bounds = self._bounds[axis]
+        bounds = self._bounds_on("join", axis)
         self._require_split("join", "split", split, axis)
         whole = jax.jit(lambda x: x, out_shardings=NamedSharding(self.mesh, PartitionSpec()))(split)
-        starts = range(0, len(whole), _longest(bounds))
-        return jnp.concatenate(
-            [whole[at : at + n] for at, n in zip(starts, np.diff(bounds), strict=True)]
-        )
+        runs = zip(range(0, len(whole), _longest(bounds)), np.diff(bounds), strict=True)
+        # JAX cannot place an empty slice on an explicit mesh.
+        parts = [whole[at : at + n] for at, n in runs if n]
+        return jnp.concatenate(parts) if parts else jnp.zeros((0, *whole.shape[1:]), whole.dtype)
+
+    def _bounds_on(self, op: str, axis: int) -> Bounds:
+        if axis not in (0, 1):
+            raise ValueError(f"{op}: axis must be 0 or 1, got {axis!r}")
+        return self._bounds[axis]
 
     def _require_split(self, op: str, name: str, dense: Any, axis: int) -> None:
         rows = (len(self._bounds[axis]) - 1) * _longest(self._bounds[axis])
@@ -142,7 +145,10 @@ class RowSharded:
 
 
 def masked_matmul(left: Array, right: Array, mask: RowSharded) -> RowSharded:
-    """`left @ right.T` on the pattern of `mask`. Both are split: like its rows, and its columns."""
+    """`left @ right.T` on the pattern of `mask`. Both are split: like its rows, and its columns.
+
+    Unlike `jsparse.masked_matmul` it takes `right` untransposed, since only rows are split.
+    """
     mask._require_split("masked_matmul", "left", left, 0)
     mask._require_split("masked_matmul", "right", right, 1)
 
@@ -164,6 +170,7 @@ def shard_rows(matrix: Any, mesh: Mesh, axis_name: Hashable) -> RowSharded:
         raise TypeError(f"{op}: matrix must be a SciPy or jsparse matrix of rank 2, got {matrix!r}")
     if axis_name not in mesh.shape:
         raise ValueError(f"{op}: the mesh has the axes {mesh.axis_names}, not {axis_name!r}")
+    require_index(op, "the number of rows", matrix.shape[0])
     csr, parts = scipy.sparse.csr_array(matrix, copy=True), mesh.shape[axis_name]
     csr.sum_duplicates()
     (n_rows, n_cols), shares = csr.shape, np.arange(1, parts) / parts

@@ -11,9 +11,9 @@ import numpy as np
 
 from jsparse._arrays import CsrArray
 from jsparse._inputs import as_int, as_ints
+from jsparse._limits import require_index
 from jsparse._ops.construct import sparse_csr_tensor
 from jsparse._patterns.derive import eagerly
-from jsparse._patterns.tally import require_index
 
 __all__ = ["block", "causal", "global_tokens", "sliding_window"]
 

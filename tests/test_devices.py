@@ -145,3 +145,13 @@ def test_training_steps_in_two_processes():
 def test_the_sharded_example_learns():
     text = run_python("examples/sharded_gcn.py", "--epochs", 60, JAX_NUM_CPU_DEVICES="4").stdout
     assert float(re.search(r"test accuracy ([\d.]+)%", text)[1]) > 90
+
+
+def test_a_hub_row_may_leave_a_device_no_rows():
+    star = np.zeros((100, 100))
+    star[0] = star[:, 0] = 1
+    a = distributed.shard_rows(jsparse.to_sparse_csr(star), jax.make_mesh((4,), ("n",)), "n")
+    product = a @ a.split(np.ones((100, 2)))
+    assert_close(a.join(product), star @ np.ones((100, 2)))
+    with pytest.raises(ValueError, match="join: axis must be 0 or 1, got 2"):
+        a.join(product, axis=2)

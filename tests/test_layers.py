@@ -127,5 +127,9 @@ except ImportError as error:
 """
 
 
+def test_the_layers_are_listed():
+    assert {"functional", "Conv3D", "Linear"} <= set(dir(jsparse.nn))
+
+
 def test_functions_import_without_flax():
     assert "layers need Flax" in run_python("-c", WITHOUT_FLAX).stdout

@@ -41,6 +41,12 @@ CASES = {
         [0, 1], repeated(0, PAST), repeated(1.0, PAST)
     ),
     "the length of edges is": lambda: jsparse.from_edges(repeated(0, 2, PAST)),
+    "from_edges: the length": lambda: jsparse.from_edges((repeated(0, PAST), repeated(0, PAST))),
+    "the length of values is": lambda: jsparse.sparse_coo_tensor([[0]], repeated(1.0, PAST)),
+    "the number of points is": lambda: jsparse.voxelize(repeated(1.0, PAST, 3), voxel_size=1),
+    "shard_rows: the number of rows": lambda: jsparse.distributed.shard_rows(
+        scipy.sparse.coo_array((PAST, 2)), jax.sharding.Mesh(jax.devices(), "d"), "d"
+    ),
     "with_capacity: capacity is 2147483648": lambda: matrix().with_capacity(PAST),
     "sparse_coo_tensor: a sparse axis": lambda: matrix((2, PAST)),
     "reshape: a sparse axis": lambda: matrix((2**16, 2**16)).reshape(-1),

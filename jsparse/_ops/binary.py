@@ -8,6 +8,7 @@ from jax import Array
 
 from jsparse._arrays import SparseArray
 from jsparse._inputs import as_capacity, as_dense, floating, in_dtype
+from jsparse._limits import require_index
 from jsparse._ops.batch_axes import broadcasts_to, with_rank
 from jsparse._ops.convert import resized, to_dense, with_sparse_dim
 from jsparse._ops.dispatch import layout_of, public_op
@@ -15,7 +16,6 @@ from jsparse._ops.elementwise import apply, promoted
 from jsparse._patterns import combine
 from jsparse._patterns.convert import broadcast_positions
 from jsparse._patterns.derive import with_mark_of
-from jsparse._patterns.tally import require_index
 from jsparse.primitives import binary, moves
 from jsparse.primitives.base import SparsePrimitive
 

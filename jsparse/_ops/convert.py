@@ -9,12 +9,12 @@ from jax import Array, lax
 from jsparse._arrays import CooArray, CsrArray, SparseArray, assemble
 from jsparse._check import require_sound
 from jsparse._inputs import as_capacity, as_dense, as_int
+from jsparse._limits import require_index
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._patterns import convert
 from jsparse._patterns.base import Pattern, is_known
 from jsparse._patterns.derive import compiled, derived
-from jsparse._patterns.tally import require_index
 from jsparse.primitives import moves
 from jsparse.primitives.base import SparsePrimitive
 

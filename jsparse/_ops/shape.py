@@ -8,13 +8,13 @@ import numpy as np
 
 from jsparse._arrays import CsrArray, SparseArray
 from jsparse._inputs import as_axes, as_ints
+from jsparse._limits import require_index
 from jsparse._ops.convert import resized, with_sparse_dim
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._patterns.convert import to_csr, with_full_axes
 from jsparse._patterns.permute import permuted
 from jsparse._patterns.regroup import reshaped
-from jsparse._patterns.tally import require_index
 from jsparse.primitives import elementwise, moves
 
 

@@ -9,12 +9,13 @@ from jax import Array
 
 from jsparse._arrays import CooArray, assemble
 from jsparse._inputs import as_capacity, as_dense, as_host_array
+from jsparse._limits import MAX_INDEX, require_index
 from jsparse._ops import index_checks as checks
 from jsparse._ops.pooling import pool_groups
 from jsparse._patterns import build
 from jsparse._patterns.base import is_known
 from jsparse._patterns.coo import CooPattern
-from jsparse._patterns.tally import BAD_INDICES, BAD_POINTS, MAX_INDEX, tally_of
+from jsparse._patterns.tally import BAD_INDICES, BAD_POINTS, tally_of
 from jsparse.primitives import elementwise
 
 _OP = "voxelize"
@@ -114,6 +115,7 @@ def voxelize(
             f"{_OP}: points must be real, of shape (n, axes), got {points.dtype}{points.shape}"
         )
     n, rank = points.shape
+    require_index(_OP, "the number of points", n)
     features = as_dense(
         _OP, "features", np.ones((n, 1), np.float32) if features is None else features
     )

@@ -8,10 +8,10 @@ import numpy as np
 from jsparse._arrays import CooArray, SparseArray, require_unstacked
 from jsparse._check import require_sound
 from jsparse._inputs import as_capacity, as_ints
+from jsparse._limits import require_index
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.neighbours import NeighbourTable, reached, table_between, table_within
 from jsparse._patterns.reuse import checked_against
-from jsparse._patterns.tally import require_index
 from jsparse.kernels.window import Window
 
 DATA_FORMATS = {0: "NC", 1: "NLC", 2: "NHWC", 3: "NDHWC"}

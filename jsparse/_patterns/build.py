@@ -10,12 +10,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._limits import MAX_INDEX
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import to_csr
 from jsparse._patterns.coo import CooPattern, unravel
 from jsparse._patterns.csr import CsrPattern, running_offsets
 from jsparse._patterns.derive import compiled, derived, fit
-from jsparse._patterns.tally import BAD_COUNT, BAD_CROWS, BAD_INDICES, MAX_INDEX, tally_of
+from jsparse._patterns.tally import BAD_COUNT, BAD_CROWS, BAD_INDICES, tally_of
 from jsparse.primitives import index
 
 Built = tuple[Pattern, Array | None]

@@ -5,13 +5,14 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._limits import require_index
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import as_rows, in_layout_of, is_worth_compressing
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import compiled, derived, fit, fit_sources
 from jsparse._patterns.select import selected
-from jsparse._patterns.tally import require_index, tally_of
+from jsparse._patterns.tally import tally_of
 from jsparse.primitives import index, moves
 
 

@@ -6,11 +6,12 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._limits import MAX_INDEX, require_index
 from jsparse._patterns.base import Pattern, is_known
 from jsparse._patterns.coo import CooPattern, is_stored, ravel, unravel
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import capacity_for, compiled, derived
-from jsparse._patterns.tally import MAX_INDEX, limited, require_index, tally_of
+from jsparse._patterns.tally import limited, tally_of
 from jsparse.primitives import index
 from jsparse.primitives.rows import Rows
 

@@ -12,8 +12,11 @@ from typing import Any, TypeVar, cast
 import jax
 
 from jsparse._errors import CapacityError
+from jsparse._inlined import inlined_jit
+from jsparse._limits import require_index
 from jsparse._patterns.base import Pattern, is_known, resize
-from jsparse._patterns.tally import CapacityProbe, raise_if_marked, require_index
+from jsparse._patterns.probe import CapacityProbe
+from jsparse._patterns.tally import raise_if_marked
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 AnyPattern = TypeVar("AnyPattern", bound=Pattern)
@@ -88,7 +91,7 @@ def compiled(function: Function) -> Function:
     static = [
         parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY
     ]
-    return cast(Function, jax.jit(function, static_argnames=static, inline=True))
+    return cast(Function, inlined_jit(function, static_argnames=static))
 
 
 @compiled

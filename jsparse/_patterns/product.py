@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._limits import MAX_INDEX
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import as_rows, in_layout_of, is_worth_compressing
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import capacity_for, compiled, derived
-from jsparse._patterns.tally import MAX_INDEX, limited, raise_if_marked, tally_of
+from jsparse._patterns.tally import limited, raise_if_marked, tally_of
 from jsparse.primitives import index, moves, sparse_products
 from jsparse.primitives.rows import Rows
 

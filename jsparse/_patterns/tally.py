@@ -14,7 +14,6 @@ from jax import Array
 from jsparse._errors import CapacityError
 from jsparse.kernels import UNMARKED
 
-MAX_INDEX = 2**31 - 1
 FREEZE_ADVICE = (
     "probably by an optimiser or a tree.map over all leaves. Call .freeze() on trainable arrays, "
     "which leaves only their values."
@@ -67,28 +66,3 @@ def raise_if_marked(op: str, tallies: Any) -> None:
         f"less room. Give that op capacity={needed} or more.",
         needed,
     )
-
-
-def require_index(op: str, what: str, size: int) -> None:
-    """Refuse a size that int32 indices cannot address."""
-    if size > MAX_INDEX:
-        raise ValueError(f"{op}: {what} is {size}, but the limit is {MAX_INDEX} (2**31 - 1)")
-
-
-class CapacityProbe:
-    """Stands in for a capacity while `measure_capacities` runs, and records what was needed."""
-
-    needed = 0
-
-    def record(self, count: int) -> int:
-        """Room for `count`, in a size that seldom changes, so that few samples compile anew."""
-        self.needed = max(self.needed, count)
-        return 1 << self.needed.bit_length()
-
-    def _refuse(self, *_: Any) -> Any:
-        raise TypeError(
-            "measure_capacities: pass capacities[name] unchanged as capacity=, to ops whose "
-            "patterns are known. Do not compute with it, or jit the function."
-        )
-
-    __index__ = __int__ = __lt__ = __gt__ = __add__ = __sub__ = __mul__ = __rmul__ = _refuse

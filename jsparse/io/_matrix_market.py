@@ -14,7 +14,7 @@ import scipy.sparse
 
 from jsparse._arrays import SparseArray
 from jsparse._interop.scipy import from_scipy, to_scipy
-from jsparse._patterns.tally import require_index
+from jsparse._limits import require_index
 
 _COMMENT = re.compile(rb"%[^\n]*")
 _REAL = rb"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf(?:inity)?|nan)"

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from jsparse._arrays import SparseArray
 from jsparse._interop.scipy import from_scipy, to_scipy
-from jsparse._patterns.tally import require_index
+from jsparse._limits import require_index
 from jsparse.io._state import FORMAT_KEY, array_of, state_of
 
 _MOST_INFLATION = 1100  # Deflate cannot shrink data by more.

@@ -1,6 +1,7 @@
 """Neural network ops on sparse arrays: `functional`, and layers that need Flax."""
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from jsparse.nn import functional
@@ -24,3 +25,9 @@ def __getattr__(name: str) -> Any:
     if name not in layers.__all__:
         raise missing
     return getattr(layers, name)
+
+
+def __dir__() -> list[str]:
+    if importlib.util.find_spec("flax") is None:
+        return __all__
+    return __all__ + importlib.import_module("jsparse.nn._layers").__all__

@@ -11,6 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching
 
 from jsparse._backend import current_settings, using
+from jsparse._inlined import inlined_jit
 from jsparse._spec import SpecError, spec_of
 from jsparse.primitives.call import Call
 from jsparse.primitives.lowering import register_lowerings
@@ -112,7 +113,7 @@ class SparsePrimitive:
 
         # jit's dispatch is much quicker than a primitive's own, and it leaves no trace in a jaxpr.
         bind.__name__ = bind.__qualname__ = self.primitive.name
-        self._dispatch = jax.jit(bind, inline=True, static_argnames=self.spec.attributes)
+        self._dispatch = inlined_jit(bind, static_argnames=self.spec.attributes)
         PRIMITIVES[name] = self
 
     def __call__(self, *operands: Any, **attributes: Any) -> Any:

@@ -12,6 +12,7 @@ from jax.interpreters import mlir
 
 from jsparse._backend import using
 from jsparse._errors import BackendError, TuningCacheWarning
+from jsparse._inlined import inlined_jit
 from jsparse.kernels import UnsupportedError
 from jsparse.kernels.cpu import held
 from jsparse.primitives import tuned
@@ -118,8 +119,7 @@ def register_lowerings(
 ) -> None:
     """Lower to the first kernel that can serve: pinned, tuned, the backend's default, or XLA."""
 
-    # The jit is for its cache of traces.
-    @functools.partial(jax.jit, static_argnums=(0, 1, 2), inline=True)
+    @functools.partial(inlined_jit, static_argnums=(0, 1, 2))
     def kernel(platform: str | None, call: Call, digests: Any, *buffers: Any) -> list[Any]:
         # A kernel may bind other primitives, or fall back on its own op, which is then not pinned.
         pins = tuple(pin for pin in call.settings.pins if pin[0] != op)

@@ -10,9 +10,10 @@ from jax import Array
 from jax.nn import initializers
 
 from jsparse._arrays import CsrArray, SparseArray, assemble
+from jsparse._limits import require_index
 from jsparse._ops.construct import sparse_coo_tensor
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.tally import require_index, tally_of
+from jsparse._patterns.tally import tally_of
 from jsparse.nn._layers.parameters import parameter, value_of
 
 

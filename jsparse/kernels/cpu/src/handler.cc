@@ -81,8 +81,8 @@ ffi::ErrorOr<std::unique_ptr<Shares>> TakeShares(ffi::Dictionary attributes) {
   for (const int64_t digest : *digests) {
     if (!shares->of_operand.emplace_back(digest ? FindHeld(digest) : nullptr) && digest) {
       return ffi::Unexpected(ffi::Error::InvalidArgument(
-          "jsparse: this program refers to a large constant pattern that another process held. "
-          "Lower it again here, or save it with jax.export."));
+          "jsparse: this program refers to a large constant pattern that is no longer held. "
+          "Lower it again, or save it with jax.export."));
     }
   }
   return shares;
