@@ -1,5 +1,6 @@
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -9,7 +10,9 @@ from tests.samples.sample import Dense, Masked, Sample, Sparse
 
 def dense_softmax(query, key, allowed, scale=None, bias=0):
     scores = query @ key.mT * (scale or query.shape[-1] ** -0.5) + bias
-    terms = jnp.exp(jnp.where(allowed, scores - scores.max(-1, keepdims=True), -jnp.inf))
+    # The gradient of max looks for equal scores, which XLA may recompute with other rounding.
+    peaks = jax.lax.stop_gradient(scores).max(-1, keepdims=True)
+    terms = jnp.exp(jnp.where(allowed, scores - peaks, -jnp.inf))
     return terms / (terms.sum(-1, keepdims=True) + ~allowed.any(-1, keepdims=True))
 
 
