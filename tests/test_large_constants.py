@@ -2,17 +2,19 @@
 
 import gc
 import hashlib
+import weakref
 
 import jax
 import numpy as np
 import pytest
 import scipy.sparse
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
 
 import jsparse
 from jsparse.kernels.cpu import held
 from jsparse.primitives.constants import LEAST_HELD
-from tests.helpers import assert_close, needs_native, run_python
+from tests.helpers import assert_close, needs_native
 from tests.kernels.matrices import small_integers
 
 pytestmark = needs_native
@@ -58,10 +60,13 @@ def test_patterns_of_one_size_are_kept_apart_under_vmap():
     assert_close(actual, [np.stack([m @ X, 2 * m @ X]) for m in matrices], 1e-9)
 
 
-def test_with_operands_sharded_over_devices():
-    matrix, mesh = large(), jax.sharding.Mesh(jax.devices()[:2], "d")
-    x = jax.device_put(X, NamedSharding(mesh, PartitionSpec(None, "d")))
-    assert_close(jax.jit(jsparse.matmul)(frozen(matrix), x), matrix @ X, 1e-9)
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_with_operands_sharded_over_devices(kind):
+    matrix, mesh = large(), jax.make_mesh((4,), ("d",), (kind,))
+    a, x = frozen(matrix), jax.device_put(X, NamedSharding(mesh, P(None, "d")))
+    assert_close(jax.jit(jsparse.matmul)(a, x), matrix @ X, 1e-9)
+    with jax.set_mesh(mesh):
+        assert_close(jax.jit(lambda a, x: a @ x)(a, x), matrix @ X, 1e-9)
 
 
 def test_the_indices_last_as_long_as_the_program_and_no_longer():
@@ -80,14 +85,53 @@ def test_the_indices_last_as_long_as_the_program_and_no_longer():
     assert count() == before
 
 
-def test_jax_can_pass_the_indices_that_a_loop_reads_as_arguments():
-    program = """
-import jax
-from tests.test_large_constants import X, constant_indices, frozen, large
-twice = jax.jit(lambda a, x: jax.lax.fori_loop(0, 2, lambda _, x: a @ x, x))
-print(constant_indices(twice.lower(frozen(large()), X).compile()))
-"""
-    assert run_python("-c", program, JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="1").stdout == "[]\n"
+def in_scan(a, x):
+    return jax.lax.scan(lambda total, _: (total + loss(a, x), None), 0.0, length=1)[0]
+
+
+def in_cond(a, x):
+    return jax.lax.cond(x[0, 0] < 9, lambda: loss(a, x), lambda: 0.0)
+
+
+def in_shard_map(a, x):
+    mesh, specs = jax.sharding.Mesh(jax.devices()[:2], "d"), (P(), P(None, "d"))
+    return jax.shard_map(
+        lambda a, x: jax.lax.psum(loss(a, x), "d"), mesh=mesh, in_specs=specs, out_specs=P()
+    )(a, x)
+
+
+def on_xla(a, x):
+    with jsparse.backend("xla"):
+        return loss(a, x)
+
+
+@pytest.mark.parametrize(
+    "nested", [jax.jit(loss), jax.checkpoint(loss), in_scan, in_cond, in_shard_map, on_xla]
+)
+def test_nesting_brings_no_indices_in(nested):
+    matrix = large()
+    a = frozen(matrix)
+    lowered = jax.jit(jax.grad(nested, 1)).lower(a, X)
+    assert len(lowered.as_text()) < 200_000
+    assert_close(lowered.compile()(a, X), matrix.T @ (matrix @ X), 1e-9)
+    assert_close(jax.grad(nested, 1)(a, X), matrix.T @ (matrix @ X), 1e-9)
+
+
+def test_a_closed_over_pattern_is_dropped_from_the_program():
+    matrix = large()
+    a = jsparse.from_scipy(matrix)
+    compiled = jax.jit(lambda x: a @ x).lower(X).compile()
+    assert constant_indices(compiled) == []
+    assert_close(compiled(X), matrix @ X, 1e-9)
+
+
+def test_tracing_keeps_no_pattern_alive():
+    a = frozen(large())
+    jax.jit(lambda x, a=a: jax.grad(loss, 1)(a, x))(X)
+    columns = weakref.ref(a.pattern.cols)
+    del a
+    gc.collect()
+    assert columns() is None
 
 
 def test_an_export_is_complete_in_itself():

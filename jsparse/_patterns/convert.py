@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+import operator
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -13,6 +15,7 @@ from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import capacity_for, compiled, derived
 from jsparse._patterns.tally import limited, tally_of
 from jsparse.primitives import index
+from jsparse.primitives.constants import LEAST_HELD, Reference
 from jsparse.primitives.rows import Rows
 
 
@@ -66,7 +69,10 @@ def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
     require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
     n_cols = math.prod(pattern.extents[axis] for axis in (*blocks, -1))
     require_index(op, "the number of columns in all batches", n_cols)
-    rows = _as_rows(pattern, blocks=blocks, complete=pattern.frozen)
+    if pattern.frozen and pattern.capacity >= LEAST_HELD:
+        rows = jax.tree.map(operator.call, _referenced_rows(pattern, blocks=blocks))
+    else:
+        rows = _as_rows(pattern, blocks=blocks, complete=pattern.frozen)
     return dataclasses.replace(rows, tally=pattern.padding_tally)
 
 
@@ -83,6 +89,11 @@ def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...], complete: bool) -> Ro
         return rows
     mirror = index.transpose_rows(rows.offsets, cols, n_cols=rows.n_cols)
     return dataclasses.replace(rows, row_of=rows.entry_rows(), mirror=mirror)
+
+
+@derived
+def _referenced_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
+    return jax.tree.map(Reference, _as_rows(pattern, blocks=blocks, complete=True))
 
 
 @compiled

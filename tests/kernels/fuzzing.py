@@ -168,6 +168,7 @@ def _on_indices(kernel, draw):
         "entry_rows": ({"capacity": 2 * size}, rows[0]),
         "transpose_rows": ({"n_cols": n_cols}, *rows),
         "unite_rows": ({"n_cols": n_cols}, *rows, *draw.rows(n_rows, n_cols, more)),
+        "copy_indices": ({}, rows[1]),
         "compact": ({"size": more}, draw.rng.random(size) < 0.5),
         "reverse_neighbours": ({"size": n_cols}, draw.indices(n_cols, 3, size)),
     }[kernel]
@@ -202,6 +203,6 @@ CALLS = {
     **_family(_sort, "sort_coordinates merge_duplicates"),
     **_family(_sparse_product, "product_offsets product_columns sparse_product"),
     **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),
-    **_family(_on_indices, "compact reverse_neighbours"),
+    **_family(_on_indices, "compact copy_indices reverse_neighbours"),
     **_family(_move, "take scatter_add add_at_slots"),
 }

@@ -40,6 +40,10 @@ def transpose_rows(offsets: Array, cols: Array, *, n_cols: int) -> tuple[Array, 
     return tuple(call("transpose_rows", [offsets, cols], results))
 
 
+def copy_indices(indices: Array) -> Array:
+    return call("copy_indices", [indices], [int32s(*indices.shape)])[0]
+
+
 def compact(keep: Array, *, size: int) -> tuple[Array, ...]:
     return tuple(call("compact", [keep], [int32s(size), int32s()]))
 

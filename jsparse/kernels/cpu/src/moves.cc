@@ -97,6 +97,17 @@ void CompactKernel(const Call& call) {
   *call.out(1).as<int32_t>() = static_cast<int32_t>(count);
 }
 
+// Hands held indices to XLA.
+void CopyIndicesKernel(const Call& call) {
+  Require(call.in(0).size() == call.out(0).size(), "the result does not fit the operand");
+  const int32_t* from = call.in(0).as<int32_t>();
+  int32_t* to = call.out(0).as<int32_t>();
+  call.pool.ForRange(call.in(0).size(), 1 << 18, [=](int64_t begin, int64_t end) {
+    std::copy(from + begin, from + end, to + begin);
+  });
+}
+
+JSPARSE_KERNEL(copy_indices, CopyIndicesKernel);
 JSPARSE_KERNEL(compact, CompactKernel);
 JSPARSE_KERNEL(take, TakeKernel);
 JSPARSE_KERNEL(scatter_add, ScatterAddKernel);
