@@ -41,6 +41,7 @@ def test_the_shape_classifier_learns_with_one_compilation():
     assert float(re.search(r"\n1 compilation of the step; test accuracy ([\d.]+)%", text)[1]) > 80
 
 
+@pytest.mark.exhaustive
 def test_the_unet_fits_a_scan_with_one_compilation(tmp_path):
     options = "--steps", 40, "--voxel", 0.5, "--out", tmp_path / "scan.png"
     text = run_python("examples/unet.py", *options).stdout
@@ -50,6 +51,7 @@ def test_the_unet_fits_a_scan_with_one_compilation(tmp_path):
 
 
 @needs_data
+@pytest.mark.exhaustive
 def test_gcn_learns_cora():
     assert accuracy_of("examples/gcn.py", "--data", SHARED_DATA / "graphs/cora.npz") > 79
 

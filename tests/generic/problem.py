@@ -27,17 +27,29 @@ def backends_of(sample):
     return [kernel for kernel in KERNELS if kernel in kernels]
 
 
-def on_samples(samples=SAMPLES, *, backends=False, is_slow=True):
-    """Parametrize a test. Without `--exhaustive`, a slow one leaves out the redundant samples, and
-    only an op's first sample runs on every backend: its others take turns at the CPU's.
+def _usual_backends(names, turn, half):
+    """For the sample that has `turn` others of its op before it."""
+    on_cpu = [name for name in names if name != "pallas"]
+    if turn == 0:
+        return names if half is None else on_cpu
+    if half is None:
+        return [on_cpu[turn % len(on_cpu)]]
+    return [on_cpu[(turn + 1) % len(on_cpu)]] if turn % 2 == half else []
+
+
+def on_samples(samples=SAMPLES, *, backends=False, half=None, is_slow=True):
+    """Parametrize a test on every sample, and on every backend if asked.
+
+    Without `--exhaustive`, a slow test leaves out the redundant samples, and only an op's first
+    sample runs on every backend: its others take turns at the CPU's. The slowest tests also leave
+    out the Pallas interpreter, and each take one `half`, 0 or 1, of those others.
     """
     cases, earlier = [], collections.Counter()
     for sample in samples:
         names = backends_of(sample) if backends else [None]
         op = sample.op.replace("2d", "3d")  # They share their kernels.
-        on_cpu, turn = [name for name in names if name != "pallas"], earlier[op]
-        usual = [] if sample.is_redundant else [on_cpu[turn % len(on_cpu)]] if turn else names
-        earlier[op] += bool(usual)
+        usual = [] if sample.is_redundant else _usual_backends(names, earlier[op], half)
+        earlier[op] += not sample.is_redundant
         for name in names:
             row = (sample, name)[: 1 + backends]
             marks = [pytest.mark.exhaustive] if is_slow and name not in usual else []

@@ -35,7 +35,7 @@ def expected_derivatives(sample):
     return jax.jit(lambda x: derivatives(problem.expected, x, every_mode=False))(problem.inputs)
 
 
-@on_samples(backends=True)
+@on_samples(backends=True, half=1)
 def test_first_and_second_order_in_both_modes(sample, backend):
     problem = Problem(sample, padding=3)
 

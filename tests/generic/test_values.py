@@ -39,7 +39,7 @@ def reference_of(sample):
     return jax.jit(problem.reference)(problem.inputs)
 
 
-@on_samples(backends=True, is_slow=False)
+@on_samples(backends=True)
 def test_results_and_gradients_match_dense(sample, backend):
     exact, padded = Problem(sample), Problem(sample, padding=3)
     reference = reference_of(sample)

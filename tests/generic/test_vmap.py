@@ -37,7 +37,7 @@ def expected_results(sample):
     return expected(first.inputs, second.inputs)
 
 
-@on_samples(backends=True)
+@on_samples(backends=True, half=0)
 def test_vmap(sample, backend):
     first, second = two_problems(sample)
     stacked = jax.tree.map(
