@@ -11,7 +11,7 @@ import numpy as np
 
 from jsparse._arrays import CsrArray
 from jsparse._inputs import as_int, as_ints
-from jsparse._limits import require_index
+from jsparse._limits import MAX_INDEX, require_index
 from jsparse._ops.construct import sparse_csr_tensor
 from jsparse._patterns.derive import eagerly
 
@@ -54,9 +54,9 @@ def _between(op: str, length: int, n_keys: int, bounds: Callable[[np.ndarray], A
         starts, stops = np.clip(bounds(np.arange(first, stop, dtype=np.int64)), 0, n_keys)
         return starts, np.maximum(stops - starts, 0)
 
-    # Counted a piece at a time, so that too large a mask is refused before any of it is made.
+    # A mask that could be too large is counted a piece at a time, before any of it is made.
     count, first = 0, n_keys - length
-    for stop in range(n_keys, first, -_PIECE):
+    for stop in range(n_keys, first, -_PIECE) if length * n_keys > MAX_INDEX else ():
         count += int(runs(start := max(stop - _PIECE, first), stop)[1].sum())
         require_index(op, f"the number of entries in the last {n_keys - start} rows", count)
     return _mask(*_runs(*runs(first, n_keys)), n_keys)

@@ -120,6 +120,7 @@ WITHOUT_FLAX = """
 import sys
 sys.modules["flax"] = None
 import jsparse.nn.functional
+assert not hasattr(jsparse.nn, "NoSuchLayer")
 try:
     jsparse.nn.Conv3D
 except ImportError as error:
@@ -128,7 +129,9 @@ except ImportError as error:
 
 
 def test_the_layers_are_listed():
-    assert {"functional", "Conv3D", "Linear"} <= set(dir(jsparse.nn))
+    layers = set(dir(nn)) - {"functional"}
+    assert {"Conv3D", "Linear"} <= layers
+    assert all(issubclass(getattr(nn, name), nnx.Module) for name in layers)
 
 
 def test_functions_import_without_flax():

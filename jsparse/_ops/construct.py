@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 
 from jsparse._arrays import CooArray, CsrArray, assemble
 from jsparse._inputs import as_capacity, as_dense, as_dtype
-from jsparse._limits import require_index
+from jsparse._limits import require_index, require_indexable
 from jsparse._ops import index_checks as checks
 from jsparse._ops.dispatch import public_op
 from jsparse._patterns import build
@@ -20,7 +20,7 @@ from jsparse.primitives.base import SparsePrimitive
 
 
 def _as_values(op: str, values: Any, dtype: DTypeLike | None, size: int, source: str) -> Array:
-    require_index(op, "the length of values", math.prod(getattr(values, "shape", ())[:1]))
+    require_indexable(op, "the length of values", values, 1)
     data = as_dense(op, "values", values, None if dtype is None else as_dtype(op, "dtype", dtype))
     if data.shape[0] != size:
         raise ValueError(f"{op}: {source} has {size} entries, but values has shape {data.shape}")

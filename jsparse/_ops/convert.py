@@ -9,7 +9,7 @@ from jax import Array, lax
 from jsparse._arrays import CooArray, CsrArray, SparseArray, assemble
 from jsparse._check import require_sound
 from jsparse._inputs import as_capacity, as_dense, as_int
-from jsparse._limits import require_index
+from jsparse._limits import require_indexable
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._patterns import convert
@@ -45,12 +45,6 @@ def mask_as(x: Any, mask: Sparse) -> Sparse:
 @compiled
 def _holds_nonzero(dense: Array, *, sparse_dim: int) -> Array:
     return jnp.any(dense != 0, axis=tuple(range(sparse_dim, dense.ndim)))
-
-
-def _require_room_for_sites(op: str, dense: Any, sparse_dim: int | None) -> None:
-    """Called before a host array is copied."""
-    sites = math.prod(getattr(dense, "shape", ())[:sparse_dim])
-    require_index(op, "the number of sites", sites)
 
 
 def _from_dense(primitive: SparsePrimitive, dense: Array, sparse_dim: int, capacity: Any) -> Any:
@@ -94,7 +88,7 @@ def to_sparse_coo(
     is_sparse = isinstance(x, SparseArray)
     sparse_dim = None if sparse_dim is None else as_int(op, "sparse_dim", sparse_dim)
     if not is_sparse:
-        _require_room_for_sites(op, x, sparse_dim)
+        require_indexable(op, "the number of sites", x, sparse_dim)
         x = as_dense(op, "x", x)
     least, default = (x.sparse_dim(), x.sparse_dim()) if is_sparse else (1, x.ndim)
     sparse_dim = default if sparse_dim is None else sparse_dim
@@ -111,7 +105,7 @@ def to_sparse_csr(x: Any, *, capacity: int | None = None) -> CsrArray:
     """Convert an array of rank 2 or 3 to CSR. A hybrid array's blocks are stored whole."""
     op = "to_sparse_csr"
     if not isinstance(x, SparseArray):
-        _require_room_for_sites(op, x, None)
+        require_indexable(op, "the number of sites", x)
         x = as_dense(op, "x", x)
     if x.ndim not in (2, 3):
         raise ValueError(f"{op}: x must have rank 2 or 3, got shape {x.shape}. COO takes any rank.")

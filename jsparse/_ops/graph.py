@@ -39,9 +39,8 @@ def aggregate(weights: CooArray, features: ArrayLike) -> Array:
     """`weights[:, :, h] @ features[:, h]` for each head `h`, with shape `(M, H, D)`."""
     op = "aggregate"
     features = as_dense(op, "features", features)
-    if (weights.ndim, weights.sparse_dim(), features.ndim) != (3, 2, 3) or features.shape[
-        :2
-    ] != weights.shape[1:]:
+    ranks = weights.ndim, weights.sparse_dim(), features.ndim
+    if ranks != (3, 2, 3) or features.shape[:2] != weights.shape[1:]:
         raise ValueError(
             f"{op}: weights must be (M, N, H) with sparse_dim=2, and features (N, H, D). Got "
             f"{weights.shape} with sparse_dim={weights.sparse_dim()}, and {features.shape}."

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsparse._inputs import as_host_array, as_int, as_ints
-from jsparse._limits import require_index
+from jsparse._limits import require_index, require_indexable
 from jsparse._patterns.base import is_known
 
 
 def as_indices(op: str, name: str, value: Any, rank: int) -> Any:
     """Integer indices: a NumPy array if they are known, else a tracer."""
     for axis in value[:1] if isinstance(value, list | tuple) else ():  # Before they are stacked.
-        require_index(op, f"the length of {name}", getattr(axis, "size", 0))
+        require_indexable(op, f"the length of {name}", axis)
     indices = as_host_array(op, name, value) if is_known(value) else jnp.asarray(value)
     if indices.size == 0:
         indices = np.zeros(indices.shape, np.int32)  # An empty list has no dtype to go by.

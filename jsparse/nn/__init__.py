@@ -7,27 +7,36 @@ from typing import TYPE_CHECKING, Any
 from jsparse.nn import functional
 
 if TYPE_CHECKING:
-    from jsparse.nn._layers import *  # noqa: F403
+    from jsparse.nn._layers.activations import *  # noqa: F403
+    from jsparse.nn._layers.convolution import *  # noqa: F403
+    from jsparse.nn._layers.linear import *  # noqa: F403
+    from jsparse.nn._layers.normalization import *  # noqa: F403
 
 __all__ = ["functional"]
 
+# Flax is optional and slow to import, so a layer's module is imported when the layer is asked for.
+_MODULE_OF = {
+    layer: f"jsparse.nn._layers.{module}"
+    for module, layers in {
+        "activations": ["LeakyReLU", "ReLU", "ReLU6", "Softmax"],
+        "convolution": ["Conv2D", "Conv3D", "InverseConv3D", "MaxPool3D", "SubmConv2D", "SubmConv3D"],
+        "linear": ["Linear"],
+        "normalization": ["BatchNorm", "SyncBatchNorm"],
+    }.items()
+    for layer in layers
+}
+
 
 def __getattr__(name: str) -> Any:
-    missing = AttributeError(f"module 'jsparse.nn' has no attribute {name!r}")
-    if not name[:1].isupper():  # Layers are classes, and only they are worth importing Flax for.
-        raise missing
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'jsparse.nn' has no attribute {name!r}")
     try:
         importlib.import_module("flax.nnx")
     except ImportError as error:
         advice = "Run `pip install flax`, or use jsparse.nn.functional."
         raise ImportError(f"jsparse.nn's layers need Flax. {advice}") from error
-    layers = importlib.import_module("jsparse.nn._layers")
-    if name not in layers.__all__:
-        raise missing
-    return getattr(layers, name)
+    return getattr(importlib.import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:
-    if importlib.util.find_spec("flax") is None:
-        return __all__
-    return __all__ + importlib.import_module("jsparse.nn._layers").__all__
+    return [*__all__, *(_MODULE_OF if importlib.util.find_spec("flax") else ())]

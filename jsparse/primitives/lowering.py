@@ -138,7 +138,8 @@ def register_lowerings(
         with without_explicit_axes():
             return mlir.lower_fun(function)(context.replace(avals_in=local), *buffers)
 
-    # A cached lowering would not see which of its operands are constants.
+    # A cached lowering would not see which of its operands are constants. An op that has only XLA's
+    # kernel may still hand them to another's native one.
     for platform in (None, *_FASTEST) if len(kernels) > 1 else (None,):
         rule = functools.partial(lower, platform)
         mlir.register_lowering(primitive, rule, platform=platform, cacheable=False)

@@ -62,9 +62,8 @@ def _give_to_winners(taps: Taps, winners: Array, g: Array) -> Array:
         return total + jnp.where(gather(winners, targets) == entry, gather(g, targets), 0), None
 
     start = jnp.full((taps.n_inputs, g.shape[1]), filler(taps.tally, accumulator(g.dtype)))
-    return lax.scan(collect, start, taps.sources if taps.targets is None else taps.targets)[
-        0
-    ].astype(g.dtype)
+    targets = taps.sources if taps.targets is None else taps.targets
+    return lax.scan(collect, start, targets)[0].astype(g.dtype)
 
 
 pool_winners = SparsePrimitive("pool_winners", _winners)

@@ -8,20 +8,17 @@ from jsparse.kernels.cpu import library
 from jsparse.kernels.gpu import triton
 
 
-@pytest.fixture(params=library.instruction_sets() if library.is_available() else [])
-def instruction_set(request):
-    before = library.active_instruction_set()
-    library.use_instruction_set(request.param)
-    yield request.param
-    library.use_instruction_set(before)
-
-
 @pytest.fixture
-def each_instruction_set():
-    """For a test that compiles once: a generator function that switches to each in turn."""
+def use_instruction_set():
+    """Switches to an instruction set until the test ends."""
     before = library.active_instruction_set()
-    yield lambda: map(library.use_instruction_set, library.instruction_sets())
+    yield library.use_instruction_set
     library.use_instruction_set(before)
+
+
+@pytest.fixture(params=library.instruction_sets() if library.is_available() else [])
+def instruction_set(request, use_instruction_set):
+    use_instruction_set(request.param)
 
 
 class AccessLog:

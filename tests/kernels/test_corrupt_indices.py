@@ -40,10 +40,11 @@ def test_every_kernel_has_a_random_call():
 
 
 @pytest.mark.parametrize("kernel", CALLS)
-def test_corrupt_indices_do_no_harm(kernel, each_instruction_set):
+def test_corrupt_indices_do_no_harm(kernel, use_instruction_set):
     for seed in SEEDS:
         call = compiled_call(kernel, seed)
-        for _ in each_instruction_set():
+        for name in library.instruction_sets():
+            use_instruction_set(name)
             sound = list(map(np.array, call(0)))
             for contents in range(1, 8):
                 jax.block_until_ready(call(contents))

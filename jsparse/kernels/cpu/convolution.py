@@ -43,9 +43,8 @@ def _run(
     require_real_float(dtype)
     result = ShapeDtypeStruct(shape, accumulator(dtype))
     wide = [operand.astype(result.dtype) for operand in operands]
-    return call(
-        kernel, [sources, *wide, tally_or_unmarked(tally)], [result], [groups, config.rows]
-    )[0].astype(dtype)
+    buffers = [sources, *wide, tally_or_unmarked(tally)]
+    return call(kernel, buffers, [result], [groups, config.rows])[0].astype(dtype)
 
 
 def convolve(
@@ -56,19 +55,12 @@ def convolve(
     groups: int,
     config: NativeConvConfig,
 ) -> Array:
-    return _run(
-        "convolve",
-        sources,
-        tally,
-        (x, weight),
-        (sources.shape[1], weight.shape[2]),
-        groups,
-        config=config,
-    )
+    shape = sources.shape[1], weight.shape[2]
+    return _run("convolve", sources, tally, (x, weight), shape, groups, config)
 
 
 def correlate(
     sources: Array, tally: Array | None, x: Array, g: Array, groups: int, config: NativeConvConfig
 ) -> Array:
     shape = sources.shape[0], x.shape[1] // groups, g.shape[1]
-    return _run("correlate", sources, tally, (x, g), shape, groups, config=config)
+    return _run("correlate", sources, tally, (x, g), shape, groups, config)

@@ -89,7 +89,11 @@ def is_available() -> bool:
 
 def instruction_sets() -> list[str]:
     """The builds of the inner loops that this processor can run, the fastest last."""
-    return _text(loaded(), "jsparse_instruction_sets").split()
+    return _supported(loaded())
+
+
+def _supported(library: ctypes.CDLL) -> list[str]:
+    return _text(library, "jsparse_instruction_sets").split()
 
 
 def active_instruction_set() -> str:
@@ -103,8 +107,7 @@ def use_instruction_set(name: str) -> None:
 
 
 def _select(library: ctypes.CDLL, name: str) -> None:
-    supported = _text(library, "jsparse_instruction_sets").split()
-    if name not in supported:
+    if name not in (supported := _supported(library)):
         raise ValueError(f"this processor runs the instruction sets {supported}, not {name!r}")
     library.jsparse_use_instruction_set(name.encode())
 

@@ -21,9 +21,8 @@ def _multiply(
     require_real_float(dtype)
     result = ShapeDtypeStruct(shape, accumulator(dtype))
     attributes = config.grain, config.prefetch, config.columns
-    return call(kernel, [*operands, tally_or_unmarked(tally)], [result], attributes)[0].astype(
-        dtype
-    )
+    (out,) = call(kernel, [*operands, tally_or_unmarked(tally)], [result], attributes)
+    return out.astype(dtype)
 
 
 def spmm(
@@ -35,7 +34,7 @@ def spmm(
     config: NativeProductConfig,
 ) -> Array:
     operands = [offsets, cols, values.astype(accumulator(values.dtype)), dense]
-    return _multiply("spmm", operands, tally, (offsets.shape[0] - 1, dense.shape[1]), config=config)
+    return _multiply("spmm", operands, tally, (offsets.shape[0] - 1, dense.shape[1]), config)
 
 
 def spmm_transposed(
@@ -48,7 +47,7 @@ def spmm_transposed(
     config: NativeProductConfig,
 ) -> Array:
     operands = [offsets, cols, values.astype(accumulator(values.dtype)), dense]
-    return _multiply("spmm_transposed", operands, tally, (n_cols, dense.shape[1]), config=config)
+    return _multiply("spmm_transposed", operands, tally, (n_cols, dense.shape[1]), config)
 
 
 def sddmm(
@@ -59,7 +58,7 @@ def sddmm(
     right: Array,
     config: NativeProductConfig,
 ) -> Array:
-    return _multiply("sddmm", [offsets, cols, left, right], tally, cols.shape, config=config)
+    return _multiply("sddmm", [offsets, cols, left, right], tally, cols.shape, config)
 
 
 def head_sums(
