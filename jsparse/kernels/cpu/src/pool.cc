@@ -7,29 +7,50 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 namespace jsparse {
 namespace {
 
 // Shared, because a helper may wake after the loop has returned. It then finds no task.
+//
+// Each thread starts on a stretch of its own, and then helps with the others. So it meets the same
+// data from call to call, and two threads seldom clear the same fresh page.
 struct Loop {
-  int64_t tasks;
+  struct alignas(64) Stretch {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
   const std::function<void(int64_t)>* body;
+  std::vector<Stretch> stretches;
   std::fenv_t float_mode;
-  std::atomic<int64_t> next{0};
+  std::atomic<size_t> helpers{0};
   std::atomic<int64_t> finished{0};
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
 
-  void Drain() {
-    for (int64_t task; (task = next.fetch_add(1, std::memory_order_relaxed)) < tasks;) {
-      try {
-        (*body)(task);
-      } catch (...) {
-        if (!failed.exchange(true)) failure = std::current_exception();
-      }
-      finished.fetch_add(1, std::memory_order_release);
+  Loop(const std::function<void(int64_t)>& body, Chunks cut) : body(&body), stretches(cut.count) {
+    for (int64_t i = 0; i < cut.count; ++i) {
+      stretches[i].next.store(cut.begin(i), std::memory_order_relaxed);
+      stretches[i].end = cut.end(i);
     }
+    std::fegetenv(&float_mode);
+  }
+
+  void Drain(size_t own) {
+    int64_t done = 0;
+    for (size_t i = 0; i < stretches.size(); ++i) {
+      auto& [next, end] = stretches[(own + i) % stretches.size()];
+      for (int64_t task; (task = next.fetch_add(1, std::memory_order_relaxed)) < end; ++done) {
+        try {
+          (*body)(task);
+        } catch (...) {
+          if (!failed.exchange(true)) failure = std::current_exception();
+        }
+      }
+    }
+    finished.fetch_add(done, std::memory_order_release);
   }
 
   // Helpers round and flush denormals as the caller does, whichever of them gets a task.
@@ -37,7 +58,7 @@ struct Loop {
     std::fenv_t own;
     std::fegetenv(&own);
     std::fesetenv(&float_mode);
-    Drain();
+    Drain(helpers.fetch_add(1, std::memory_order_relaxed) + 1);
     std::fesetenv(&own);
   }
 };
@@ -94,14 +115,11 @@ void Pool::For(int64_t tasks, const std::function<void(int64_t)>& body) const {
     for (int64_t task = 0; task < tasks; ++task) body(task);
     return;
   }
-  auto loop = std::make_shared<Loop>();
-  loop->tasks = tasks;
-  loop->body = &body;
-  std::fegetenv(&loop->float_mode);
+  const auto loop = std::make_shared<Loop>(body, Chunks{tasks, helpers + 1});
   for (int64_t ready = Lobby::Get().Announce(loop); ready < helpers; ++ready) {
     schedule_([loop] { Lobby::Get().Serve(loop); });
   }
-  loop->Drain();
+  loop->Drain(0);
   while (loop->finished.load(std::memory_order_acquire) < tasks) std::this_thread::yield();
   if (loop->failure) std::rethrow_exception(loop->failure);
 }

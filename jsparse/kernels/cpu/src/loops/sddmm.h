@@ -3,6 +3,7 @@
 
 #include "../loops.h"
 #include "panel.h"
+#include "width_one.h"
 
 namespace jsparse::JSPARSE_ISA {
 
@@ -110,6 +111,7 @@ void SampleByEntries(const Sddmm& job, int64_t begin, int64_t end) {
 
 template <class T>
 void SddmmEntries(const Sddmm& job, int64_t begin, int64_t end) {
+  if (job.left_stride == 1 && job.right_stride == 1) return OuterEntries<T>(job, begin, end);
   ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
                                                 int64_t columns) {
     if constexpr (vectors <= 2) {

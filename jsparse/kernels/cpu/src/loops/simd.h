@@ -105,6 +105,31 @@ JSPARSE_INLINE Vector<Accumulator<T>, Lanes> Load(const T* from) {
   }
 }
 
+template <class T>
+JSPARSE_INLINE Accumulator<T> LoadOne(const T* from) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return *from;
+  } else {
+    return Load<1>(from)[0];
+  }
+}
+
+// Reads from[index[i]] into lane i. The processors' gather instructions are slower.
+template <int Lanes, class T>
+JSPARSE_INLINE Vector<Accumulator<T>, Lanes> Gather(const T* from, const int32_t* index) {
+  constexpr bool kLowFirst = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+  T gathered[Lanes];
+#pragma GCC unroll 8
+  for (int i = 0; i < Lanes; i += 2) {
+    uint64_t pair;  // Loads are the bottleneck, so two indices share one.
+    __builtin_memcpy(&pair, index + i, sizeof pair);
+    asm("" : "+r"(pair));
+    gathered[i + !kLowFirst] = from[static_cast<uint32_t>(pair)];
+    gathered[i + kLowFirst] = from[pair >> 32];
+  }
+  return Load<Lanes>(gathered);
+}
+
 template <class V>
 constexpr int kLanesOf = sizeof(V) / sizeof(std::declval<V>()[0]);
 
@@ -113,6 +138,37 @@ JSPARSE_INLINE V LaneNumbers() {
   V numbers = {};
   for (int i = 0; i < kLanesOf<V>; ++i) numbers[i] = i;
   return numbers;
+}
+
+// Zeroes the lanes from `count` on, whatever they hold.
+template <class V, class Count>
+JSPARSE_INLINE V KeepFirst(V vector, Count count) {
+  if constexpr (std::is_same_v<Count, std::integral_constant<int, kLanesOf<V>>>) return vector;
+  return LaneNumbers<decltype(V{} < V{})>() < static_cast<int32_t>(count) ? vector : V{};
+}
+
+template <class V>
+JSPARSE_INLINE auto SumLanes(V vector) {
+  if constexpr (kLanesOf<V> == 2) {
+    return vector[0] + vector[1];
+  } else {
+    struct Halves {
+      Vector<std::decay_t<decltype(vector[0])>, kLanesOf<V> / 2> low, high;
+    };
+    return SumLanes(BitCast<Halves>(vector).low + BitCast<Halves>(vector).high);
+  }
+}
+
+// Of a vector of 32-bit words.
+template <class V>
+JSPARSE_INLINE bool AnyTopBit(V words) {
+#ifdef __AVX2__
+  if constexpr (sizeof words == 32) return _mm256_movemask_ps(BitCast<__m256>(words));
+#endif
+  const auto pairs = BitCast<Vector<uint64_t, sizeof words / 8>>(words);
+  uint64_t any = 0;
+  for (unsigned i = 0; i < sizeof words / 8; ++i) any |= pairs[i];
+  return any & 0x8000'0000'8000'0000;
 }
 
 template <class T, class V>

@@ -3,7 +3,7 @@
 
 #include "../loops.h"
 #include "panel.h"
-#include "spmv.h"
+#include "width_one.h"
 
 namespace jsparse::JSPARSE_ISA {
 
@@ -48,19 +48,15 @@ void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int6
 
 template <class T>
 void SpmmRows(const Spmm& job, int64_t begin, int64_t end) {
+  if (job.dense_stride == 1 && job.out_stride == 1) return SpmvRows<T>(job, begin, end);
   const Rows& rows = job.rows;
-  const auto is_sound = [&] {
-    const int64_t first = rows.Start(begin);
-    return AllInRange(rows.cols + first, rows.Start(end) - first, rows.n_cols);
-  };
-  if (job.dense_stride == 1 && job.out_stride == 1 && is_sound()) {
-    return SpmvRows<T>(job, begin, end);
-  }
+  const int64_t first = rows.Start(begin), count = rows.Start(end) - first;
   ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
                                                 int64_t columns) {
     // In narrow rows the guards would be a third of the work.
     if constexpr (lanes > 1 && vectors <= 2) {
-      if (!IsFar<T>(rows.n_cols, job.dense_stride) && is_sound()) {
+      if (!IsFar<T>(rows.n_cols, job.dense_stride) &&
+          AllInRange(rows.cols + first, count, rows.n_cols)) {
         return SpmmPanel<T, lanes, vectors, false>(job, begin, end, column, columns);
       }
     }

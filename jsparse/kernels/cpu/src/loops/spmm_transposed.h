@@ -3,6 +3,7 @@
 
 #include "../loops.h"
 #include "panel.h"
+#include "width_one.h"
 
 namespace jsparse::JSPARSE_ISA {
 
@@ -39,6 +40,7 @@ void ScatterPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, i
 
 template <class T>
 void SpmmTransposedEntries(const Spmm& job, int64_t begin, int64_t end) {
+  if (job.dense_stride == 1 && job.out_stride == 1) return ScatterEntries<T>(job, begin, end);
   ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
                                                 int64_t columns) {
     ScatterPanel<T, lanes, vectors>(job, begin, end, column, columns);
