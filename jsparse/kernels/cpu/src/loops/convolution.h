@@ -10,6 +10,19 @@ namespace jsparse::JSPARSE_ISA {
 constexpr int kTileVectors = kRegisterBytes == 64 ? 4 : 3;
 constexpr int kTileSums = kRegisterBytes == 64 ? 24 : 12;
 
+// For each mask of 8 lanes, the numbers of those that are set.
+struct SetLanes {
+  uint8_t of[256][8] = {};
+
+  constexpr SetLanes() {
+    for (int mask = 0; mask < 256; ++mask) {
+      for (int lane = 0, found = 0; lane < 8; ++lane) {
+        if (mask >> lane & 1) of[mask][found++] = lane;
+      }
+    }
+  }
+};
+
 struct Pairs {
   int32_t input[kBlock + 16], output[kBlock + 16];
   int64_t count;
@@ -24,6 +37,17 @@ struct Pairs {
       const __mmask16 live = _mm512_cmplt_epu32_mask(from, _mm512_set1_epi32(job.n_inputs));
       _mm512_storeu_si512(input + found, _mm512_maskz_compress_epi32(live, from));
       _mm512_storeu_si512(output + found, _mm512_maskz_compress_epi32(live, rows));
+      found += __builtin_popcount(live);
+    }
+#elif defined(__AVX2__)
+    static constexpr SetLanes kSetLanes;
+    using Words = Vector<int32_t, 8>;
+    for (const int32_t extent = job.n_inputs; row + 8 <= end; row += 8) {
+      const Words from = LoadRaw<8>(sources + row);
+      const int live = _mm256_movemask_ps(BitCast<__m256>(~from & (from < extent)));
+      const __m256i lanes = _mm256_cvtepu8_epi32(_mm_loadu_si64(kSetLanes.of[live]));
+      Store(input + found, _mm256_permutevar8x32_epi32(BitCast<__m256i>(from), lanes));
+      Store(output + found, BitCast<Words>(lanes) + int32_t(row));
       found += __builtin_popcount(live);
     }
 #endif
@@ -41,6 +65,7 @@ template <class T, int Lanes, int Vectors, int Rows, class To, class Scalar, cla
 JSPARSE_INLINE void AddTile(int64_t depth, int64_t columns, To to, Scalar scalar, Row row) {
   const auto place = [=](int v) { return v == Vectors - 1 ? columns - Lanes : int64_t{v} * Lanes; };
   Vector<T, Lanes> sums[Rows][Vectors] = {};
+#pragma GCC unroll 4
   for (int64_t d = 0; d < depth; ++d) {
     Vector<T, Lanes> factors[Vectors];
 #pragma GCC unroll 4
@@ -53,11 +78,12 @@ JSPARSE_INLINE void AddTile(int64_t depth, int64_t columns, To to, Scalar scalar
   }
 #pragma GCC unroll 8
   for (int r = 0; r < Rows; ++r) {
+    T* const own = to(r);
     // All of a row is read before any is written, as its last vector may overlap another.
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) sums[r][v] += Load<Lanes>(to(r) + place(v));
+    for (int v = 0; v < Vectors; ++v) sums[r][v] += Load<Lanes>(own + place(v));
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) Store(to(r) + place(v), sums[r][v]);
+    for (int v = 0; v < Vectors; ++v) Store(own + place(v), sums[r][v]);
   }
 }
 
@@ -74,12 +100,13 @@ constexpr int kTileRows = kTileSums / Vectors < 8 ? kTileSums / Vectors : 8;
 // `x`, `weight` and `out` point at the group's first input channel and the panel's first column.
 template <class T, int Lanes, int Vectors>
 void ConvolvePanel(const Convolution& job, const Pairs& pairs, const T* x, const T* weight, T* out,
-                   int64_t columns) {
+                   int64_t columns, bool prefetches) {
   const int64_t n_in = job.groups * job.group_in, n_out = job.groups * job.group_out;
   ForEachTile<kTileRows<Vectors>>(0, pairs.count, [&](auto rows, int64_t first) {
     const T* from[rows];
     for (int r = 0; r < rows; ++r) from[r] = x + pairs.input[first + r] * n_in;
-    for (int64_t next = first + rows; next < Min(first + 2 * rows, pairs.count); ++next) {
+    const int64_t fetch_until = prefetches ? Min(first + 2 * rows, pairs.count) : 0;
+    for (int64_t next = first + rows; next < fetch_until; ++next) {
       PrefetchBytes(reinterpret_cast<uintptr_t>(x + pairs.input[next] * n_in),
                     job.group_in * sizeof(T));
     }
@@ -133,18 +160,26 @@ void MultiplyPairs(const Convolution& job, const Pairs& pairs, const T* other, T
                                           out + first, columns);
       } else {
         ConvolvePanel<T, lanes, vectors>(job, pairs, x + group * job.group_in, other + first,
-                                         out + first, columns);
+                                         out + first, columns, column == 0);
       }
     });
   }
 }
 
 template <class T, bool IsGradient>
-void AddTaps(const Convolution& job, int64_t begin, int64_t end, int64_t tap, int64_t tap_end) {
+void AddTaps(const Convolution& job, int64_t begin, int64_t end, int64_t first_tap,
+             int64_t tap_end) {
   const int64_t tap_size = job.group_in * job.groups * job.group_out;
+  // The middle tap is the fullest, so it brings the block's rows into the cache in order.
+  const int64_t count = tap_end - first_tap;
+  const auto tap_at = [=](int64_t turn) { return first_tap + (turn + count / 2) % count; };
   Pairs pairs;
-  for (; tap < tap_end; ++tap) {
+  for (int64_t turn = 0; turn < count; ++turn) {
+    const int64_t tap = tap_at(turn);
     pairs.List(job, tap, begin, end);
+    // The table is more short streams than the processor follows by itself.
+    const int32_t* next = job.sources + tap_at(turn + 1) * job.n_outputs + begin;
+    PrefetchBytes(reinterpret_cast<uintptr_t>(next), (end - begin) * sizeof *next);
     if (pairs.count == 0) continue;
     const T* other = static_cast<const T*>(job.other) + (IsGradient ? 0 : tap * tap_size);
     T* out = static_cast<T*>(job.out) + (IsGradient ? tap * tap_size : 0);
