@@ -7,7 +7,7 @@
 
 namespace jsparse::JSPARSE_ISA {
 
-constexpr int kTileVectors = kRegisterBytes == 64 ? 4 : 3;
+constexpr int kTileVectors = kRegisterBytes == 16 ? 3 : 4;
 constexpr int kTileSums = kRegisterBytes == 64 ? 24 : 12;
 
 // For each mask of 8 lanes, the numbers of those that are set.
@@ -67,13 +67,26 @@ JSPARSE_INLINE void AddTile(int64_t depth, int64_t columns, To to, Scalar scalar
   Vector<T, Lanes> sums[Rows][Vectors] = {};
 #pragma GCC unroll 4
   for (int64_t d = 0; d < depth; ++d) {
-    Vector<T, Lanes> factors[Vectors];
+    // The tile's shorter side is held, which leaves one register to go along the other.
+    if constexpr (Rows < Vectors) {
+      T scalars[Rows];
 #pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) factors[v] = Load<Lanes>(row(d) + place(v));
+      for (int r = 0; r < Rows; ++r) scalars[r] = scalar(r, d);
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) {
+        const auto factor = Load<Lanes>(row(d) + place(v));
+#pragma GCC unroll 4
+        for (int r = 0; r < Rows; ++r) sums[r][v] += scalars[r] * factor;
+      }
+    } else {
+      Vector<T, Lanes> factors[Vectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) factors[v] = Load<Lanes>(row(d) + place(v));
 #pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
+      for (int r = 0; r < Rows; ++r) {
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[r][v] += scalar(r, d) * factors[v];
+        for (int v = 0; v < Vectors; ++v) sums[r][v] += scalar(r, d) * factors[v];
+      }
     }
   }
 #pragma GCC unroll 8
@@ -91,7 +104,7 @@ JSPARSE_INLINE void AddTile(int64_t depth, int64_t columns, To to, Scalar scalar
 template <int Rows, class Body>
 JSPARSE_INLINE void ForEachTile(int64_t first, int64_t count, const Body& body) {
   for (; first + Rows <= count; first += Rows) body(std::integral_constant<int, Rows>(), first);
-  if constexpr (Rows > 1) ForEachTile<Rows == 6 ? 4 : Rows / 2>(first, count, body);
+  if constexpr (Rows > 1) ForEachTile<Rows % 3 ? Rows / 2 : Rows / 3 * 2>(first, count, body);
 }
 
 template <int Vectors>
