@@ -1,10 +1,9 @@
 """Times each kernel beside its floor, and on one core beside all of them. It needs Linux.
 
 The floor is the longer of two times on all cores: that of a copy which moves as many bytes as the
-call's operands and results hold, and that of its arithmetic at the rate of a dense product.
+call's operands and results hold, and that of its arithmetic at the rate of the best dense product.
 """
 
-import functools
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -15,13 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.options import Options, parse
+from benchmarks.peers import to_jax
 from benchmarks.timing import jitted, median_time
 
 
-@functools.cache
 def flops_per_second(n: int) -> float:
-    square = jnp.ones((n, n))
-    return 2 * n**3 / median_time(jitted("dense", jnp.matmul, square, square).run, 0.5)
+    """NumPy's BLAS may be twice as fast as XLA, so both are tried."""
+    square = np.ones((n, n), np.float32)
+    runs = (lambda: square @ square), jitted("dense", jnp.matmul, *to_jax(square, square)).run
+    return 2 * n**3 / min(median_time(run, 1) for run in runs)
 
 
 def copy_seconds(moved: int) -> float:

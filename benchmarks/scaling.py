@@ -56,6 +56,7 @@ def on_matrices(entries: int) -> Iterator[Work]:
     n = entries // 5
     band = scipy.sparse.diags_array(np.ones(5), offsets=range(5), shape=(n, n))
     square = jsparse.from_scipy(matrices.prepared(band))
+    yield from _both_ways("spmm on a band", jsparse.matmul, square, *to_jax(random(n, 32)))
     yield from _both_ways("a @ a", lambda a: jsparse.matmul(a, a, capacity=9 * n), square)
 
 

@@ -19,7 +19,14 @@ _MODULE_OF = {
     layer: f"jsparse.nn._layers.{module}"
     for module, layers in {
         "activations": ["LeakyReLU", "ReLU", "ReLU6", "Softmax"],
-        "convolution": ["Conv2D", "Conv3D", "InverseConv3D", "MaxPool3D", "SubmConv2D", "SubmConv3D"],
+        "convolution": [
+            "Conv2D",
+            "Conv3D",
+            "InverseConv3D",
+            "MaxPool3D",
+            "SubmConv2D",
+            "SubmConv3D",
+        ],
         "linear": ["Linear"],
         "normalization": ["BatchNorm", "SyncBatchNorm"],
     }.items()

@@ -18,7 +18,12 @@ def assert_equal(actual, expected):
 
 @pytest.mark.parametrize(
     ("size", "extents"),
-    [(0, (3,)), (1, (1,)), (40, (3, 3)), (70_000, (300, 200)), (70_000, (2**31 - 1, 5, 2**30))],
+    [
+        *[(0, (3,)), (1, (1,)), (40, (3, 3)), (70_000, (300, 200))],
+        # With an entry's position, these take 64, 64, 65 and 81 bits.
+        *[(70_000, (2**24 - 1, 2**23)), (16, (0, 2**30, 2**30)), (70_000, (2**24, 2**23))],
+        (70_000, (2**31 - 1, 5, 2**30)),
+    ],
 )
 def test_sorting_and_merging(backend, size, extents):
     rng = np.random.default_rng(size)

@@ -57,6 +57,20 @@ def test_every_width(backend, instruction_set, dtype):
         assert_exact(actual, wanted, dtype)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+@pytest.mark.parametrize(("longest", "padding"), [(6, 0), (40, 0), (40, 20)])
+def test_at_width_1_no_row_sees_its_neighbours(backend, instruction_set, dtype, longest, padding):
+    rng = np.random.default_rng(0)
+    mask = rng.random((200, 60)).argsort(1) < rng.integers(0, longest + 1, (200, 1))
+    matrix = scipy.sparse.csr_array(mask, dtype=float)
+    matrix.data[matrix.indptr[10:190:7]] = np.inf
+    left, right = small_integers(200, 1), small_integers(60, 1)
+    left[::50] = right[7] = np.nan
+    x = jsparse.from_scipy(matrix, dtype, capacity=matrix.nnz + padding)
+    expected = expected_products(matrix, left, right, x.capacity)
+    assert_exact(products(x, left.astype(dtype), right.astype(dtype)), expected, dtype)
+
+
 def test_every_float16_is_read_exactly(backend, instruction_set):
     numbers = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, -1)
     one = jsparse.sparse_csr_tensor([0, 1], [0], [1], dtype="float16")

@@ -105,35 +105,52 @@ int64_t ScatteredParts(const Rows& rows, int64_t blocks, int64_t grain) {
 template <class Sum>
 void RunSpmmTransposed(const Spmm& job, const ProductLoops& loops, const Call& call) {
   const ColumnBlocks blocks = Blocks(call, job.width);
-  const int64_t stride = blocks.stride(), size = job.rows.n_cols * stride;
+  const int64_t n_cols = job.rows.n_cols, stride = blocks.stride(), size = n_cols * stride;
   const Chunks parts{job.rows.Count(), ScatteredParts(job.rows, blocks.count(), Grain(call, stride))};
-  const int64_t tasks = blocks.count() * parts.count;
   const bool in_place = blocks.count() == 1;  // Then the first task's copy is the output itself.
   Sum* out = static_cast<Sum*>(job.out);
+  const auto scatter = [&](int64_t block, int64_t part, Sum* copy) {
+    Spmm own = job;
+    own.dense = FromColumn(call.in(3), blocks.begin(block));
+    own.out = copy, own.out_stride = stride, own.width = blocks.columns(block);
+    std::fill_n(copy, size, Sum{0});
+    loops.spmm_transposed(own, parts.begin(part), parts.end(part));
+  };
+  const auto unpack = [&](int64_t block, const Sum* copy, int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      std::copy_n(copy + row * stride, blocks.columns(block),
+                  out + row * job.width + blocks.begin(block));
+    }
+  };
+  if (parts.count == 1) {
+    if (in_place) return scatter(0, 0, out);
+    // With nothing to sum, a copy is unpacked while it is in the cache, and is then used again.
+    const Chunks shares = Chunks::OfAtLeast(1, blocks.count(), call.pool.threads());
+    return call.pool.For(shares.count, [&](int64_t share) {
+      const Scratch<Sum> copy(size);
+      for (int64_t block = shares.begin(share); block < shares.end(share); ++block) {
+        scatter(block, 0, copy.get());
+        unpack(block, copy.get(), 0, n_cols);
+      }
+    });
+  }
+
+  const int64_t tasks = blocks.count() * parts.count;
   const Scratch<Sum> copies((tasks - in_place) * size);
   const auto copy_of = [&](int64_t task) {
     return in_place && task == 0 ? out : &copies[(task - in_place) * size];
   };
   call.pool.For(tasks, [&](int64_t task) {
-    const int64_t block = task / parts.count, part = task % parts.count;
-    Spmm own = job;
-    own.dense = FromColumn(call.in(3), blocks.begin(block));
-    own.out = copy_of(task), own.out_stride = stride, own.width = blocks.columns(block);
-    std::fill_n(copy_of(task), size, Sum{0});
-    loops.spmm_transposed(own, parts.begin(part), parts.end(part));
+    scatter(task / parts.count, task % parts.count, copy_of(task));
   });
-  if (tasks == 1) return;
-  call.pool.ForRange(job.rows.n_cols, (1 << 15) / stride, [&](int64_t begin, int64_t end) {
+  call.pool.ForRange(n_cols, (1 << 15) / stride, [&](int64_t begin, int64_t end) {
     for (int64_t block = 0; block < blocks.count(); ++block) {
       Sum* total = copy_of(block * parts.count);
       for (int64_t part = 1; part < parts.count; ++part) {
         const Sum* more = copy_of(block * parts.count + part);
         for (int64_t i = begin * stride; i < end * stride; ++i) total[i] += more[i];
       }
-      for (int64_t row = begin; !in_place && row < end; ++row) {
-        std::copy_n(total + row * stride, blocks.columns(block),
-                    out + row * job.width + blocks.begin(block));
-      }
+      if (!in_place) unpack(block, total, begin, end);
     }
   });
 }

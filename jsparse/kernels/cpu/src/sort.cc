@@ -126,7 +126,9 @@ void SortKernel(const Call& call) {
   }
   const Packing packing(call.attributes, size);
   Require(packing.bits < 128, "coordinates do not fit in 127 bits");
-  if (packing.bits < 64) return SortPacked<uint64_t, Merge>(call, packing);
+  // An empty first axis takes no bits, and so may begin where the word ends.
+  const bool fits_64_bits = packing.bits <= 64 && packing.shifts[0] < 64;
+  if (fits_64_bits) return SortPacked<uint64_t, Merge>(call, packing);
   SortPacked<unsigned __int128, Merge>(call, packing);
 }
 
