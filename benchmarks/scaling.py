@@ -23,6 +23,7 @@ from benchmarks.timing import jitted, median_time
 from jsparse.nn import functional
 
 Work = tuple[str, Callable[..., Any], tuple[Any, ...]]
+M_ARENA_MAX = -8
 
 
 def with_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -107,6 +108,8 @@ def main() -> None:
     parser.add_argument("--entries", type=int, default=10**6, help="the smaller of the two sizes")
     parser.add_argument("--seconds", type=float, default=0.5, help="time to spend on each")
     options = parser.parse_args()
+    # What a thread's own arena keeps cannot be trimmed, and would hide a call's temporaries.
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     small, large = (
         measure(on_matrices(entries), options.seconds)
         | measure(on_voxels(entries // 10), options.seconds)
