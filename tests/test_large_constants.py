@@ -117,6 +117,15 @@ def test_nesting_brings_no_indices_in(nested):
     assert_close(jax.grad(nested, 1)(a, X), matrix.T @ (matrix @ X), 1e-9)
 
 
+@pytest.mark.parametrize("shape", [(LEAST_HELD, 1000), (1000, LEAST_HELD)])
+def test_few_entries_on_a_long_axis_bring_no_offsets_in(shape):
+    matrix = scipy.sparse.random_array(shape, density=1e-5, rng=0)
+    a, x = frozen(matrix, "coo"), small_integers(shape[1], 2)
+    lowered = jax.jit(jax.grad(in_scan, 1)).lower(a, x)
+    assert len(lowered.as_text()) < 500_000
+    assert_close(lowered.compile()(a, x), matrix.T @ (matrix @ x), 1e-9)
+
+
 def test_a_closed_over_pattern_is_dropped_from_the_program():
     matrix = large()
     a = jsparse.from_scipy(matrix)

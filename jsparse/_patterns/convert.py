@@ -66,10 +66,11 @@ def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
     """
     if isinstance(pattern, CsrPattern) and not blocks and not pattern.frozen:
         return Rows(pattern.offsets, pattern.cols, pattern.tally, pattern.extents[-1])
-    require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
+    n_rows = math.prod(pattern.extents[:-1])
     n_cols = math.prod(pattern.extents[axis] for axis in (*blocks, -1))
+    require_index(op, "the number of rows", n_rows)
     require_index(op, "the number of columns in all batches", n_cols)
-    if pattern.frozen and pattern.capacity >= LEAST_HELD:
+    if pattern.frozen and max(pattern.capacity, n_rows + 1, n_cols + 1) >= LEAST_HELD:
         rows = jax.tree.map(operator.call, _referenced_rows(pattern, blocks=blocks))
     else:
         rows = _as_rows(pattern, blocks=blocks, complete=pattern.frozen)

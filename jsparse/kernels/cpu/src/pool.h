@@ -15,7 +15,7 @@ struct Chunks {
   int64_t size;
   int64_t count;
 
-  // The cut never depends on the number of threads, so neither does any sum.
+  // Where chunks are summed apart, `most` must not depend on the number of threads.
   static Chunks OfAtLeast(int64_t grain, int64_t size, int64_t most = 64) {
     return {size, std::clamp<int64_t>(size / std::max<int64_t>(grain, 1), 1, most)};
   }
