@@ -14,7 +14,7 @@ from jax.sharding import PartitionSpec as P
 import jsparse
 from jsparse.kernels.cpu import held
 from jsparse.primitives.constants import LEAST_HELD
-from tests.helpers import assert_close, needs_native
+from tests.helpers import assert_close, needs_native, run_python
 from tests.kernels.matrices import small_integers
 
 pytestmark = needs_native
@@ -83,6 +83,16 @@ def test_the_indices_last_as_long_as_the_program_and_no_longer():
     assert_close(compiled(X), matrix @ X, 1e-9)
     del compiled
     assert count() == before
+
+
+def test_jax_can_pass_the_indices_that_a_loop_reads_as_arguments():
+    program = """
+import jax
+from tests.test_large_constants import X, constant_indices, frozen, large
+twice = jax.jit(lambda a, x: jax.lax.fori_loop(0, 2, lambda _, x: a @ x, x))
+print(constant_indices(twice.lower(frozen(large()), X).compile()))
+"""
+    assert run_python("-c", program, JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="1").stdout == "[]\n"
 
 
 def in_scan(a, x):

@@ -15,7 +15,7 @@ from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import capacity_for, compiled, derived
 from jsparse._patterns.tally import limited, tally_of
 from jsparse.primitives import index
-from jsparse.primitives.constants import LEAST_HELD, Reference
+from jsparse.primitives.constants import Reference
 from jsparse.primitives.rows import Rows
 
 
@@ -66,35 +66,33 @@ def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
     """
     if isinstance(pattern, CsrPattern) and not blocks and not pattern.frozen:
         return Rows(pattern.offsets, pattern.cols, pattern.tally, pattern.extents[-1])
-    n_rows = math.prod(pattern.extents[:-1])
+    require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
     n_cols = math.prod(pattern.extents[axis] for axis in (*blocks, -1))
-    require_index(op, "the number of rows", n_rows)
     require_index(op, "the number of columns in all batches", n_cols)
-    if pattern.frozen and max(pattern.capacity, n_rows + 1, n_cols + 1) >= LEAST_HELD:
-        rows = jax.tree.map(operator.call, _referenced_rows(pattern, blocks=blocks))
+    if pattern.frozen:
+        rows = jax.tree.map(operator.call, _frozen_rows(pattern, blocks=blocks))
     else:
-        rows = _as_rows(pattern, blocks=blocks, complete=pattern.frozen)
+        rows = _as_rows(pattern, blocks=blocks)
     return dataclasses.replace(rows, tally=pattern.padding_tally)
 
 
 @derived
-def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...], complete: bool) -> Rows:
+def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
     extents = [pattern.extents[axis] for axis in (*blocks, -1)]
     cols = _block_columns(pattern, blocks=blocks) if blocks else pattern.buffers[-1]
     if isinstance(pattern, CsrPattern):
-        rows = Rows(pattern.offsets, cols, None, math.prod(extents))
-    else:
-        offsets, row_of = _row_numbers(pattern)
-        rows = Rows(offsets, cols, None, math.prod(extents), row_of)
-    if not complete:
-        return rows
-    mirror = index.transpose_rows(rows.offsets, cols, n_cols=rows.n_cols)
-    return dataclasses.replace(rows, row_of=rows.entry_rows(), mirror=mirror)
+        return Rows(pattern.offsets, cols, None, math.prod(extents))
+    offsets, row_of = _row_numbers(pattern)
+    return Rows(offsets, cols, None, math.prod(extents), row_of)
 
 
 @derived
-def _referenced_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
-    return jax.tree.map(Reference, _as_rows(pattern, blocks=blocks, complete=True))
+def _frozen_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
+    """With all that follows from the rows worked out, and a `Reference` for each buffer."""
+    rows = _as_rows(pattern, blocks=blocks)
+    mirror = index.transpose_rows(rows.offsets, rows.cols, n_cols=rows.n_cols)
+    complete = dataclasses.replace(rows, row_of=rows.entry_rows(), mirror=mirror)
+    return jax.tree.map(Reference, complete)
 
 
 @compiled

@@ -23,15 +23,14 @@ _NOTE = "jsparse.digest"
 
 
 class Reference:
-    """A known index buffer. Calling it gives the buffer, but under `jit` not as a constant."""
+    """A known index buffer. Calling it gives the buffer: if large, not as a constant of `jit`."""
 
     def __init__(self, indices: jax.Array) -> None:
-        self.indices = indices
+        self.indices, self._is_large = indices, indices.size >= LEAST_HELD
 
     # Being callable also makes JAX's caches hold it weakly, as a parameter.
     def __call__(self) -> jax.Array:
-        is_large = self.indices.size >= LEAST_HELD
-        return _read.bind(reference=self) if is_large and _serves() else self.indices
+        return _read.bind(reference=self) if self._is_large and _serves() else self.indices
 
     @functools.cached_property
     def share(self) -> held.Share:
