@@ -26,6 +26,7 @@ from hypothesis import settings
 import jsparse
 from jsparse.kernels.cpu import library
 from jsparse.primitives.base import PRIMITIVES
+from tests.helpers import HAS_TRITON, NO_TRITON
 
 jax.config.update("jax_enable_x64", True)
 gc.set_threshold(50_000)  # Tracing makes many small objects, and collecting them often is slow.
@@ -55,6 +56,8 @@ def backend(request):
     """Runs the test on each backend, or on those that it is parametrized with indirectly."""
     if request.param == "native" and not library.is_available():
         pytest.skip("the native kernels were not built")
+    if request.param == "pallas" and not HAS_TRITON:
+        pytest.skip(NO_TRITON)
     with jsparse.backend(request.param):
         yield request.param
 

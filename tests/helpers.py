@@ -1,6 +1,7 @@
 """Small builders and checks that many tests share."""
 
 import functools
+import importlib.util
 import os
 import subprocess
 import sys
@@ -24,6 +25,11 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 
 needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="../shared/data is absent")
 needs_native = pytest.mark.skipif(not library.is_available(), reason="no native kernels")
+HAS_TRITON = importlib.util.find_spec("jax.experimental.pallas.triton") is not None
+NO_TRITON = f"jax {jax.__version__} has no Triton dialect in Pallas"
+needs_triton = pytest.mark.skipif(not HAS_TRITON, reason=NO_TRITON)
+HAS_FLAX, NO_FLAX = importlib.util.find_spec("flax") is not None, "Flax is not installed"
+needs_flax = pytest.mark.skipif(not HAS_FLAX, reason=NO_FLAX)
 on_cpu_backends = pytest.mark.parametrize("backend", ["xla", "native"], indirect=True)
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import jsparse
-from tests.helpers import ROOT
+from tests.helpers import HAS_FLAX, HAS_TRITON, NO_FLAX, NO_TRITON, ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
@@ -20,6 +20,10 @@ def test_code_blocks_run_in_order(page, x32, tmp_path, monkeypatch, restore_kern
     blocks, namespace = python_blocks(page), {"__name__": page.stem}
     assert any("assert " in block for block in blocks), "a page's code should show what it gives"
     for block in blocks:
+        if "from flax" in block and not HAS_FLAX:
+            pytest.skip(f"the rest of the page: {NO_FLAX}")
+        if ("import triton" in block or "SpmmConfig(rows" in block) and not HAS_TRITON:
+            pytest.skip(f"the rest of the page: {NO_TRITON}")
         exec(compile(block, page.name, "exec"), namespace)
 
 
