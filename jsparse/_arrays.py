@@ -13,11 +13,14 @@ from jax.typing import ArrayLike
 import jsparse
 from jsparse import _pickling
 from jsparse._check import require_sound
+from jsparse._host import padded, suits_numpy, to_device
 from jsparse._inputs import as_capacity, as_dense
+from jsparse._patterns import accessors, host
 from jsparse._patterns.base import Pattern, resize
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import eagerly, with_capacity
-from jsparse._patterns.tally import FREEZE_ADVICE
+from jsparse._patterns.derive import with_capacity
+from jsparse._patterns.marks import watched
+from jsparse._patterns.tally import require_int32
 from jsparse._show import describe
 from jsparse.primitives import elementwise
 
@@ -88,6 +91,7 @@ class SparseArray:
     @property
     def capacity(self) -> int:
         """How many entries there is room for."""
+        require_int32("capacity", "x", self.pattern.tally)
         return self.pattern.capacity
 
     @property
@@ -120,6 +124,7 @@ class SparseArray:
 
     def nnz(self) -> Any:
         """The number of stored entries: an int, or an int32 array if traced or stacked."""
+        require_int32("nnz", "x", self.pattern.tally)
         if not self.pattern.is_known or self.pattern.tally.ndim != 1:
             return jnp.where(self.pattern.mark == 0, self.pattern.tally[..., 0], -1)
         require_sound("nnz", self.pattern)
@@ -131,24 +136,19 @@ class SparseArray:
 
     def indices(self) -> Array:
         """The coordinates, with shape `(sparse_dim, capacity)`. Padding reads the shape."""
-        return self._exported("indices", jnp.stack(self.pattern.coordinates(), axis=-2))
+        require_int32("indices", "x", self.pattern.tally)
+        return accessors.indices("indices", self.pattern, self.index_dtype)
 
     def crows(self) -> Array:
         """Where each row's entries start, from 0 again in each batch. COO is converted."""
-        return self._exported("crows", self._as_csr().crows())
+        return accessors.crows("crows", self._as_csr("crows"), self.index_dtype)
 
     def cols(self) -> Array:
         """The column of each entry. Padding reads the number of columns."""
-        return self._exported("cols", self._as_csr().cols)
+        return accessors.cols("cols", self._as_csr("cols"), self.index_dtype)
 
-    def _exported(self, op: str, indices: Array) -> Array:
-        """Under `jit`, a marked array's indices read -1, which marks what is built from them."""
-        require_sound(op, self.pattern)
-        if not self.pattern.is_known:
-            indices = jnp.where(jnp.any(self.pattern.mark != 0), -1, indices)
-        return indices.astype(self.index_dtype)
-
-    def _as_csr(self) -> Any:
+    def _as_csr(self, op: str) -> Any:
+        require_int32(op, "x", self.pattern.tally)
         return (self if isinstance(self, CsrArray) else self.to_sparse_csr()).pattern
 
     def to_dense(self) -> Array:
@@ -177,6 +177,7 @@ class SparseArray:
 
         Values given for padding are ignored. On COO, trailing axes become the dense axes.
         """
+        require_int32("with_values", "x", self.pattern.tally)
         data = as_dense("with_values", "values", values)
         is_csr = isinstance(self, CsrArray)
         if data.shape[:1] != (self.capacity,) or (is_csr and data.ndim != 1):
@@ -194,8 +195,12 @@ class SparseArray:
         capacity = as_capacity(op, capacity)
         if capacity == self.capacity or (capacity is None and not self.pattern.is_known):
             return self
-        pattern = with_capacity(self.pattern, op=op, capacity=capacity)
-        data = resize(self.data, pattern.capacity)
+        refit = host.with_capacity if self.pattern.suits_numpy else with_capacity
+        pattern = refit(self.pattern, op=op, capacity=capacity)
+        if pattern.suits_numpy and suits_numpy(self.data):
+            stored = np.asarray(self.data)[: pattern.host_tally[0]]
+            return self._on(pattern, to_device(padded(stored, pattern.capacity), self.data))
+        data = resize(watched(pattern, self.data), pattern.capacity)
         return self._on(pattern, elementwise.values(pattern.padding_tally, data))
 
     def freeze(self) -> Self:
@@ -212,13 +217,12 @@ class SparseArray:
             return self
         require_unstacked("freeze", "x", self)
         require_sound("freeze", self.pattern)
-        with eagerly():  # A copy, since the buffers may be donated with another array.
-            pattern = jax.tree.map(jnp.array, self.pattern).freeze()
-        return self._unflatten((self.shape, self.index_dtype), (pattern, self.data))
+        return self._unflatten((self.shape, self.index_dtype), (self.pattern.freeze(), self.data))
 
     def thaw(self) -> Self:
         """The same array with its pattern among the leaves again."""
-        return self._unflatten((self.shape, self.index_dtype), (self.pattern.thaw(), self.data))
+        pattern = self.pattern.copy() if self.is_frozen else self.pattern
+        return self._unflatten((self.shape, self.index_dtype), (pattern, self.data))
 
     def block_until_ready(self) -> Self:
         return jax.block_until_ready(self)
@@ -312,11 +316,10 @@ def assemble(pattern: Pattern, data: Array, index_dtype: np.dtype = INT32) -> An
 
 def require_unstacked(op: str, name: str, x: SparseArray) -> None:
     """Refuse an array whose leaves were changed behind its back."""
+    require_int32(op, name, x.pattern.tally)
     pattern = x.pattern
-    if pattern.tally.dtype != INT32:
-        raise TypeError(
-            f"{op}: the indices of {name} have become {pattern.tally.dtype}, {FREEZE_ADVICE}"
-        )
+    if x.data is None:
+        raise TypeError(f"{op}: the values of {name} are None, as after a filter on its leaves")
     wanted = (pattern.capacity, *x.shape[len(pattern.extents) :])
     if x.data.shape != wanted or pattern.tally.ndim != 1:
         raise ValueError(

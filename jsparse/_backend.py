@@ -8,11 +8,12 @@ from typing import Any, Literal
 
 import jax
 
+from jsparse._interning import Interned
 from jsparse._spec import KERNELS
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Settings(metaclass=Interned):
     """All that bears on the choice of a kernel. Of several pins or tables, the first counts."""
 
     backend: str = "auto"

@@ -1,21 +1,15 @@
 """Turns the marks that patterns get under `jit` into errors."""
 
-import functools
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.tally import raise_if_marked
+from jsparse._patterns.tally import raise_if_marked, raise_when_run, require_int32
 from jsparse.kernels import UNMARKED
 
 Tree = TypeVar("Tree")
-
-
-def _raise_when_run(op: str, pattern: Pattern) -> None:
-    report = functools.partial(jax.debug.callback, functools.partial(raise_if_marked, op))
-    jax.lax.cond(jnp.any(pattern.mark != 0), report, lambda _: None, pattern.tally)
 
 
 def require_sound(op: str, pattern: Pattern, result_dtype: Any = float) -> None:
@@ -27,7 +21,7 @@ def require_sound(op: str, pattern: Pattern, result_dtype: Any = float) -> None:
         if pattern.tally.ndim != 1 or pattern.host_tally[1] != UNMARKED:
             raise_if_marked(op, pattern.host_tally)
     elif not jnp.issubdtype(result_dtype, jnp.inexact):
-        _raise_when_run(op, pattern)
+        raise_when_run(op, pattern.tally)
 
 
 def check(x: Tree) -> Tree:
@@ -38,5 +32,6 @@ def check(x: Tree) -> Tree:
     """
     for node in jax.tree.leaves(x, is_leaf=lambda node: isinstance(node, Pattern)):
         if isinstance(node, Pattern):
+            require_int32("check", "an array", node.tally)
             require_sound("check", node, int)
     return x

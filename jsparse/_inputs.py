@@ -1,6 +1,7 @@
 """Turns arguments as users give them into arrays, dtypes and ints, or says what is wrong."""
 
 import operator
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsparse._host import counts_as_nonzero, is_known, to_device
 from jsparse._limits import require_index
-from jsparse._patterns.base import is_known
-from jsparse._patterns.derive import eagerly
 from jsparse._patterns.probe import CapacityProbe
 from jsparse.kernels import accumulator
 
@@ -59,8 +59,8 @@ def narrow(op: str, name: str, host: np.ndarray, dtype: np.dtype) -> np.ndarray:
         out = host.astype(dtype)
     if dtype.kind in "iu":
         lost = out != (host if host.dtype.kind in "biu" else np.trunc(host))
-    else:
-        lost = np.isfinite(host) & ~np.isfinite(out)
+    elif (lost := ~np.isfinite(out)).any():
+        lost &= np.isfinite(host)
     if lost.any():
         advice = f" For 64 bits, call {_X64_ADVICE}." * (
             dtype == jax.dtypes.canonicalize_dtype(host.dtype)
@@ -69,15 +69,38 @@ def narrow(op: str, name: str, host: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return out
 
 
+def converted(op: str, name: str, given: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`narrow` for stored data: a lost fraction is an error, and a value lost to 0 a warning."""
+    kept = narrow(op, name, given, dtype)
+    if dtype.kind in "iu" and (cut := given != kept).any():
+        raise ValueError(f"{op}: {name} holds {given[cut][0]}, which {dtype} cannot")
+    if (lost := ~counts_as_nonzero(kept)).any() and (lost := lost & (given != 0)).any():
+        message = f"{op}: {lost.sum()} values, such as {given[lost][0]}, are 0 in {dtype}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return np.where(lost, np.zeros((), dtype), kept)
+    return kept
+
+
+def as_host_values(op: str, name: str, value: Any, dtype: np.dtype | None = None) -> np.ndarray:
+    """A concrete argument in NumPy, in `dtype` or else in the precision that JAX would give it."""
+    host = as_host_array(op, name, value)
+    return narrow(op, name, host, dtype or jax.dtypes.canonicalize_dtype(host.dtype))
+
+
+def unwrapped(value: Any) -> Any:
+    """The array inside a holder such as `nnx.Param`, which JAX's own functions accept too."""
+    if isinstance(value, jax.Array) or not hasattr(type(value), "__jax_array__"):
+        return value
+    return value.__jax_array__()
+
+
 def as_dense(op: str, name: str, value: Any, dtype: np.dtype | None = None) -> Array:
     """A dense argument as a JAX array."""
+    value = unwrapped(value)
     if isinstance(value, jax.Array) or not is_known(value):
         array = value if isinstance(value, jax.Array) else jnp.asarray(value)
         return array if dtype is None else in_dtype(array, dtype)
-    host = as_host_array(op, name, value)
-    host = narrow(op, name, host, dtype or jax.dtypes.canonicalize_dtype(host.dtype))
-    with eagerly():
-        return jnp.array(host)
+    return to_device(as_host_values(op, name, value, dtype).copy())
 
 
 def in_dtype(array: Array, dtype: np.dtype) -> Array:

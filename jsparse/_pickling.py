@@ -21,6 +21,7 @@ def restore(version: int, name: str, *fields: Any) -> Any:
         )
     kind = getattr(importlib.import_module(f"jsparse.{_MODULES[name]}"), name)
     if name.endswith("Pattern"):
-        return kind(*fields)
+        *content, frozen = fields
+        return kind(*content).freeze() if frozen else kind(*content)
     shape, index_dtype, pattern, data = fields
     return kind._unflatten((shape, np.dtype(index_dtype)), (pattern, data))

@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jsparse._patterns.base import Pattern, is_known
-from jsparse._patterns.derive import eagerly
+from jsparse._host import is_known
+from jsparse._patterns import host
+from jsparse._patterns.base import Pattern
 from jsparse._patterns.tally import mark_of
 
 _SHOWN = 6
@@ -36,8 +37,7 @@ def describe(kind: str, shape: tuple[int, ...], pattern: Pattern, data: Any) -> 
 
 def _entries(pattern: Pattern, data: Any, count: int) -> str:
     shown = min(count, _SHOWN)
-    with eagerly():
-        axes = [np.asarray(axis)[:shown].tolist() for axis in pattern.coordinates()]
+    axes = [axis[:shown].tolist() for axis in host.stored_coordinates(pattern)]
     sites = [site if len(site) > 1 else site[0] for site in zip(*axes, strict=True)]
     items = [f"{site}: {value!s}" for site, value in zip(sites, np.asarray(data), strict=False)]
     return "{" + ", ".join(items + ["..."] * (count > shown)) + "}"

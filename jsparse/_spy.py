@@ -7,6 +7,7 @@ import numpy as np
 from jsparse._arrays import SparseArray
 from jsparse._inputs import as_int
 from jsparse._interop.checks import require_on_host
+from jsparse._patterns import host
 
 _MOST_BINS = 8192
 
@@ -32,7 +33,7 @@ def spy(x: SparseArray, ax: Any = None, *, bins: int = 512) -> Any:
     count = x.nnz()
     row, col = [
         np.zeros(count, np.int32),
-        *(np.asarray(a)[:count] for a in x.pattern.coordinates()[-2:]),
+        *host.stored_coordinates(x.pattern),
     ][-2:]
     n_rows, n_cols = (max(n, 1) for n in (1, *x.pattern.extents)[-2:])
     tall, wide = -(-n_rows // bins), -(-n_cols // bins)

@@ -99,3 +99,11 @@ ops:
     summary: Sort entries and sum duplicates, which every array already has done.
     linear: true
     gradients: {x: [tally]}
+
+  watch_mark:
+    summary: An operand as it is, whose gradient is NaN if a result's pattern is marked.
+    arguments: null
+    layouts: []
+    infer_meta: like_operand
+    linear: true
+    gradients: {x: [tally]}

@@ -79,3 +79,16 @@ ops:
     operands: [sources]
     attributes: [size]
     infer_meta: reversed_neighbours_type
+
+  add_indices_at:
+    summary: Sum integers into slots, leaving out the slots of padding.
+    operands: [target, x]
+    attributes: [size]
+    infer_meta: scattered
+    kernels: [xla]
+
+  voxel_cells:
+    summary: The cell of a grid that each point lies in.
+    operands: [points, size, origin, count]
+    infer_meta: cells_of_points
+    kernels: [xla]

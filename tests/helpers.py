@@ -1,5 +1,6 @@
 """Small builders and checks that many tests share."""
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -112,6 +113,22 @@ def primitives_in(function, *args):
     """The jsparse primitives that `function` binds, in order, without their prefix."""
     names = (equation.primitive.name for equation in equations(jax.make_jaxpr(function)(*args)))
     return [name.removeprefix("jsparse_") for name in names if name.startswith("jsparse_")]
+
+
+@contextlib.contextmanager
+def compilations():
+    """A list that gains an item for each program that XLA compiles inside the block."""
+    seen = []
+
+    def listen(event, *_, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def compiled_text(function, *args):

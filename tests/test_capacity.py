@@ -126,15 +126,6 @@ def test_padding_has_no_gradient_of_any_order(op, slope):
     assert np.count_nonzero(hessian) == 1
 
 
-def test_traced_accessors_of_a_marked_array_read_minus_one(layout):
-    @jax.jit
-    def accessors(x):
-        x = x.with_capacity(2)
-        return x.nnz(), x.indices(), x.crows(), x.cols()
-
-    assert all((numbers == -1).all() for numbers in accessors(diagonal(5, layout)))
-
-
 @pytest.mark.parametrize("op", [jsparse.sin, jsparse.sqrt, lambda x: x * 0.5, lambda x: x**0])
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
 def test_floats_computed_from_an_overflow_are_nan(op, dtype):

@@ -156,3 +156,16 @@ def test_bad_traced_indices_are_marked(backend, promise):
         assert np.isnan(jax.jit(jsparse.mv)(x, np.ones(3))).all()
         with pytest.raises(ValueError, match=f"check: .*bad input under jit.*{fault}"):
             jsparse.check(x)
+
+
+def test_padded_buffers_without_their_count_are_told_to_pass_it():
+    a = coo([[0, 1], [1, 0]], [1.0, 2.0], capacity=5)
+    for rebuild in (
+        lambda a, **nnz: coo(a.indices(), a.values(), a.shape, **nnz),
+        lambda a, **nnz: csr(a.crows(), a.cols(), a.values(), a.shape, **nnz),
+    ):
+        with pytest.raises(ValueError, match="are padding, pass nnz=2"):
+            rebuild(a)
+        with pytest.raises(ValueError, match="For padding, pass nnz="):
+            jsparse.check(jax.jit(rebuild)(a))
+        assert entries_of(rebuild(a, nnz=2)) == entries_of(a)

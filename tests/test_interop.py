@@ -9,7 +9,6 @@ import numpy as np
 import optax
 import orbax.checkpoint as ocp
 import pytest
-from flax import nnx
 from jax.experimental import sparse
 from matplotlib.figure import Figure
 
@@ -78,6 +77,8 @@ def test_edge_lists():
         (senders, receivers), np.eye(3)
     )
     assert (weighted.shape, entries_of(weighted)[0, 1]) == ((5, 5, 3), [1, 0, 1])
+    assert "transpose((1, 0, 2))" in jsparse.from_edges.__doc__
+    assert entries_of(weighted.transpose((1, 0, 2)))[1, 0] == [1, 0, 1]
     with pytest.raises(ValueError, match=r"\(2, E\), got \(3, 2\). Transpose"):
         jsparse.from_edges([(0, 1), (2, 0), (0, 1)])
 
@@ -99,22 +100,27 @@ def test_equinox_trains_a_frozen_weight():
     assert_close(model.weight.to_dense(), np.array([[0, 5], [5, 0]]), 1e-4)
 
 
-def test_flax_trains_a_frozen_weight_with_optax():
-    model, optimizer = nnx.Dict(weight=nnx.Param(build(A, (2, 2)).freeze())), optax.adam(0.2)
-    graph, params = nnx.split(model)
-
-    @jax.jit
-    def step(params, state):
-        gradients = jax.grad(
-            lambda p: jnp.sum((nnx.merge(graph, p).weight.get_value() @ jnp.ones(2) - 5) ** 2)
-        )(params)
-        updates, state = optimizer.update(gradients, state)
-        return optax.apply_updates(params, updates), state
-
-    state = optimizer.init(params)
-    for _ in range(300):
-        params, state = step(params, state)
-    assert_close(params["weight"].get_value().values(), np.array([5, 5]), 1e-4)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda g: g.values(),
+        lambda g: g.indices(),
+        lambda g: g.cols(),
+        lambda g: g.nnz(),
+        lambda g: g.capacity,
+        lambda g: g.with_values(g.data),
+        lambda g: g.freeze(),
+        lambda g: g[0],
+        lambda g: g @ np.ones(2),
+        jsparse.to_scipy,
+        jsparse.check,
+    ],
+)
+def test_a_filtered_gradient_of_an_unfrozen_array_says_to_freeze(layout, use):
+    gradient = eqx.filter_grad(lambda a: (a @ jnp.ones(2)).sum())(build(A, (2, 2), layout))
+    with pytest.raises(TypeError, match=r"have become None.*Call \.freeze\(\)"):
+        use(gradient)
+    assert "Array(" in repr(gradient)
 
 
 def examples():

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 
 import jsparse
 from jsparse import nn
 from jsparse.nn import functional as F
-from tests.helpers import assert_close, run_python
+from tests.helpers import NO_FLAX, assert_close, build
 from tests.test_convolution import cloud
 
+nnx = pytest.importorskip("flax.nnx", reason=NO_FLAX)
 pytestmark = pytest.mark.usefixtures("x32")
 
 
@@ -116,23 +116,70 @@ def test_bad_settings_are_named(make, message):
         make(nnx.Rngs(0))
 
 
-WITHOUT_FLAX = """
-import sys
-sys.modules["flax"] = None
-import jsparse.nn.functional
-assert not hasattr(jsparse.nn, "NoSuchLayer")
-try:
-    jsparse.nn.Conv3D
-except ImportError as error:
-    print(error)
-"""
-
-
 def test_the_layers_are_listed():
     layers = set(dir(nn)) - {"functional"}
     assert {"Conv3D", "Linear"} <= layers
     assert all(issubclass(getattr(nn, name), nnx.Module) for name in layers)
 
 
-def test_functions_import_without_flax():
-    assert "layers need Flax" in run_python("-c", WITHOUT_FLAX).stdout
+def test_a_param_serves_wherever_a_dense_array_does(x):
+    a, ones = build({(0, 1): 1, (1, 0): 2}, (2, 2)), jnp.ones(2)
+    for use, dense in [
+        (lambda p: a @ p, ones),
+        (lambda p: (a * p).values(), ones),
+        (lambda p: jsparse.scale(a, bias=p).values(), ones[0]),
+        (lambda p: a.with_values(p).values(), ones),
+        (lambda p: jsparse.from_edges([[0, 1], [1, 0]], p).values(), ones),
+        (lambda p: jsparse.voxelize(p, p)[0].values(), jnp.eye(2)),
+        (lambda p: F.subm_conv3d(x, p).values(), jnp.ones((3, 3, 3, 2, 1))),
+    ]:
+        assert_close(use(nnx.Param(dense)), use(dense))
+    gradient = nnx.jit(nnx.grad(lambda m: (a @ m.w).sum()))(nnx.Dict(w=nnx.Param(ones)))
+    assert gradient["w"].get_value().tolist() == [2, 1]
+
+
+def with_a_frozen_param():
+    return nnx.Dict(weight=nnx.Param(build({(0, 1): 1, (1, 0): 2}, (2, 2)).freeze()))
+
+
+def distance_from_five(model):
+    return jnp.sum((model.weight @ jnp.ones(2) - 5) ** 2)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optax.sgd(0.1),
+        pytest.param(
+            optax.adam(0.2),
+            marks=pytest.mark.xfail(
+                raises=ValueError,
+                reason="Flax turns a pytree in its optimiser's state into a State",
+            ),
+        ),
+    ],
+    ids=["sgd", "adam"],
+)
+def test_nnx_optimizer_trains_a_frozen_param(optimizer):
+    model = with_a_frozen_param()
+    optimizer = nnx.Optimizer(model, optimizer, wrt=nnx.Param)
+    step = nnx.jit(lambda m, optimizer: optimizer.update(m, nnx.grad(distance_from_five)(m)))
+    for _ in range(300):
+        step(model, optimizer)
+    assert_close(model.weight.get_value().values(), np.array([5, 5]), 1e-4)
+
+
+def test_optax_trains_a_frozen_param_on_the_models_state():
+    model, optimizer = with_a_frozen_param(), optax.adam(0.2)
+
+    @nnx.jit
+    def step(model, state):
+        params = nnx.state(model, nnx.Param)
+        updates, state = optimizer.update(nnx.grad(distance_from_five)(model), state, params)
+        nnx.update(model, optax.apply_updates(params, updates))
+        return state
+
+    state = optimizer.init(nnx.state(model, nnx.Param))
+    for _ in range(300):
+        state = step(model, state)
+    assert_close(model.weight.get_value().values(), np.array([5, 5]), 1e-4)

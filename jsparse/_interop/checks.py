@@ -4,7 +4,7 @@ from typing import Any
 
 from jsparse._arrays import SparseArray, require_unstacked
 from jsparse._check import require_sound
-from jsparse._patterns.base import is_known
+from jsparse._host import is_known
 
 
 def require_exportable(op: str, x: Any) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from jsparse._arrays import CooArray
+from jsparse._host import is_known
 from jsparse._ops import index_checks as checks
 from jsparse._ops.construct import sparse_coo_tensor
-from jsparse._patterns.base import is_known
 
 
 def from_edges(
@@ -15,7 +15,8 @@ def from_edges(
 ) -> CooArray:
     """The square matrix with each edge's weight at `[source, target]`. Repeated edges are summed.
 
-    `a.T @ x` then sends features along the edges.
+    `a.T @ x` then sends features along the edges. With weights of shape `(E, C)`, reverse the edges
+    with `a.transpose((1, 0, 2))`, since `a.T` would move the feature axis too.
 
     Args:
       edges: shape `(2, E)`, like PyG's `edge_index` or jraph's `(senders, receivers)`. Transpose a

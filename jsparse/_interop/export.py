@@ -14,7 +14,6 @@ from jsparse._arrays import CooArray, CsrArray
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import eagerly
 
 
 def _register_array(kind: type) -> None:
@@ -38,10 +37,10 @@ def _register_pattern(kind: type[Pattern]) -> None:
         return file.getvalue()
 
     def deserialize(data: bytes) -> Any:
-        with np.load(io.BytesIO(data)) as file, eagerly():
-            extents, *rest = (file[f"arr_{i}"] for i in range(len(file)))
-            extents, rest = tuple(extents.tolist()), jax.device_put(rest)
-        return kind(tuple(rest[1:]), rest[0], extents, True) if rest else extents
+        with np.load(io.BytesIO(data)) as file:
+            sizes, *rest = (file[f"arr_{i}"] for i in range(len(file)))
+        extents = tuple(sizes.tolist())
+        return kind(tuple(rest[1:]), rest[0], extents).freeze() if rest else extents
 
     _register(kind, serialize, deserialize)
 

@@ -1,29 +1,34 @@
 """Conversions to and from `scipy.sparse`."""
 
-import warnings
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax.typing import DTypeLike
 
 from jsparse._arrays import CooArray, CsrArray, SparseArray
-from jsparse._inputs import as_dense, as_dtype
+from jsparse._inputs import as_capacity, as_dtype, converted
 from jsparse._interop.checks import require_on_host
-from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
+from jsparse._limits import require_index
+from jsparse._ops import index_checks as checks
 from jsparse._ops.convert import with_sparse_dim
-from jsparse._ops.index_checks import as_shape
+from jsparse._ops.filling import with_host_values
+from jsparse._patterns import host
+from jsparse._patterns.host_build import Merged, merge_coordinates, merge_rows
 
 
-def _report_losses(op: str, given: np.ndarray, kept: np.ndarray) -> None:
-    if given.dtype == kept.dtype:
-        return
-    if kept.dtype.kind in "iu" and (cut := given != kept).any():
-        raise ValueError(f"{op}: matrix holds {given[cut][0]}, which {kept.dtype} cannot")
-    if (lost := (kept == 0) & (given != 0)).any():
-        message = f"{op}: {lost.sum()} values, such as {given[lost][0]}, are 0 in {kept.dtype}"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+def _merged(op: str, matrix: Any) -> Merged:
+    """Of COO or CSR. SciPy does not always check its indices."""
+    require_index(op, "the number of entries", len(matrix.data))
+    if matrix.format == "coo":
+        checks.require_coordinates(op, matrix.coords, matrix.shape)
+        return merge_coordinates(matrix.coords, matrix.shape)
+    cols = matrix.indices[: matrix.nnz]
+    checks.require_cols(op, cols, matrix.shape)
+    checks.require_crows(op, matrix.indptr, matrix.shape, len(cols))
+    return merge_rows(np.diff(matrix.indptr), cols, matrix.shape)
 
 
 def from_scipy(
@@ -39,18 +44,15 @@ def from_scipy(
             f"{op}: matrix must be from scipy.sparse, got {type(matrix).__name__}. "
             "to_sparse_coo and to_sparse_csr take dense arrays."
         )
-    as_shape(op, matrix.shape)
-    is_coo = matrix.format == "coo" or matrix.ndim != 2
-    matrix = matrix.tocoo(copy=True) if is_coo else matrix.tocsr(copy=True)
-    # Summed here, in the input's precision, so that the check below sees the true values.
-    matrix.sum_duplicates()
-    data = as_dense(
-        op, "matrix", matrix.data, None if dtype is None else as_dtype(op, "dtype", dtype)
-    )
-    _report_losses(op, matrix.data, np.asarray(data))
-    if is_coo:
-        return sparse_coo_tensor(np.stack(matrix.coords), data, matrix.shape, capacity=capacity)
-    return sparse_csr_tensor(matrix.indptr, matrix.indices, data, matrix.shape, capacity=capacity)
+    checks.as_shape(op, matrix.shape)
+    room = as_capacity(op, capacity)
+    wanted = None if dtype is None else as_dtype(op, "dtype", dtype)
+    matrix = matrix.tocoo() if matrix.format == "coo" or matrix.ndim != 2 else matrix.tocsr()
+    merged = _merged(op, matrix)
+    # Summed before they are rounded, so that the checks see the true values.
+    sums = merged.sums(op, matrix.data)
+    values = converted(op, "matrix", sums, wanted or jax.dtypes.canonicalize_dtype(matrix.dtype))
+    return with_host_values(op, merged, values, room)
 
 
 def to_scipy(x: SparseArray) -> Any:
@@ -65,6 +67,7 @@ def to_scipy(x: SparseArray) -> Any:
     is_half = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize < 4
     data = np.asarray(x.data)[:count].astype(np.float32 if is_half else x.dtype)
     if x.layout == "csr":
-        indices, indptr = np.array(x.cols())[:count], np.array(x.crows())
+        indptr, indices = (np.array(b, x.index_dtype) for b in host.stored_buffers(x.pattern))
         return scipy.sparse.csr_array((data, indices, indptr), shape=x.shape)
-    return scipy.sparse.coo_array((data, tuple(np.array(x.indices())[:, :count])), shape=x.shape)
+    coords = tuple(np.array(axis, x.index_dtype) for axis in host.stored_coordinates(x.pattern))
+    return scipy.sparse.coo_array((data, coords), shape=x.shape)

@@ -12,10 +12,10 @@ from jax.typing import ArrayLike
 
 from jsparse._arrays import SparseArray
 from jsparse._check import require_sound
+from jsparse._host import is_known
 from jsparse._inputs import as_dense, floating, in_dtype
 from jsparse._ops.batch_axes import broadcasts_to
 from jsparse._ops.dispatch import layout_of, public_op
-from jsparse._patterns.base import is_known
 from jsparse._patterns.convert import as_rows
 from jsparse.kernels import accumulator
 from jsparse.primitives import attention as primitives
@@ -90,6 +90,17 @@ def _keeps(name: str, mask: Any) -> Array:
     return mask
 
 
+def _is_set(flags: Array) -> Array:
+    return flags != jnp.zeros((), flags.dtype)
+
+
+def _nan_if_additive(flags: Array, x: Array) -> Array:
+    """What `_keeps` refuses in a known mask gives NaN in a traced one."""
+    if is_known(flags) or not jnp.issubdtype(flags.dtype, jnp.floating):
+        return x
+    return x * jnp.where(jnp.any(flags == -jnp.inf), jnp.nan, 1.0).astype(x.dtype)
+
+
 def _entry_bias(
     bias: Any, attn_mask: Any, mask: SparseArray, sharing: _Sharing, dtype: Any
 ) -> Array | None:
@@ -110,8 +121,9 @@ def _entry_bias(
         return bias
     attn_mask = _keeps("attn_mask", attn_mask)
     _require_shape("attn_mask", attn_mask, "(L, S)", mask.shape[-2:])
-    kept = moves.mask_as(None, mask.pattern.coordinates()[-2:], attn_mask)[None] != 0
-    return jnp.where(kept, jnp.zeros((), dtype) if bias is None else bias, -jnp.inf)
+    flags = moves.mask_as(None, mask.pattern.coordinates()[-2:], attn_mask)[None]
+    bias = jnp.where(_is_set(flags), jnp.zeros((), dtype) if bias is None else bias, -jnp.inf)
+    return _nan_if_additive(flags, bias)
 
 
 @public_op
@@ -145,7 +157,7 @@ def attention(
         and heads that share the pattern are its dense axes.
     """
     query, key, value = _dense_inputs(query, key, value)
-    (batch, heads, length, width), n_keys = query.shape, key.shape[2]
+    (batch, heads, length, width), n_keys, dtype = query.shape, key.shape[2], query.dtype
     shapes = [(*lead, length, n_keys) for lead in ((batch * heads,), (batch,), (), (1,))]
     _require_shape("sparse_mask", sparse_mask, "(B * H, L, S), (B, L, S) or one (L, S)", *shapes)
     require_sound(_OP, sparse_mask.pattern)
@@ -154,7 +166,8 @@ def attention(
     bias = _entry_bias(bias, attn_mask, sparse_mask, sharing, accumulator(query.dtype))
     visible = None
     if key_padding_mask is not None:
-        kept = _keeps("key_padding_mask", key_padding_mask) != 0
+        flags = _keeps("key_padding_mask", key_padding_mask)
+        kept, query = _is_set(flags), _nan_if_additive(flags, query)
         _require_shape("key_padding_mask", kept, "(B, S)", (batch, n_keys))
         # Padded positions may hold anything, and 0 times NaN would be NaN.
         key, value = (jnp.where(kept[:, None, :, None], x, 0) for x in (key, value))
@@ -162,14 +175,15 @@ def attention(
     if scale is not None and layout_of(scale) != "scalar":
         raise TypeError(f"{_OP}: scale must be a scalar, got {layout_of(scale)}")
     if isinstance(scale, jax.Array):
-        query, scale = (query * scale).astype(query.dtype), 1.0
+        # The kernels scale in single precision at least, where half precision would overflow.
+        query, key, value = (in_dtype(x, accumulator(dtype)) for x in (query, key, value))
+        query, scale = query * in_dtype(scale, query.dtype), 1.0
     factor = 1 / math.sqrt(max(width, 1)) if scale is None else float(scale)  # type: ignore[arg-type]
 
     rows = as_rows(_OP, sparse_mask.pattern, (0,) * (sparse_mask.ndim - 2))
     query, key, value = map(sharing.fold, (query, key, value))
-    out = sharing.unfold(
-        primitives.attention(rows, visible, query, key, value, bias, scale=factor)[0], length
-    )
+    out = primitives.attention(rows, visible, query, key, value, bias, scale=factor)[0]
+    out = in_dtype(sharing.unfold(out, length), dtype)
     if not return_softmax:
         return out
     weights = primitives.weights_of(rows, visible, query, key, bias, factor).T.astype(out.dtype)

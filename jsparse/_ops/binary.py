@@ -16,6 +16,7 @@ from jsparse._ops.elementwise import apply, promoted
 from jsparse._patterns import combine
 from jsparse._patterns.convert import broadcast_positions
 from jsparse._patterns.derive import with_mark_of
+from jsparse._patterns.marks import watched
 from jsparse.primitives import binary, moves
 from jsparse.primitives.base import SparsePrimitive
 
@@ -71,6 +72,8 @@ def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> An
             x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity)
         )
     left, right = in_dtype(x.data, dtype), in_dtype(y.data, dtype)
+    if x_slots is not None:
+        left, right = watched(pattern, left), watched(pattern, right)
     data = primitive(pattern.padding_tally, x_slots, left, y_slots, right, size=pattern.capacity)
     return resized(x._on(pattern, data), capacity)
 
@@ -104,7 +107,8 @@ def _at_entries(op: str, name: str, dense: Array, x: SparseArray) -> Array:
     sites = dense.reshape(math.prod(shape[:rank]), *shape[rank:])
     if sites.shape[0] == 1:
         return sites
-    return moves.take(broadcast_positions(x.pattern, extents=shape[:rank]), sites)
+    positions = broadcast_positions(x.pattern, extents=shape[:rank])
+    return moves.take(positions, watched(x.pattern, sites))
 
 
 def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: str) -> SparseArray:
@@ -137,7 +141,8 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     else:
         room = as_capacity(op, capacity)
         pattern, x_source, y_source = combine.intersection(pattern, y.pattern, op=op, capacity=room)
-        left, right = moves.take(x_source, left), moves.take(y_source, right)
+        left = moves.take(x_source, watched(pattern, left))
+        right = moves.take(y_source, watched(pattern, right))
     return resized(x._on(pattern, binary.multiply(pattern.padding_tally, left, right)), capacity)
 
 
@@ -154,6 +159,6 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     dtype = floating(jnp.result_type(x.dtype, y.dtype))
     pattern, divisor = with_mark_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)
     if not pattern.has_entries_of(y.pattern):
-        divisor = moves.take(combine.locate(x.pattern, y.pattern, op=op), divisor)
+        divisor = moves.take(combine.locate(x.pattern, y.pattern, op=op), watched(pattern, divisor))
     data = binary.divide(pattern.padding_tally, in_dtype(x.data, dtype), divisor)
     return resized(x._on(pattern, data), capacity)

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jax import Array
 from jax.typing import DTypeLike
 
-from jsparse._arrays import CooArray, CsrArray, assemble
-from jsparse._inputs import as_capacity, as_dense, as_dtype
+from jsparse._arrays import CooArray, CsrArray
+from jsparse._inputs import as_capacity, as_dtype
 from jsparse._limits import require_index, require_indexable
 from jsparse._ops import index_checks as checks
 from jsparse._ops.dispatch import public_op
+from jsparse._ops.filling import as_values, filled, filled_when_known
 from jsparse._patterns import build
-from jsparse._patterns.base import resize
-from jsparse.primitives import elementwise, moves
-from jsparse.primitives.base import SparsePrimitive
+from jsparse._patterns.host import expand_rows
+from jsparse._patterns.host_build import merge_coordinates, merge_rows
+from jsparse.primitives import moves
 
 
-def _as_values(op: str, values: Any, dtype: DTypeLike | None, size: int, source: str) -> Array:
+def _as_values(op: str, values: Any, dtype: DTypeLike | None, size: int, source: str) -> Any:
     require_indexable(op, "the length of values", values, 1)
-    data = as_dense(op, "values", values, None if dtype is None else as_dtype(op, "dtype", dtype))
+    data = as_values(op, "values", values, None if dtype is None else as_dtype(op, "dtype", dtype))
     if data.shape[0] != size:
         raise ValueError(f"{op}: {source} has {size} entries, but values has shape {data.shape}")
     return data
@@ -32,15 +32,6 @@ def _require_promise_kept(op: str, coordinates: Any) -> None:
         raise ValueError(
             f"{op}: assume_canonical=True, but entry {at} is out of order or a duplicate"
         )
-
-
-def _filled(primitive: SparsePrimitive, built: build.Built, data: Array) -> Any:
-    pattern, slots = built
-    if slots is None:
-        data = resize(data, pattern.capacity)
-    else:
-        data = primitive(slots, data, size=pattern.capacity)
-    return assemble(pattern, elementwise.values(pattern.tally, data))
 
 
 def _room(op: str, capacity: int | None, nnz: Any, size: int) -> int | None:
@@ -90,20 +81,19 @@ def sparse_coo_tensor(
             f"{op}: shape must be {sparse_dim} sparse axes, one for each row of indices, and then "
             f"{data.shape[1:]} as in values, got {shape}"
         )
-    if known is not None:
-        for axis in range(sparse_dim):
-            checks.require_in_range(op, f"indices[{axis}, {{}}]", known[axis], shape[axis], axis)
-        if assume_canonical:
-            _require_promise_kept(op, known)
-    built = build.from_indices(
-        checks.to_int32(indices),
-        count,
-        op=op,
-        capacity=_room(op, capacity, nnz, size),
-        extents=shape[:sparse_dim],
-        canonical=bool(assume_canonical),
-    )
-    return _filled(moves.sparse_coo_tensor, built, data)
+    extents, room = shape[:sparse_dim], _room(op, capacity, nnz, size)
+    if known is None:
+        how: dict[str, Any] = {
+            "capacity": room,
+            "extents": extents,
+            "canonical": bool(assume_canonical),
+        }
+        built = build.from_indices(checks.to_int32(indices), count, op=op, **how)
+        return filled(moves.sparse_coo_tensor, built, data)
+    checks.require_coordinates(op, known, extents)
+    if assume_canonical:
+        _require_promise_kept(op, known)
+    return filled_when_known(moves.sparse_coo_tensor, merge_coordinates(known, extents), data, room)
 
 
 def _infer_csr_shape(op: str, crows: np.ndarray | None, cols: np.ndarray | None) -> tuple[int, ...]:
@@ -158,19 +148,20 @@ def sparse_csr_tensor(
     if crows.shape[0] != (wanted := math.prod(shape[:-2]) * (shape[-2] + 1)):
         raise ValueError(f"{op}: shape {shape} calls for {wanted} crows, got {crows.shape[0]}")
     if known_cols is not None:
-        checks.require_in_range(op, "cols[{}]", known_cols, shape[-1], len(shape) - 1)
+        checks.require_cols(op, known_cols, shape)
     if known_crows is not None:
         checks.require_crows(op, known_crows, shape, count if isinstance(count, int) else None)
-    if assume_canonical and known_crows is not None and known_cols is not None:
-        lengths = np.diff(known_crows.reshape(-1, shape[-2] + 1)).ravel().astype(np.int64)
-        _require_promise_kept(op, (np.repeat(np.arange(lengths.size), lengths), known_cols))
-    built = build.from_crows(
-        checks.to_int32(crows),
-        checks.to_int32(cols),
-        count,
-        op=op,
-        capacity=_room(op, capacity, nnz, cols.shape[0]),
-        extents=shape,
-        canonical=bool(assume_canonical),
-    )
-    return _filled(moves.sparse_csr_tensor, built, data)
+    room = _room(op, capacity, nnz, cols.shape[0])
+    if known_crows is None or known_cols is None:
+        how: dict[str, Any] = {
+            "capacity": room,
+            "extents": shape,
+            "canonical": bool(assume_canonical),
+        }
+        built = build.from_crows(checks.to_int32(crows), checks.to_int32(cols), count, op=op, **how)
+        return filled(moves.sparse_csr_tensor, built, data)
+    lengths = np.diff(known_crows.reshape(-1, shape[-2] + 1)).ravel().astype(np.int32)
+    merged = merge_rows(lengths, known_cols, shape)
+    if assume_canonical and merged.order is not None:
+        _require_promise_kept(op, (*expand_rows(lengths, shape[:-1]), known_cols))
+    return filled_when_known(moves.sparse_csr_tensor, merged, data, room)

@@ -4,17 +4,24 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jsparse._arrays import CooArray, CsrArray, SparseArray, assemble
 from jsparse._check import require_sound
+from jsparse._host import counts_as_nonzero, is_known
 from jsparse._inputs import as_capacity, as_dense, as_int
-from jsparse._limits import require_indexable
+from jsparse._limits import require_index, require_indexable
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
-from jsparse._patterns import convert
-from jsparse._patterns.base import Pattern, is_known
+from jsparse._ops.filling import as_values, with_host_values
+from jsparse._patterns import convert, host
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.coo import CooPattern
+from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import compiled, derived
+from jsparse._patterns.host_build import Merged
+from jsparse.kernels import UNMARKED
 from jsparse.primitives import moves
 from jsparse.primitives.base import SparsePrimitive
 
@@ -47,11 +54,18 @@ def _holds_nonzero(dense: Array, *, sparse_dim: int) -> Array:
     return jnp.any(dense != 0, axis=tuple(range(sparse_dim, dense.ndim)))
 
 
-def _from_dense(primitive: SparsePrimitive, dense: Array, sparse_dim: int, capacity: Any) -> Any:
+def _from_dense(primitive: SparsePrimitive, dense: Any, sparse_dim: int, capacity: Any) -> Any:
     op = primitive.spec.name
-    sites = dense if is_known(dense) else lax.stop_gradient(dense)
-    keep = _holds_nonzero(sites, sparse_dim=sparse_dim)
-    pattern = convert.of_flags(keep, op=op, capacity=as_capacity(op, capacity))
+    room = as_capacity(op, capacity)
+    if isinstance(dense, np.ndarray):
+        sites = np.nonzero(counts_as_nonzero(dense).any(tuple(range(sparse_dim, dense.ndim))))
+        coordinates = tuple(axis.astype(np.int32) for axis in sites)
+        merged = Merged(CooPattern, coordinates, dense.shape[:sparse_dim])
+        return with_host_values(op, merged, dense[sites], room)
+    keep = _holds_nonzero(
+        dense if is_known(dense) else lax.stop_gradient(dense), sparse_dim=sparse_dim
+    )
+    pattern = convert.of_flags(keep, op=op, capacity=room)
     return assemble(pattern, primitive(pattern.tally, pattern.coordinates(), dense))
 
 
@@ -69,7 +83,14 @@ def resized(x: Sparse, capacity: int | None) -> Sparse:
     return x if capacity is None else x.with_capacity(capacity)
 
 
-def _relaid(x: SparseArray, pattern: Pattern, capacity: int | None) -> Any:
+def _relaid(op: str, x: SparseArray, kind: type[Pattern], capacity: int | None) -> Any:
+    pattern = x.pattern
+    if type(pattern) is not kind:
+        require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
+        if pattern.suits_numpy and pattern.host_tally[1] == UNMARKED:
+            pattern = host.in_layout(pattern, kind=kind)
+        else:
+            pattern = convert.to_csr(op, pattern) if kind is CsrPattern else convert.to_coo(pattern)
     return resized(x._on(pattern, x.data), capacity)
 
 
@@ -84,12 +105,12 @@ def to_sparse_coo(
     """
     op = "to_sparse_coo"
     if isinstance(x, CsrArray):
-        return _relaid(x, convert.to_coo(x.pattern), capacity)
+        return _relaid(op, x, CooPattern, capacity)
     is_sparse = isinstance(x, SparseArray)
     sparse_dim = None if sparse_dim is None else as_int(op, "sparse_dim", sparse_dim)
     if not is_sparse:
         require_indexable(op, "the number of sites", x, sparse_dim)
-        x = as_dense(op, "x", x)
+        x = as_values(op, "x", x)
     least, default = (x.sparse_dim(), x.sparse_dim()) if is_sparse else (1, x.ndim)
     sparse_dim = default if sparse_dim is None else sparse_dim
     if not least <= sparse_dim <= x.ndim:
@@ -97,7 +118,7 @@ def to_sparse_coo(
     if not is_sparse:
         return _from_dense(moves.to_sparse_coo, x, sparse_dim, capacity)
     x = with_sparse_dim(op, x, sparse_dim)
-    return _relaid(x, x.pattern, capacity)
+    return _relaid(op, x, CooPattern, capacity)
 
 
 @public_op
@@ -106,11 +127,11 @@ def to_sparse_csr(x: Any, *, capacity: int | None = None) -> CsrArray:
     op = "to_sparse_csr"
     if not isinstance(x, SparseArray):
         require_indexable(op, "the number of sites", x)
-        x = as_dense(op, "x", x)
+        x = as_values(op, "x", x)
     if x.ndim not in (2, 3):
         raise ValueError(f"{op}: x must have rank 2 or 3, got shape {x.shape}. COO takes any rank.")
     if isinstance(x, SparseArray):
         x = with_sparse_dim(op, x, x.ndim)
     else:
         x = _from_dense(moves.to_sparse_csr, x, x.ndim, capacity)
-    return _relaid(x, convert.to_csr(op, x.pattern), capacity)
+    return _relaid(op, x, CsrPattern, capacity)

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jsparse._arrays import SparseArray, require_unstacked
+from jsparse._inputs import unwrapped
 from jsparse._spec import SPECS, OpSpec, SpecError, spec_of
 from jsparse.primitives.base import PRIMITIVES
 from jsparse.rules.base import RULES
@@ -77,6 +78,8 @@ def public_op(function: Function) -> Function:
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(unwrapped, args))
+        kwargs = {name: unwrapped(value) for name, value in kwargs.items()}
         layouts = []
         for position, name, default in places:
             value = args[position] if position < len(args) else kwargs.get(name, default)

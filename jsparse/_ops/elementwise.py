@@ -9,9 +9,9 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jsparse._arrays import SparseArray, assemble
 from jsparse._check import require_sound
+from jsparse._host import is_known
 from jsparse._inputs import as_dense, as_dtype, as_scalar, floating, in_dtype
 from jsparse._ops.dispatch import public_op
-from jsparse._patterns.base import is_known
 from jsparse.primitives import elementwise as primitives
 from jsparse.primitives.base import SparsePrimitive
 
@@ -151,11 +151,18 @@ def isnan(x: Sparse) -> Sparse:
     return apply(primitives.isnan, x, x.dtype)
 
 
+def _may_be_negative(scalar: Any) -> bool:
+    return bool(np.asarray(scalar) < 0) if is_known(scalar) else scalar.dtype.kind == "i"
+
+
 @public_op
 def pow(x: Sparse, factor: ArrayLike) -> Sparse:
-    """Each stored value to the power of the scalar `factor`. Integers give floats if it is < 0."""
+    """Each stored value to the power of the scalar `factor`.
+
+    Integers give floats if it is negative, or if it is traced and of a dtype that can be.
+    """
     dtype = promoted(x, factor)
-    if dtype.kind == "i" and is_known(factor) and np.asarray(factor) < 0:
+    if dtype.kind in "iu" and _may_be_negative(factor):
         dtype = floating(dtype)
     return apply(primitives.pow, x, dtype, factor=factor)
 

@@ -11,6 +11,7 @@ from jsparse._check import require_sound
 from jsparse._inputs import as_dense, in_dtype
 from jsparse._ops.dispatch import public_op
 from jsparse._patterns.convert import as_rows, to_coo
+from jsparse._patterns.marks import watched
 from jsparse.primitives import graph
 
 
@@ -29,7 +30,7 @@ def edge_scores(row_terms: ArrayLike, col_terms: ArrayLike, mask: SparseArray) -
             f"axes {(rows.shape[0], cols.shape[0])}, got {pattern.extents}"
         )
     dtype = jnp.result_type(rows, cols)
-    terms = in_dtype(rows, dtype), in_dtype(cols, dtype)
+    terms = (watched(pattern, in_dtype(x, dtype)) for x in (rows, cols))
     data = graph.edge_scores(pattern.padding_tally, pattern.coordinates(), *terms)
     return mask._on(to_coo(pattern) if data.ndim > 1 else pattern, data)
 

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jsparse._inputs import as_host_array, as_int, as_ints
+from jsparse._host import is_known
+from jsparse._inputs import as_host_array, as_int, as_ints, unwrapped
 from jsparse._limits import require_index, require_indexable
-from jsparse._patterns.base import is_known
 
 
 def as_indices(op: str, name: str, value: Any, rank: int) -> Any:
     """Integer indices: a NumPy array if they are known, else a tracer."""
+    value = unwrapped(value)
     for axis in value[:1] if isinstance(value, list | tuple) else ():  # Before they are stacked.
         require_indexable(op, f"the length of {name}", axis)
     indices = as_host_array(op, name, value) if is_known(value) else jnp.asarray(value)
@@ -70,14 +71,30 @@ def infer_extent(op: str, indices: np.ndarray | None) -> int:
     return max(int(indices.max()) + 1, 0) if indices.size else 0
 
 
-def require_in_range(op: str, name: str, indices: np.ndarray, extent: int, axis: int) -> None:
-    if indices.size and (indices.min() < 0 or indices.max() >= extent):
-        at = int(np.argmax((indices < 0) | (indices >= extent)))
-        problem = "negative" if indices[at] < 0 else "out of range"
-        raise ValueError(
-            f"{op}: {name.format(at)} is {indices[at]}, which is {problem} for axis {axis} "
-            f"of size {extent}"
-        )
+def _require_in_range(
+    op: str, name: str, indices: np.ndarray, extent: int, axis: int, others: Any = ()
+) -> None:
+    """`others` pairs the entries' other coordinates with their extents."""
+    if not indices.size or (indices.min() >= 0 and indices.max() < extent):
+        return
+    at = int(np.argmax((indices < 0) | (indices >= extent)))
+    problem = "negative" if indices[at] < 0 else "out of range"
+    is_padding = all((x[at:] == n).all() for x, n in ((indices, extent), *others))
+    advice = f". If the entries from there on are padding, pass nnz={at}." * is_padding
+    raise ValueError(
+        f"{op}: {name.format(at)} is {indices[at]}, which is {problem} for axis {axis} "
+        f"of size {extent}{advice}"
+    )
+
+
+def require_coordinates(op: str, coordinates: Any, extents: tuple[int, ...]) -> None:
+    pairs = list(zip(coordinates, extents, strict=True))
+    for axis, (indices, extent) in enumerate(pairs):
+        _require_in_range(op, f"indices[{axis}, {{}}]", indices, extent, axis, pairs)
+
+
+def require_cols(op: str, cols: np.ndarray, extents: tuple[int, ...]) -> None:
+    _require_in_range(op, "cols[{}]", cols, extents[-1], len(extents) - 1)
 
 
 def require_crows(op: str, crows: np.ndarray, extents: tuple[int, ...], count: int | None) -> None:
@@ -95,7 +112,10 @@ def require_crows(op: str, crows: np.ndarray, extents: tuple[int, ...], count: i
             f"{op}: crows must not fall, but crows[{at}] is {crows[at]} after {crows[at - 1]}"
         )
     if count is not None and (total := sum(table[:, -1].tolist())) != count:
-        raise ValueError(f"{op}: crows end at {total} entries, but cols and values have {count}")
+        advice = f". If the rest are padding, pass nnz={total}." * (total < count)
+        raise ValueError(
+            f"{op}: crows end at {total} entries, but cols and values have {count}{advice}"
+        )
 
 
 def first_out_of_order(coordinates: Any) -> int | None:

@@ -11,9 +11,10 @@ from jsparse._check import require_sound
 from jsparse._inputs import floating, in_dtype
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.windows import geometry_of, require_channels_last, table_for
+from jsparse._patterns.marks import watched
 from jsparse._patterns.neighbours import NeighbourTable
 from jsparse.kernels import accumulator
-from jsparse.primitives import index, moves, pooling
+from jsparse.primitives import index, pooling
 from jsparse.primitives.neighbours import Taps
 from jsparse.primitives.padding import filler
 
@@ -51,17 +52,22 @@ def max_pool3d(
     return x._on(output, pooling.max_pool3d(taps, pooling.pool_winners(taps, x.data), x.data))
 
 
-def pool_groups(op: str, group: Array, values: Array, size: int, reduce: str) -> Array:
-    """The mean, maximum or sum of the values in each of `size` groups, and 0 for an empty one."""
+def require_reduction(op: str, reduce: Any) -> None:
     if reduce not in ("mean", "max", "sum"):
         raise ValueError(f"{op}: reduce must be 'mean', 'max' or 'sum', got {reduce!r}")
+
+
+def pool_groups(op: str, group: Array, values: Array, size: int, reduce: str) -> Array:
+    """The mean, maximum or sum of the values in each of `size` groups, and 0 for an empty one."""
+    require_reduction(op, reduce)
     if reduce == "mean":
         dtype = floating(values.dtype)
         totals = pooling.global_pool(group, in_dtype(values, accumulator(dtype)), size=size)
-        counts = moves.add_at(jnp.zeros(size, jnp.int32), group, jnp.ones_like(group))
+        counts = index.add_indices_at(group, jnp.ones_like(group), size=size).astype(totals.dtype)
         return (totals / jnp.maximum(counts, 1).reshape(-1, *[1] * (values.ndim - 1))).astype(dtype)
     if reduce == "max":
-        values = jnp.where(_is_first_maximum(group, lax.stop_gradient(values), size), values, 0)
+        wins = _is_first_maximum(group, lax.stop_gradient(values), size)
+        values = jnp.where(wins, values, 0)
     return pooling.global_pool(group, values, size=size)
 
 
@@ -82,6 +88,8 @@ def global_pool(x: CooArray, reduce: Literal["mean", "max", "sum"] = "mean") -> 
     op = "global_pool"
     if reduce == "max":
         _require_real(op, x)
-    out = pool_groups(op, x.pattern.coordinates()[0], x.data, x.shape[0], reduce)
+    out = pool_groups(
+        op, x.pattern.coordinates()[0], watched(x.pattern, x.data), x.shape[0], reduce
+    )
     require_sound(op, x.pattern, out.dtype)
     return out + filler(x.pattern.padding_tally, out.dtype)

@@ -14,6 +14,7 @@ from jsparse._ops.convert import resized
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._patterns.convert import to_coo, to_csr
+from jsparse._patterns.marks import watched
 from jsparse._patterns.permute import permuted
 from jsparse._patterns.regroup import group_offsets, projected
 from jsparse.kernels import accumulator
@@ -56,9 +57,8 @@ def sum(
     if kept == tuple(range(rank)):
         return resized(x._on(x.pattern, data), capacity)
     pattern, slots = projected(x.pattern, op=op, axes=kept, capacity=as_capacity(op, capacity))
-    data = elementwise.values(
-        pattern.padding_tally, moves.scatter_add(slots, data, size=pattern.capacity)
-    )
+    data = moves.scatter_add(slots, watched(pattern, data), size=pattern.capacity)
+    data = elementwise.values(pattern.padding_tally, data)
     return x._on(
         to_csr(op, pattern) if isinstance(x, CsrArray) and len(kept) > 1 else pattern, data
     )
@@ -66,14 +66,20 @@ def sum(
 
 @public_op
 def softmax(x: Sparse, axis: int = -1) -> Sparse:
-    """Softmax along `axis` over the stored entries alone: what is not stored acts as `-inf`."""
+    """Softmax along `axis` over the stored entries alone: what is not stored acts as `-inf`.
+
+    A row that stores nothing but `-inf` gives zeros.
+    """
     op, rank = "softmax", x.sparse_dim()
     (axis,) = as_axes(op, "axis", as_int(op, "axis", axis), x.ndim)
     if x.dtype.kind == "c":
         raise TypeError(f"{op}: x must be real, got {x.dtype}")
     data, tally = in_dtype(x.data, floating(x.dtype)), x.pattern.padding_tally
     if axis >= rank:
-        weights = jax.nn.softmax(in_dtype(data, accumulator(data.dtype)), axis - rank + 1)
+        wide = in_dtype(data, accumulator(data.dtype))
+        is_masked = jnp.all(wide == -jnp.inf, axis - rank + 1, keepdims=True)
+        weights = jax.nn.softmax(jnp.where(is_masked, 0, wide), axis - rank + 1)
+        weights = jnp.where(is_masked, 0, weights)
         return x.with_values(in_dtype(weights, data.dtype))
     if axis == rank - 1:
         return x._with_data(reduction.softmax(tally, group_offsets(x.pattern), data))

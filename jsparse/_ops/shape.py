@@ -66,7 +66,7 @@ def _resolve_shape(old: tuple[int, ...], shape: Any) -> tuple[int, ...]:
     return tuple(sizes)
 
 
-def _sparse_dim_after(block: tuple[int, ...], shape: tuple[int, ...]) -> int:
+def sparse_dim_after(block: tuple[int, ...], shape: tuple[int, ...]) -> int:
     """The new shape's dense axes are the old ones if it ends in them, else all that fit in them."""
     if len(shape) > len(block) and shape[len(shape) - len(block) :] == block:
         return len(shape) - len(block)
@@ -79,7 +79,7 @@ def with_shape(op: str, x: SparseArray, shape: tuple[int, ...]) -> Any:
     if shape == x.shape:
         return x
     block = x.shape[x.sparse_dim() :]
-    rank = _sparse_dim_after(block, shape)
+    rank = sparse_dim_after(block, shape)
     for size in shape[:rank]:
         require_index(op, "a sparse axis of shape", size)
     freed = 1 if block == shape[rank:] else math.prod(block) // math.prod(shape[rank:])

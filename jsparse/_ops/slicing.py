@@ -4,27 +4,66 @@ import builtins
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from jsparse._arrays import SparseArray, require_unstacked
+from jsparse._check import require_sound
+from jsparse._host import padded, suits_numpy, to_device
 from jsparse._inputs import as_axes, as_capacity, as_int, as_ints
 from jsparse._ops.convert import resized
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.elementwise import Sparse
 from jsparse._ops.reduction import sum as sum_over
-from jsparse._ops.shape import with_shape
+from jsparse._ops.shape import sparse_dim_after, with_shape
+from jsparse._patterns import host_select
+from jsparse._patterns.marks import watched
 from jsparse._patterns.select import sliced
 from jsparse.primitives import elementwise, moves
 
 _ALL = builtins.slice(None)
 
 
+def _ranges(shape: tuple[int, ...], slices: Sequence[builtins.slice]) -> tuple[range, ...]:
+    return tuple(range(size)[part] for size, part in zip(shape, slices, strict=False))
+
+
+def _drops_sites(x: SparseArray, slices: Sequence[builtins.slice]) -> bool:
+    return _ranges(x.pattern.extents, slices) != tuple(map(range, x.pattern.extents))
+
+
+def _is_in_numpy(x: SparseArray) -> bool:
+    """Then no index compiles anything, and the time is in step with the result."""
+    return x.pattern.suits_numpy and suits_numpy(x.data)
+
+
+def _taken_in_numpy(
+    x: SparseArray, slices: Sequence[builtins.slice], source: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """The values of the `source` entries, sliced along the dense axes and padded to `shape`."""
+    values = np.asarray(x.data)[(_ALL, *slices[x.sparse_dim() :])][source]
+    return padded(values.reshape(len(source), *shape[1:]), shape[0])
+
+
 def _cut(x: Sparse, slices: Sequence[builtins.slice], capacity: int | None) -> Sparse:
-    rank, data = x.sparse_dim(), x.data
+    rank, every = x.sparse_dim(), _ranges(x.shape, slices)
+    sizes, source = tuple(map(len, every)), None
+    if not _drops_sites(x, slices):
+        pattern = x.pattern
+    elif x.pattern.suits_numpy:
+        pattern, found = host_select.sliced(
+            "slice", x.pattern, every[:rank], sizes[:rank], capacity
+        )
+        if _is_in_numpy(x):
+            shape = (pattern.capacity, *sizes[rank:])
+            return x._on(pattern, to_device(_taken_in_numpy(x, slices, found, shape), x.data))
+        source = to_device(padded(found, pattern.capacity, -1))
+    else:
+        pattern, source = sliced(x.pattern, ranges=every[:rank], capacity=capacity)
+    data = watched(pattern, x.data)
     if any(part != _ALL for part in slices[rank:]):
         data = data[(_ALL, *slices[rank:])]
-    ranges = tuple(range(size)[part] for size, part in zip(x.shape[:rank], slices, strict=False))
-    if ranges == tuple(map(range, x.shape[:rank])):
-        return resized(x._on(x.pattern, data), capacity)
-    pattern, source = sliced(x.pattern, ranges=ranges, capacity=capacity)
+    if source is None:
+        return resized(x._on(pattern, data), capacity)
     return x._on(pattern, elementwise.values(pattern.padding_tally, moves.slice(source, data)))
 
 
@@ -77,13 +116,23 @@ def _as_slice(item: Any, axis: int, size: int) -> builtins.slice:
 
 def getitem(x: SparseArray, key: Any) -> Any:
     """NumPy's basic indexing. The result is dense if integers index all sparse axes."""
-    require_unstacked("indexing", "x", x)
+    require_unstacked(op := "indexing", "x", x)
     items = _one_per_axis(x.shape, key)
     indices = [item for item in items if item is not None]
-    out = _cut(x, list(map(_as_slice, indices, range(x.ndim), x.shape)), None)
-    sizes = iter(out.shape)
+    slices = list(map(_as_slice, indices, range(x.ndim), x.shape))
+    ranges, rank = _ranges(x.shape, slices), x.sparse_dim()
+    sizes = map(len, ranges)
     every = [(item, 1 if item is None else next(sizes)) for item in items]
     shape = tuple(size for item, size in every if item is None or isinstance(item, builtins.slice))
-    if any(isinstance(item, builtins.slice) for item in indices[: x.sparse_dim()]):
-        return with_shape("indexing", out, shape)
-    return sum_over(out, range(x.sparse_dim()), x.dtype).reshape(shape)
+    if not any(isinstance(item, builtins.slice) for item in indices[:rank]):
+        if not _is_in_numpy(x):
+            return sum_over(_cut(x, slices, None), range(rank), x.dtype).reshape(shape)
+        require_sound(op, x.pattern)
+        source = host_select.entries_within(x.pattern, ranges[:rank])[1]
+        return to_device(_taken_in_numpy(x, slices, source, (1, *shape)).reshape(shape), x.data)
+    if not (_is_in_numpy(x) and _drops_sites(x, slices)) or 0 in shape:
+        return with_shape(op, _cut(x, slices, None), shape)
+    new_rank = sparse_dim_after(tuple(map(len, ranges[rank:])), shape)
+    pattern, source = host_select.sliced(op, x.pattern, ranges[:rank], shape[:new_rank], None)
+    values = _taken_in_numpy(x, slices, source, (len(source), *shape[new_rank:]))
+    return x._on(pattern, to_device(values, x.data))

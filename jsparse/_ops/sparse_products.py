@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from jsparse._arrays import SparseArray, require_unstacked
+from jsparse._host import copied
 from jsparse._inputs import as_capacity, in_dtype
 from jsparse._ops.batch_axes import broadcast_batch, require_inner, with_rank
 from jsparse._ops.dispatch import layout_of
@@ -52,7 +53,8 @@ def matmul_plan(x: SparseArray, y: SparseArray, *, capacity: int | None = None) 
             raise TypeError(f"{op}: {name} must be coo, csr or batched_csr, got {layout_of(array)}")
         require_unstacked(op, name, array)
     x, y = _as_matrices(op, x, y)
-    return plan_product(x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity))
+    plan = plan_product(x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity))
+    return copied(plan) if x.is_frozen and y.is_frozen else plan
 
 
 def sparse_times_sparse(

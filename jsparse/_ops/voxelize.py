@@ -5,18 +5,23 @@ from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jsparse._arrays import CooArray, assemble
-from jsparse._inputs import as_capacity, as_dense, as_host_array
+from jsparse._host import is_known, suits_numpy, to_device
+from jsparse._inputs import as_capacity, as_host_array, floating, narrow, unwrapped
 from jsparse._limits import MAX_INDEX, require_index
 from jsparse._ops import index_checks as checks
-from jsparse._ops.pooling import pool_groups
+from jsparse._ops.filling import as_values, with_host_values
+from jsparse._ops.pooling import pool_groups, require_reduction
 from jsparse._patterns import build
-from jsparse._patterns.base import is_known
 from jsparse._patterns.coo import CooPattern
+from jsparse._patterns.derive import capacity_for
+from jsparse._patterns.host_build import Merged, merge_coordinates
+from jsparse._patterns.marks import watched
 from jsparse._patterns.tally import BAD_INDICES, BAD_POINTS, tally_of
 from jsparse.primitives import elementwise
+from jsparse.primitives.voxels import voxel_cells
 
 _OP = "voxelize"
 
@@ -48,17 +53,32 @@ def _known_cells(points: np.ndarray, size: Any, origin: Any, count: int) -> np.n
     cells = np.floor((real - (0 if origin is None else origin)) / size)
     if origin is None and count:
         cells -= cells.min(0)
-    return np.pad(
-        np.clip(cells, -1, MAX_INDEX).astype(np.int64), ((0, len(points) - count), (0, 0))
-    )
+    return np.clip(cells, -1, MAX_INDEX).astype(np.int64)
 
 
-def _traced_cells(points: Array, size: Any, origin: Any, count: Any) -> Array:
-    cells = jnp.floor((points - (0 if origin is None else origin)) / size)
-    if origin is None:
-        real = jnp.arange(len(points))[:, None] < count
-        cells -= jnp.min(cells, 0, initial=jnp.inf, where=real)
-    return jnp.where((cells >= 0) & (cells < 2.0**31), cells, -1).astype(jnp.int32)
+def _terms(value: Any) -> tuple[Any, ...]:
+    """Arrays that add up to `value`. Three of float32 hold every bit of a float64."""
+    if value is None:
+        return ()
+    if not is_known(value):
+        return (lax.stop_gradient(value),)
+    terms, rest = [], value.astype(float)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(3):
+            terms.append(rest.astype(np.float32))
+            rest = rest - terms[-1]
+    return tuple(terms)
+
+
+def _pooled_in_numpy(merged: Merged, features: np.ndarray, reduce: str) -> np.ndarray:
+    if reduce == "max":
+        dtype = jnp.result_type(features.dtype, 0)
+        return merged.reduce(np.maximum, features).astype(dtype)
+    if reduce == "sum":
+        return narrow(_OP, "a sum of features", merged.sums(_OP, features), features.dtype)
+    wide = np.complex128 if features.dtype.kind == "c" else np.float64
+    means = merged.reduce(np.add, features, wide).astype(wide) / merged.multiplicities()[:, None]
+    return means.astype(floating(features.dtype))
 
 
 def _grid(indices: np.ndarray | None, shape: Any, rank: int) -> tuple[int, ...]:
@@ -96,8 +116,8 @@ def voxelize(
     one that is NaN or outside the grid raises, or under `jit` marks the array.
 
     Args:
-      points: shape `(n, spatial axes)`. Known points are binned in float64, and traced ones in
-        their own dtype, so a point on a voxel's face may differ between the two.
+      points: shape `(n, spatial axes)`. They are binned in float64, whether known or traced. Note
+        that `jit` itself rounds a float64 argument unless 64 bits are enabled.
       features: shape `(n, C)`, by default a single 1. They are differentiable.
       voxel_size: a number, or one per axis.
       batch: each point's sample, by default 0.
@@ -109,6 +129,8 @@ def voxelize(
       count: if given, only the first `count` points are real. The entry of the others is -1, so
         gather with `.at[entries].get(mode="fill", fill_value=0, wrap_negative_indices=False)`.
     """
+    points, features = unwrapped(points), unwrapped(features)
+    require_reduction(_OP, reduce)
     points = as_host_array(_OP, "points", points) if is_known(points) else jnp.asarray(points)
     if points.ndim != 2 or points.shape[1] == 0 or points.dtype.kind == "c":
         raise ValueError(
@@ -116,7 +138,7 @@ def voxelize(
         )
     n, rank = points.shape
     require_index(_OP, "the number of points", n)
-    features = as_dense(
+    features = as_values(
         _OP, "features", np.ones((n, 1), np.float32) if features is None else features
     )
     batch = checks.as_indices(_OP, "batch", np.zeros(n, np.int32) if batch is None else batch, 1)
@@ -127,25 +149,27 @@ def voxelize(
         )
     size, count = _per_axis("voxel_size", voxel_size, rank), checks.as_count(_OP, count, n)
     origin = None if origin is None else _per_axis("origin", origin, rank)
-    indices: Any
+    room, entries = as_capacity(_OP, capacity), None
     if is_known((points, size, origin, count, batch)):
-        indices = np.concatenate(
-            [batch[None].astype(np.int64), _known_cells(points, size, origin, count).T]
-        )
+        cells = _known_cells(points, size, origin, count)
+        indices = np.concatenate([batch[None, :count].astype(np.int64), cells.T])
+        merged = merge_coordinates(indices, _grid(indices, shape, rank))
+        entries = to_device(merged.slots(n))
+        if suits_numpy(features):
+            values = _pooled_in_numpy(merged, np.asarray(features), reduce)
+            return with_host_values(_OP, merged, values, room, features), entries
+        pattern = merged.pattern(capacity_for(_OP, merged.count, room))
     else:
-        indices = jnp.concatenate(
-            [checks.to_int32(batch)[None], _traced_cells(points, size, origin, count).T]
+        cells = voxel_cells(_terms(points), _terms(size), _terms(origin), count)
+        traced = jnp.concatenate(
+            [build.narrowed(jnp.asarray(checks.to_int32(batch)))[None], cells.T]
         )
-    extents = _grid(checks.known_entries(indices, count), shape, rank)
-    how: dict[str, Any] = {
-        "capacity": as_capacity(_OP, capacity),
-        "extents": extents,
-        "canonical": False,
-    }
-    pattern, entries = build.from_indices(checks.to_int32(indices), count, op=_OP, **how)
-    assert entries is not None
-    if not pattern.is_known:
+        how: dict[str, Any] = {"extents": _grid(None, shape, rank), "canonical": False}
+        pattern, entries = build.from_indices(traced, count, op=_OP, capacity=room, **how)
         mark = jnp.where(pattern.mark == BAD_INDICES, BAD_POINTS, pattern.mark)
-        pattern = CooPattern(pattern.buffers, tally_of(pattern.tally[0], mark), extents)
-    data = pool_groups(_OP, entries, features, pattern.capacity, reduce)
+        pattern = CooPattern(pattern.buffers, tally_of(pattern.tally[0], mark), pattern.extents)
+    assert entries is not None
+    data = pool_groups(
+        _OP, entries, watched(pattern, jnp.asarray(features)), pattern.capacity, reduce
+    )
     return assemble(pattern, elementwise.values(pattern.tally, data)), entries

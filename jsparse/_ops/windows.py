@@ -7,6 +7,7 @@ import numpy as np
 
 from jsparse._arrays import CooArray, SparseArray, require_unstacked
 from jsparse._check import require_sound
+from jsparse._host import copied
 from jsparse._inputs import as_capacity, as_ints
 from jsparse._limits import require_index
 from jsparse._patterns.base import Pattern
@@ -210,4 +211,8 @@ def neighbour_table(
         raise ValueError(f"{op}: a submanifold table keeps the capacity of x, so it takes none")
     options = {"submanifold": bool(submanifold), "ceil_mode": bool(ceil_mode)}
     geometry = geometry_of(op, pattern.extents, kernel_size, stride, padding, dilation, **options)
-    return _build(op, pattern, geometry, capacity)
+    table = _build(op, pattern, geometry, capacity)
+    if not pattern.is_known:
+        return table
+    sources, targets = copied((table._sources, table._targets))
+    return dataclasses.replace(table, _sources=sources, _targets=targets)

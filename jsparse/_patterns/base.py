@@ -13,12 +13,10 @@ from jax import Array
 from jax.tree_util import GetAttrKey
 
 from jsparse import _pickling
+from jsparse._host import copied, is_known, suits_numpy, to_device
+from jsparse._interning import interned
+from jsparse._patterns.memo import Memo
 from jsparse._patterns.tally import mark_of, tally_of
-
-
-def is_known(tree: Any) -> bool:
-    """Whether every leaf is a concrete value."""
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def resize(buffer: Array, size: int, fill: int = 0) -> Array:
@@ -33,17 +31,15 @@ class Pattern(abc.ABC):
     """Where the entries of an array are: sorted row-major, each once, with padding at the end.
 
     The buffers are int32. They are pytree leaves, unless the pattern is frozen: then it has no
-    leaves and is itself part of the tree's structure, equal to any other with the same content.
+    leaves and is itself part of the tree's structure. Frozen patterns with the same content are one
+    object, whose buffers never reach a user, who might donate them.
     """
 
-    def __init__(
-        self,
-        buffers: tuple[Array, ...],
-        tally: Array,
-        extents: tuple[int, ...],
-        frozen: bool = False,
-    ) -> None:
-        self.buffers, self.tally, self.extents, self.frozen = buffers, tally, extents, frozen
+    frozen = False
+    _digest: bytes
+
+    def __init__(self, buffers: tuple[Array, ...], tally: Array, extents: tuple[int, ...]) -> None:
+        self.buffers, self.tally, self.extents = buffers, tally, extents
 
     def __init_subclass__(cls) -> None:
         def unflatten(structure: Any, children: Any) -> Pattern:
@@ -70,6 +66,11 @@ class Pattern(abc.ABC):
         return is_known((self.buffers, self.tally))
 
     @functools.cached_property
+    def suits_numpy(self) -> bool:
+        """Whether it is one known pattern, on one device."""
+        return suits_numpy((self.buffers, self.tally)) and self.tally.ndim == 1
+
+    @functools.cached_property
     def host_tally(self) -> list[int]:
         """The tally of a known pattern."""
         return np.asarray(self.tally).tolist()
@@ -92,10 +93,34 @@ class Pattern(abc.ABC):
         """The same entries in buffers of another size, marked if they do not fit."""
 
     def freeze(self) -> Self:
-        return self if self.frozen else type(self)(self.buffers, self.tally, self.extents, True)
+        """The frozen pattern with this content. Its buffers are copies, committed to no device."""
+        if self.frozen:
+            return self
+        buffers, tally = to_device(jax.tree.map(np.array, (self.buffers, self.tally)))
+        return type(self)(buffers, tally, self.extents).freeze_owned()
 
-    def thaw(self) -> Self:
-        return type(self)(self.buffers, self.tally, self.extents) if self.frozen else self
+    def freeze_owned(self) -> Self:
+        """`freeze`, without a copy, for buffers that no user holds."""
+        if self.frozen:
+            return self
+        digest = hashlib.sha256(repr((type(self).__name__, self.extents)).encode())
+        for buffer in (self.tally, *self.buffers):
+            digest.update(np.ascontiguousarray(buffer).data)
+        frozen = self.as_leaves()
+        frozen.frozen, frozen._digest = True, digest.digest()
+        return interned(frozen._digest, frozen)
+
+    def as_leaves(self) -> Self:
+        """An unfrozen pattern on the same buffers."""
+        return type(self)(self.buffers, self.tally, self.extents)
+
+    def copy(self) -> Self:
+        """An unfrozen pattern with buffers of its own, which is still known to be this one."""
+        twin = copied(self.as_leaves())
+        twin._origin = self._origin
+        if not self.frozen:
+            twin.memo = self.memo
+        return twin
 
     def marked_by(self, mark: Array) -> Self:
         """The same buffers, which take `mark` unless they have one already."""
@@ -103,30 +128,20 @@ class Pattern(abc.ABC):
 
     def has_entries_of(self, other: "Pattern") -> bool:
         """Whether two patterns are certainly identical but for their marks. It reads no buffer."""
-        if self.frozen and other.frozen:
-            return self == other
+        if self._origin is other._origin:
+            return True
         alike = type(self) is type(other) and self.extents == other.extents
         return alike and all(a is b for a, b in zip(self.buffers, other.buffers, strict=True))
 
     @functools.cached_property
-    def memo(self) -> dict[Hashable, Any]:
-        """Index work that has been done on this pattern."""
-        return {}
+    def _origin(self) -> object:
+        """Shared by a pattern and its copies."""
+        return object()
 
     @functools.cached_property
-    def _digest(self) -> bytes:
-        digest = hashlib.sha256(repr((type(self).__name__, self.extents)).encode())
-        for buffer in (self.tally, *self.buffers):
-            digest.update(np.ascontiguousarray(buffer).data)
-        return digest.digest()
-
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Pattern) and self.frozen and other.frozen and self is not other:
-            return self._digest == other._digest
-        return self is other
-
-    def __hash__(self) -> int:
-        return hash(self._digest) if self.frozen else id(self)
+    def memo(self) -> Memo:
+        """Index work that has been done on this pattern."""
+        return Memo()
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.buffers, self.tally, self.extents, self.frozen

@@ -22,7 +22,7 @@ from jsparse.primitives import index
 Built = tuple[Pattern, Array | None]
 
 
-def _narrowed(indices: Array) -> Array:
+def narrowed(indices: Array) -> Array:
     """As int32, with -1 for what would wrap around."""
     if indices.dtype.itemsize < 4 or indices.dtype == jnp.int32:
         return indices.astype(jnp.int32)
@@ -33,7 +33,7 @@ def _given_entries(
     coordinates: tuple[Array, ...], count: Any, extents: tuple[int, ...], *marks: Array
 ) -> CooPattern:
     """The first `count` entries, in the order given."""
-    size, count = coordinates[0].shape[0], _narrowed(jnp.asarray(count))
+    size, count = coordinates[0].shape[0], narrowed(jnp.asarray(count))
     given = jnp.arange(size, dtype=jnp.int32) < count
     inside = index.within(coordinates, extents)
     marks += (BAD_COUNT * ((count < 0) | (count > size)), BAD_INDICES * jnp.any(given & ~inside))
@@ -50,19 +50,19 @@ def _canonical(entries: CooPattern, canonical: bool) -> Built:
 
 @compiled
 def _from_indices(indices: Array, count: Any, *, extents: Any, canonical: bool) -> Built:
-    return _canonical(_given_entries(tuple(_narrowed(indices)), count, extents), canonical)
+    return _canonical(_given_entries(tuple(narrowed(indices)), count, extents), canonical)
 
 
 @compiled
 def _from_crows(crows: Array, cols: Array, count: Any, *, extents: Any, canonical: bool) -> Built:
-    crows, size = _narrowed(crows), cols.shape[0]
+    crows, size = narrowed(crows), cols.shape[0]
     table = crows.reshape(math.prod(extents[:-2]), extents[-2] + 1)
     offsets = running_offsets(crows, extents)
     sound = jnp.all(table[:, 0] == 0) & jnp.all(offsets[1:] >= offsets[:-1])
     sound &= jnp.all(offsets >= 0) & (offsets[-1] == count)
     offsets = jnp.where(sound, jnp.minimum(offsets, size), 0)
     rows = unravel(index.entry_rows(offsets, capacity=size), extents[:-1])
-    entries = _given_entries((*rows, _narrowed(cols)), count, extents, BAD_CROWS * ~sound)
+    entries = _given_entries((*rows, narrowed(cols)), count, extents, BAD_CROWS * ~sound)
     if canonical:
         return CsrPattern((offsets, entries.buffers[-1]), entries.tally, extents), None
     pattern, slots = _canonical(entries, canonical)

@@ -49,7 +49,7 @@ def locate(x: Pattern, y: Pattern, *, op: str) -> Array:
     """For each entry of `x`, the entry of `y` at the same place, or -1."""
     pattern, x_slots, y_slots = _union(x, y, op=op)
     numbers = jnp.arange(1, y.capacity + 1, dtype=jnp.int32)
-    numbered = moves.add_at(jnp.zeros(pattern.capacity, jnp.int32), y_slots, numbers)
+    numbered = index.add_indices_at(y_slots, numbers, size=pattern.capacity)
     return moves.take(x_slots, numbered) - 1
 
 

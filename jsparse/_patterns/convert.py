@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._host import is_known
 from jsparse._limits import MAX_INDEX, require_index
-from jsparse._patterns.base import Pattern, is_known
+from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern, is_stored, ravel, unravel
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.derive import capacity_for, compiled, derived

@@ -1,36 +1,25 @@
 """Runs index work as early and as seldom as the patterns allow."""
 
-import collections
 import contextlib
 import functools
 import inspect
 import math
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
 
+from jsparse._compat import inlined_jit
 from jsparse._errors import CapacityError
-from jsparse._inlined import inlined_jit
+from jsparse._host import copied, eagerly, is_known
 from jsparse._limits import require_index
-from jsparse._patterns.base import Pattern, is_known, resize
+from jsparse._modes import standard_modes
+from jsparse._patterns.base import Pattern, resize
 from jsparse._patterns.probe import CapacityProbe
 from jsparse._patterns.tally import raise_if_marked
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 AnyPattern = TypeVar("AnyPattern", bound=Pattern)
-
-_MEMO_SIZE, _RECENT_SIZE = 32, 16
-_RECENT: collections.deque[tuple[Any, Any]] = collections.deque()
-_NO_MESH = jax.sharding.AbstractMesh((), ())
-
-
-@contextlib.contextmanager
-def eagerly() -> Iterator[None]:
-    """Step outside any `jit` or `shard_map` that is being traced."""
-    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(_NO_MESH):
-        yield
 
 
 def _is_pattern(node: Any) -> bool:
@@ -41,41 +30,52 @@ def _on_patterns(method: Callable[[Any], Pattern], tree: Any) -> Any:
     return jax.tree.map(lambda x: method(x) if _is_pattern(x) else x, tree, is_leaf=_is_pattern)
 
 
-def _forget_later(pattern: Pattern, key: Any) -> None:
-    """Keep only the latest results for unfrozen patterns, or a data set would hold on to all."""
-    _RECENT.append((weakref.ref(pattern), key))
-    if len(_RECENT) > _RECENT_SIZE:
-        reference, oldest = _RECENT.popleft()
-        if (owner := reference()) is not None:
-            owner.memo.pop(oldest, None)
+def _apart_from(frozen: list[Pattern], result: Any) -> Any:
+    """`result`, with copies of any buffers that it shares with the frozen patterns."""
+    shared = {id(buffer) for pattern in frozen for buffer in (*pattern.buffers, pattern.tally)}
+    return jax.tree.map(lambda leaf: copied(leaf) if id(leaf) in shared else leaf, result)
+
+
+def _without(inputs: tuple[Pattern, ...], result: Any) -> Any:
+    """A function that gives `result` back from `inputs`, and holds none of them meanwhile."""
+    tree: Any
+    nodes, tree = jax.tree.flatten(result, is_leaf=_is_pattern)
+    place_of = {id(pattern): place for place, pattern in enumerate(inputs)}
+    parts = [(None, place_of[id(x)]) if id(x) in place_of else (x, None) for x in nodes]
+    return lambda given: tree.unflatten([x if at is None else given[at] for x, at in parts])
 
 
 def derived(function: Function, remember: bool = False) -> Function:
     """Mark `function(*patterns_or_buffers, **static)` as index work.
 
     On known input it runs at once, even under `jit`, so that its result is known too. On frozen
-    patterns it runs once for good, and the patterns in its result are frozen.
+    patterns it runs only once, and the patterns in its result are frozen. The other buffers in a
+    remembered result are the cache's own, so they must be `copied` before a user gets them.
     """
 
     @functools.wraps(function)
     def run(*inputs: Any, **static: Any) -> Any:
-        frozen = all(_is_pattern(x) and x.frozen for x in inputs)
-        if not (frozen or (remember and inputs[0].is_known)):
-            return compute(inputs, static)
-        memo, key = inputs[0].memo, (function, inputs[1:], tuple(static.items()))
-        if (result := memo.get(key)) is None:
+        frozen = [x for x in inputs if _is_pattern(x) and x.frozen]
+        if len(frozen) == len(inputs):
+            return recall(inputs, static)
+        if remember and inputs[0].is_known:
+            return _on_patterns(Pattern.copy, recall(inputs, static))
+        result = compute(inputs, static)
+        return _apart_from(frozen, result) if frozen else result
+
+    def recall(inputs: tuple[Pattern, ...], static: dict[str, Any]) -> Any:
+        (owner, *partners), work = inputs, (function, *static.items())
+        if (restore := owner.memo.get(work, partners)) is None:
             result = compute(inputs, static)
-            result = memo[key] = _on_patterns(Pattern.freeze, result) if frozen else result
-            for oldest in list(memo)[:-_MEMO_SIZE]:
-                memo.pop(oldest, None)
-            if not frozen:
-                _forget_later(inputs[0], key)
-        return result
+            result = _on_patterns(Pattern.freeze_owned, result) if owner.frozen else result
+            restore = _without(inputs, result)
+            owner.memo.keep(work, partners, restore, briefly=not owner.frozen)
+        return restore(inputs)
 
     def compute(inputs: tuple[Any, ...], static: dict[str, Any]) -> Any:
-        thawed = [x.thaw() if _is_pattern(x) else x for x in inputs]
-        with eagerly() if is_known(thawed) else contextlib.nullcontext():
-            return function(*thawed, **static)
+        given = [x.as_leaves() if _is_pattern(x) and x.frozen else x for x in inputs]
+        with eagerly() if is_known(given) else contextlib.nullcontext(), standard_modes():
+            return function(*given, **static)
 
     return cast(Function, run)
 

@@ -8,25 +8,26 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsparse._arrays import CsrArray, SparseArray, assemble
-from jsparse._inputs import as_dense
+from jsparse._host import padded
+from jsparse._inputs import converted
 from jsparse._interop.checks import require_on_host
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
-from jsparse._patterns.base import resize
+from jsparse._patterns import host
 
 FORMAT_KEY, VERSION = "jsparse_format", 1
 
 
 def state_of(x: SparseArray) -> dict[str, Any]:
     require_on_host("to_state", x)
-    count, values = x.nnz(), np.asarray(resize(x.data, max(x.capacity, 1)))
-    if isinstance(x, CsrArray):
-        pattern = {
-            "crows": np.asarray(x.crows()),
-            "cols": np.asarray(resize(x.cols(), len(values))),
-        }
-    else:
-        pattern = {"indices": np.asarray(resize(x.indices().T, len(values))).T}
     # Orbax stores no empty array, so there is always room for one entry; NumPy has no bfloat16.
+    count, size = x.nnz(), max(x.capacity, 1)
+    values = padded(np.asarray(x.data), size)
+    if isinstance(x, CsrArray):
+        cols = padded(np.asarray(x.pattern.buffers[1]), size)
+        pattern = {"crows": host.restarting_offsets(x.pattern), "cols": cols}
+    else:
+        pattern = {"indices": host.padded_coordinates(x.pattern, size)}
+    pattern = {name: indices.astype(x.index_dtype) for name, indices in pattern.items()}
     is_bfloat16 = x.dtype == jnp.bfloat16
     numbers = {FORMAT_KEY: VERSION, "shape": x.shape, "nnz": count, "capacity": x.capacity}
     flags = {"frozen": x.is_frozen, "bfloat16": is_bfloat16}
@@ -37,8 +38,10 @@ def state_of(x: SparseArray) -> dict[str, Any]:
 def array_of(state: Mapping[str, Any], dtype: np.dtype | None = None) -> Any:
     if (version := int(state[FORMAT_KEY])) != VERSION:
         raise ValueError(f"its format has version {version}, and this jsparse reads {VERSION}")
-    dtype = dtype or (np.dtype(jnp.bfloat16) if state["bfloat16"] else None)
-    values = as_dense("its state", "values", np.asarray(state["values"]), dtype)
+    stored = np.asarray(state["values"])
+    natural = jnp.bfloat16 if state["bfloat16"] else jax.dtypes.canonicalize_dtype(stored.dtype)
+    wanted = np.dtype(dtype or natural)
+    values = stored if wanted == stored.dtype else converted("its state", "values", stored, wanted)
     shape, capacity = np.asarray(state["shape"]).tolist(), int(state["capacity"])
     if capacity > len(values):
         raise ValueError(f"it promises a capacity of {capacity}, and holds {len(values)} values")

@@ -1,12 +1,11 @@
 """The geometry of a convolution or pooling window."""
 
-import dataclasses
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 
-@dataclasses.dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """On each axis, tap `k` of output `o` reads input `o * stride - before + k * dilation`.
 
     The batch axis counts as the first, with a window of 1. Taps are numbered row-major.

@@ -4,6 +4,8 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+import jax
+
 from jsparse.nn import functional
 
 if TYPE_CHECKING:
@@ -39,9 +41,15 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'jsparse.nn' has no attribute {name!r}")
     try:
         importlib.import_module("flax.nnx")
-    except ImportError as error:
-        advice = "Run `pip install flax`, or use jsparse.nn.functional."
-        raise ImportError(f"jsparse.nn's layers need Flax. {advice}") from error
+    except Exception as error:  # A Flax that does not fit this JAX fails in many ways.
+        if isinstance(error, ModuleNotFoundError) and error.name in ("flax", "flax.nnx"):
+            problem = "which is not installed"
+        else:
+            problem = f"which is installed but fails to import on jax {jax.__version__} ({error!r})"
+        raise ImportError(
+            f"jsparse.nn's layers need Flax, {problem}. Install jsparse with its `flax` extra, "
+            "which takes a Flax and a jax that work together, or use jsparse.nn.functional."
+        ) from error
     return getattr(importlib.import_module(_MODULE_OF[name]), name)
 
 

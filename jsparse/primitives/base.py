@@ -11,7 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching
 
 from jsparse._backend import current_settings, using
-from jsparse._inlined import inlined_jit
+from jsparse._compat import inlined_jit
 from jsparse._spec import SpecError, spec_of
 from jsparse.primitives.call import Call
 from jsparse.primitives.lowering import register_lowerings

@@ -9,10 +9,11 @@ from jax import ShapeDtypeStruct
 from jax.tree_util import PyTreeDef
 
 from jsparse._backend import Settings
+from jsparse._interning import Interned
 
 
-@dataclasses.dataclass(frozen=True)
-class Call:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Call(metaclass=Interned):
     """How flat buffers make up a primitive's operands, and how `vmap` has batched them.
 
     Batch axes lead, the outermost `vmap`'s first, and every result has all of them. Infer-meta,

@@ -34,6 +34,12 @@ def broadcast_values(op: str, tally: Any, x: Any, *others: Any) -> ShapeDtypeStr
 
 
 @infer_meta
+def like_operand(op: str, tally: Any, x: Any) -> ShapeDtypeStruct:
+    require_tally(op, tally)
+    return x
+
+
+@infer_meta
 def converted_values(op: str, tally: Any, x: Any, *, dtype: Any) -> ShapeDtypeStruct:
     return ShapeDtypeStruct(like_values(op, tally, x).shape, dtype)
 
@@ -106,6 +112,7 @@ scale = pointwise("scale", lambda x, scale, bias: x * scale + bias)
 divide_scalar = pointwise("divide_scalar", jnp.divide)
 
 values = SparsePrimitive("values", seal)
+watch_mark = SparsePrimitive("watch_mark", lambda tally, x: x)
 coalesce = SparsePrimitive("coalesce", seal)
 reshape = SparsePrimitive("reshape", seal)
 cast = SparsePrimitive("cast", lambda tally, x, *, dtype: seal(tally, x.astype(dtype)))

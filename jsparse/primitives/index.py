@@ -187,3 +187,7 @@ compact = SparsePrimitive("compact", _compact, native=native.compact)
 row_offsets = SparsePrimitive("row_offsets", _row_offsets, native=native.row_offsets)
 entry_rows = SparsePrimitive("entry_rows", _entry_rows, native=native.entry_rows)
 transpose_rows = SparsePrimitive("transpose_rows", _transpose_rows, native=native.transpose_rows)
+# A primitive, since `checkify` would take a bare scatter's slots of -1 for a fault.
+add_indices_at = SparsePrimitive(
+    "add_indices_at", lambda target, x, *, size: add_at(jnp.zeros(size, x.dtype), target, x)
+)

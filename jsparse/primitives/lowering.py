@@ -11,8 +11,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from jsparse._backend import using
+from jsparse._compat import inlined_jit
 from jsparse._errors import BackendError, TuningCacheWarning
-from jsparse._inlined import inlined_jit
+from jsparse._modes import standard_modes
 from jsparse.kernels import UnsupportedError
 from jsparse.kernels.cpu import held
 from jsparse.primitives import tuned
@@ -135,7 +136,7 @@ def register_lowerings(
             function, context = partitioned(function, context, *labels(call, context.avals_in))
         # Kernels work on one device's data, so they need not track what varies under shard_map.
         local = [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]
-        with without_explicit_axes():
+        with without_explicit_axes(), standard_modes(*local):
             return mlir.lower_fun(function)(context.replace(avals_in=local), *buffers)
 
     # A cached lowering would not see which of its operands are constants. An op that has only XLA's

@@ -16,7 +16,19 @@ def filler(tally: Array | None, dtype: Any) -> Array:
     """What a position without an entry reads: 0, or NaN once the pattern is marked."""
     if tally is None or not jnp.issubdtype(dtype, jnp.inexact):
         return jnp.zeros((), dtype)
-    return jnp.where(tally[1] == UNMARKED, 0, jnp.nan).astype(dtype)
+    nan = complex("nan+nanj") if jnp.issubdtype(dtype, jnp.complexfloating) else jnp.nan
+    return jnp.where(tally[1] == UNMARKED, jnp.zeros((), dtype), jnp.asarray(nan, dtype))
+
+
+def tainted(tally: Array | None, values: Array) -> Array:
+    """`values`, or NaN if the pattern is marked. Unlike a mask, a product does so transposed."""
+    if tally is None:
+        return values
+    real = jnp.finfo(values.dtype).dtype
+    factor = 1 + filler(tally, real)
+    if real == values.dtype:
+        return values * factor
+    return lax.complex(values.real * factor, values.imag * factor)
 
 
 def fill_padding(tally: Array | None, values: Array, fill: Any) -> Array:

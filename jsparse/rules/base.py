@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax.interpreters import ad
 
 from jsparse._backend import using
+from jsparse._modes import standard_modes
 from jsparse._spec import SpecError
 from jsparse.primitives.base import SparsePrimitive
 from jsparse.primitives.call import Call
@@ -95,7 +96,7 @@ class Rule:
         return Saved({name: named[name] for name in self._spec.saved_for(request.wanted)}, request)
 
     def _backward(self, request: _Request, saved: Saved, g: Any) -> tuple[tuple[Any, ...]]:
-        with using(request.call.settings):
+        with using(request.call.settings), standard_modes(*jax.tree.leaves(g)):
             gradients = self._gradients(g, saved)
         return (tuple(gradients.get(name) for name in self._spec.operands),)
 

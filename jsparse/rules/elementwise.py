@@ -11,8 +11,8 @@ from jax import Array
 from jsparse.kernels import accumulator
 from jsparse.primitives import elementwise as primitives
 from jsparse.primitives.base import SparsePrimitive, aval_beside
-from jsparse.primitives.padding import fill_padding, seal
-from jsparse.rules.base import Gradient, Saved, define_fused_rule
+from jsparse.primitives.padding import fill_padding, seal, tainted
+from jsparse.rules.base import Gradient, Saved, define_fused_rule, define_rule
 from jsparse.rules.linear_map import LinearMap
 
 
@@ -24,7 +24,9 @@ def _widened(tally: Array | None, buffer: Array, g: Array, padding: int) -> Arra
 def _to_operand(tally: Array | None, terms: Array, operand: jax.ShapeDtypeStruct) -> Array:
     sizes = operand.shape or (1,) * terms.ndim
     broadcast = [axis for axis, size in enumerate(sizes) if size != terms.shape[axis]]
-    gradient = jnp.sum(seal(tally, terms), broadcast) if broadcast else seal(tally, terms)
+    gradient = seal(tally, terms)
+    if broadcast:  # A marked array may have no entry to carry its NaN.
+        gradient = tainted(tally, jnp.sum(gradient, broadcast))
     gradient = gradient.reshape(operand.shape)
     real = not jnp.issubdtype(operand.dtype, jnp.complexfloating)
     return (gradient.real if real else gradient).astype(operand.dtype)
@@ -41,7 +43,10 @@ def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
         # Padding is replaced on the way in too, or its NaNs would reach higher derivatives.
         tally, (g,) = saved.tally, cotangents
         wide = {n: _widened(tally, x, g, 1) for n, x in saved.buffers.items() if n != "tally"}
-        g, saved = _widened(tally, g, g, 0), dataclasses.replace(saved, buffers=wide)
+        g, saved = (
+            _widened(tally, tainted(tally, g), g, 0),
+            dataclasses.replace(saved, buffers=wide),
+        )
         return [_to_operand(tally, formulas[n](g, saved), saved.type_of(n)) for n in saved.wanted]
 
     def backward(g: Array, saved: Saved) -> dict[str, Any]:
@@ -119,3 +124,4 @@ define_pointwise(primitives.coalesce, x=lambda g, s: g)
 define_pointwise(primitives.reshape, x=lambda g, s: g)
 define_pointwise(primitives.cast, x=lambda g, s: g)
 define_pointwise(primitives.full_like, value=lambda g, s: g)
+define_rule(primitives.watch_mark, x=lambda g, s: tainted(s.tally, g))

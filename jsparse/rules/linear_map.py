@@ -6,6 +6,7 @@ runs the backward rule as written, not its transpose's transpose.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from jsparse._modes import standard_modes
 from jsparse.primitives.base import compile_eagerly
 
 Linear = Callable[[Any, list[Any]], Sequence[Any]]  # (residuals, inputs) -> outputs
@@ -33,10 +35,11 @@ class _Map:
         return self.residual_tree.unflatten(buffers[:count]), list(buffers[count:])
 
     def _run(self, as_written: bool, residuals: Any, inputs: list[Any], types: Any) -> list[Any]:
-        if as_written:
-            return list(self.function(residuals, inputs))
-        transposed = jax.linear_transpose(lambda *xs: [*self.function(residuals, [*xs])], *types)
-        return list(transposed(inputs))
+        with standard_modes(*inputs, *types):
+            if as_written:
+                return list(self.function(residuals, inputs))
+            linear = functools.partial(self.function, residuals)
+            return list(jax.linear_transpose(lambda *xs: [*linear([*xs])], *types)(inputs))
 
     def forward(self, *buffers: Any) -> list[Any]:
         return self._run(not self.is_transposed, *self.split(buffers), self.output_types)

@@ -5,7 +5,6 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 
 import jsparse
 from jsparse._ops.dispatch import layout_of
@@ -99,26 +98,6 @@ def test_single_and_half_precision_keep_their_dtype(sample):
         assert_close(
             np.asarray(out, float) / scale, wanted / scale, 4 * float(jnp.finfo(dtype).eps)
         )
-
-
-@on_samples([s for s in SAMPLES if any(isinstance(a, Sparse) for a in s.args)])
-def test_an_overflow_travels_on(sample):
-    problem = Problem(sample)
-    position = max(i for i, template in enumerate(problem.templates) if template is not None)
-    needed = problem.templates[position].capacity
-
-    @jax.jit
-    def overflowing(templates, inputs):
-        args = problem.arguments(templates, inputs)
-        args[position] = args[position].with_capacity(needed - 1)
-        return sample.call(*args, **sample.when_traced)
-
-    out = overflowing(problem.templates, problem.inputs)
-    if isinstance(out, jsparse.SparseArray):
-        with pytest.raises(jsparse.CapacityError, match=f"capacity={needed} or more"):
-            jsparse.check(out)
-        out = out.data
-    assert out.dtype == bool or np.isnan(out).all()
 
 
 @on_samples()

@@ -1,0 +1,65 @@
+"""Moves known buffers between NumPy and JAX. Unlike a JAX op, nothing here compiles."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsparse.kernels import accumulator
+
+_NO_MESH = jax.sharding.AbstractMesh((), ())
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Step outside any `jit` or `shard_map` that is being traced."""
+    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(_NO_MESH):
+        yield
+
+
+def is_known(tree: Any) -> bool:
+    """Whether every leaf is a concrete value."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def suits_numpy(tree: Any) -> bool:
+    """Whether every leaf is concrete, and would lose no sharding on its way through NumPy."""
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, Array)]
+    return is_known(arrays) and all(array.sharding.num_devices == 1 for array in arrays)
+
+
+def to_device(tree: Any, beside: Any = None) -> Any:
+    """NumPy arrays as JAX arrays of the same dtypes, on any device that `beside` is committed to.
+
+    JAX may take over their memory, so nobody else may hold them.
+    """
+    is_placed = isinstance(beside, Array) and suits_numpy(beside) and beside.committed
+    with eagerly(), jax.enable_x64(True):
+        return jax.device_put(tree, next(iter(beside.devices())) if is_placed else None)
+
+
+def copied(tree: Any) -> Any:
+    """The same known buffers in memory of their own, so that donating either spares the other."""
+    with eagerly():
+        return jax.device_put(tree, may_alias=False)
+
+
+def padded(buffer: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
+    """A copy of `buffer`, cut or padded to `size` entries."""
+    out = np.empty((size, *buffer.shape[1:]), buffer.dtype)
+    out[: len(buffer)], out[len(buffer) :] = buffer[:size], fill
+    return out
+
+
+def counts_as_nonzero(values: np.ndarray) -> np.ndarray:
+    """`values != 0` as XLA has it on a CPU, where a subnormal number is 0."""
+    if values.dtype.kind == "c":
+        return counts_as_nonzero(values.real) | counts_as_nonzero(values.imag)
+    if not jnp.issubdtype(values.dtype, jnp.floating):
+        return values != 0
+    wide = values.astype(accumulator(values.dtype), copy=False)
+    return ~(np.abs(wide) < np.finfo(wide.dtype).tiny)

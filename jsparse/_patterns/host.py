@@ -1,0 +1,97 @@
+"""Known patterns in NumPy, where no step compiles, whatever the number of entries."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jsparse._host import padded, to_device
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.coo import CooPattern
+from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.derive import capacity_for, derived
+from jsparse._patterns.tally import raise_if_marked
+from jsparse.kernels import UNMARKED
+
+Vectors = tuple[np.ndarray, ...]
+
+
+def placed(
+    kind: type[Pattern],
+    buffers: Sequence[np.ndarray],
+    extents: tuple[int, ...],
+    capacity: int,
+    beside: Any = None,
+) -> Any:
+    """The pattern of int32 buffers that hold no padding, with room for `capacity`."""
+    tally = [len(buffers[-1]), UNMARKED]
+    if kind is CsrPattern:
+        whole = [buffers[0].copy(), padded(buffers[1], capacity, extents[-1])]
+    else:
+        whole = [padded(axis, capacity, n) for axis, n in zip(buffers, extents, strict=True)]
+    *indices, on_device = to_device([*whole, np.array(tally, np.int32)], beside)
+    pattern = kind(tuple(indices), on_device, extents)
+    pattern.host_tally = tally
+    return pattern
+
+
+def stored_buffers(pattern: Pattern) -> Vectors:
+    """Read-only views of the buffers, without their padding."""
+    count, buffers = pattern.host_tally[0], map(np.asarray, pattern.buffers)
+    offsets = (next(buffers),) if isinstance(pattern, CsrPattern) else ()
+    return (*offsets, *(buffer[:count] for buffer in buffers))
+
+
+def expand_rows(lengths: np.ndarray, extents: Sequence[int]) -> Vectors:
+    """The coordinates of each entry's row, for rows of these lengths in a grid of `extents`."""
+    rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    return (rows,) if len(extents) == 1 else np.divmod(rows, np.int32(max(extents[1], 1)))
+
+
+def compress_rows(coordinates: Vectors, extents: tuple[int, ...]) -> Vectors:
+    """The offsets and columns of sorted coordinates."""
+    *leading, cols = coordinates
+    rows = leading[0] if len(leading) == 1 else leading[0] * np.int32(extents[1]) + leading[1]
+    offsets = np.zeros(math.prod(extents[:-1]) + 1, np.int32)
+    np.cumsum(np.bincount(rows, minlength=len(offsets) - 1), out=offsets[1:])
+    return offsets, cols
+
+
+def stored_coordinates(pattern: Pattern) -> Vectors:
+    """One vector for each sparse axis, without padding."""
+    buffers = stored_buffers(pattern)
+    if isinstance(pattern, CooPattern):
+        return buffers
+    return (*expand_rows(np.diff(buffers[0]), pattern.extents[:-1]), buffers[1])
+
+
+def padded_coordinates(pattern: Pattern, capacity: int) -> np.ndarray:
+    """Of shape `(sparse axes, capacity)`."""
+    pairs = zip(stored_coordinates(pattern), pattern.extents, strict=True)
+    return np.stack([padded(axis, capacity, extent) for axis, extent in pairs])
+
+
+def restarting_offsets(pattern: Pattern) -> np.ndarray:
+    """`CsrPattern.crows`."""
+    offsets, n_rows = np.asarray(pattern.buffers[0]), pattern.extents[-2]
+    firsts = n_rows * np.arange(math.prod(pattern.extents[:-2]))
+    table = offsets[firsts[:, None] + np.arange(n_rows + 1)]
+    return (table - table[:, :1]).ravel()
+
+
+@derived
+def in_layout(pattern: Pattern, *, kind: type[Pattern]) -> Any:
+    """The entries and capacity of an unmarked pattern, in the other layout."""
+    buffers = stored_coordinates(pattern)
+    buffers = compress_rows(buffers, pattern.extents) if kind is CsrPattern else buffers
+    return placed(kind, buffers, pattern.extents, pattern.capacity, pattern.tally)
+
+
+@derived
+def with_capacity(pattern: Pattern, *, op: str, capacity: int | None) -> Any:
+    """The same entries with room for `capacity`, or by default with no padding."""
+    raise_if_marked(op, pattern.host_tally)
+    if (room := capacity_for(op, pattern.host_tally[0], capacity)) == pattern.capacity:
+        return pattern
+    return placed(type(pattern), stored_buffers(pattern), pattern.extents, room, pattern.tally)
