@@ -19,7 +19,7 @@ def load(path: str | os.PathLike[str], dtype: DTypeLike | None = None) -> CooArr
     """Read Matrix Market, plain or gzipped, SciPy's `.npz`, or jsparse's. The content tells which.
 
     Values are converted to `dtype`, or else to JAX's active precision. One that would overflow
-    raises a `ValueError`, as does a damaged file.
+    raises a `ValueError`, as does a damaged file. One that becomes 0 gives a `RuntimeWarning`.
     """
     wanted = None if dtype is None else as_dtype("load", "dtype", dtype)
     with Path(path).expanduser().open("rb") as file:

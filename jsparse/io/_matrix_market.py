@@ -1,11 +1,9 @@
-"""Matrix Market files. SciPy parses them, once the text is tidied and checked."""
+"""Matrix Market files. Reading one takes memory for the entries that it holds, not for its text."""
 
-import codecs
 import contextlib
 import gzip
-import io
-import re
-import zlib
+import warnings
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,89 +12,92 @@ import scipy.sparse
 
 from jsparse._arrays import SparseArray
 from jsparse._interop.scipy import from_scipy, to_scipy
-from jsparse._limits import require_index
+from jsparse.io import _matrix_market_syntax as syntax
+from jsparse.io._matrix_market_syntax import Header
+from jsparse.io._text import blocks_of_lines
 
-_COMMENT = re.compile(rb"%[^\n]*")
-_REAL = rb"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf(?:inity)?|nan)"
-_VALUES = {
-    "pattern": [],
-    "complex": [_REAL] * 2,
-    "integer": [rb"[-+]?\d++"],
-    "unsigned-integer": [rb"\+?\d++"],
-}
-_HUGE = re.compile(rb"e\+?0*(?:309|3[1-9]\d|[4-9]\d\d|[1-9]\d{3})")
-_TIDY = bytes.maketrans(b"\r\t\x0c\x1adD", b"\n   ee")  # Fortran writes 1.5D+03.
+_Triplets = tuple[np.ndarray, np.ndarray, np.ndarray]
+_FIELD_OF_KIND = {"f": "real", "c": "complex", "i": "integer", "u": "unsigned-integer"}
 
 
-def _decoded(data: bytes) -> bytes:
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (EOFError, OSError, zlib.error) as error:
-            raise ValueError(f"its gzip data is cut off or damaged: {error}") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16").encode()
-    return data.removeprefix(codecs.BOM_UTF8).lstrip()
+def _array_positions(header: Header, ordinals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The array format goes down each column: all of it, or its part in the lower triangle."""
+    height = header.shape[0]
+    if header.symmetry == "general":
+        cols, rows = np.divmod(ordinals, height)
+        return rows, cols
+    ends = np.cumsum(np.arange(height - (header.symmetry == "skew-symmetric"), 0, -1))
+    cols = np.searchsorted(ends, ordinals, side="right")
+    return height - (ends[cols] - ordinals), cols
 
 
-def _promised_lines(rows: int, cols: int, entries: int, format: str, symmetry: str) -> int:
-    require_index("its header", "a size", max(rows, cols))
-    if symmetry != "general" and rows != cols:
-        raise ValueError(f"its header calls a {rows} x {cols} matrix {symmetry}")
-    if format == "coordinate":
-        return entries
-    return {"general": rows * cols, "skew-symmetric": rows * (rows - 1) // 2}.get(
-        symmetry, rows * (rows + 1) // 2
-    )
-
-
-def _require_entries(lines: bytes, promised: int, format: str, field: str) -> None:
-    """SciPy would read `1,5` as 1, and would allocate whatever the header promises."""
-    columns = [rb"\+?\d++"] * 2 * (format == "coordinate") + _VALUES.get(field, [_REAL])
-    well_formed = re.match(rb"(?:%s *+\n)*+" % b" ++".join(columns), lines)
-    good, found = well_formed.end() if well_formed else 0, lines.count(b"\n")
-    if good < len(lines):
-        number, line = lines.count(b"\n", 0, good) + 1, lines[good:].partition(b"\n")[0]
-        cause = "it is cut off in" if number == found else "it has a malformed"
+def _listed_entries(header: Header, blocks: Iterator[bytes]) -> _Triplets:
+    all_values, all_places = [], []
+    found, lost, first_lost = 0, 0, b""
+    for block in blocks:
+        lines, count = syntax.plain_entries(header, block, found)
+        # Lines past the promised ones are only counted, for the error.
+        if found + count <= header.promised:
+            parsed = syntax.parse(header, lines, count, found)
+            values = parsed.ravel() if header.format == "array" else parsed.data
+            if zeroed := syntax.lost_to_float64(header, lines, values):
+                lost, first_lost = lost + len(zeroed), first_lost or zeroed[0]
+            if header.format == "array":
+                all_places.append(found + np.flatnonzero(values))
+                all_values.append(values[values != 0])
+            else:
+                all_places.append(np.stack(parsed.coords))
+                all_values.append(values)
+        found += count
+    if found != header.promised:
+        cause = "it is cut off, or its header" if found < header.promised else "its header"
         raise ValueError(
-            f"{cause} entry {number}, {line[:80].decode(errors='replace')!r}: "
-            f"a {format} {field} entry is {len(columns)} plain numbers"
+            f"{cause} is wrong: {header.size_line} promises {header.promised} entries, "
+            f"and {found} follow"
         )
-    if found != promised:
-        cause = (
-            "it is cut off, or its header is wrong" if found < promised else "its header is wrong"
-        )
-        raise ValueError(f"{cause}: {promised} entries are promised, and {found} follow")
+    if lost:
+        message = f"load: {lost} values, such as {syntax.quoted(first_lost)}, are 0 in float64"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    if not found:
+        return np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, header.dtype)
+    places = np.concatenate(all_places, axis=-1)
+    rows, cols = _array_positions(header, places) if header.format == "array" else places
+    return np.asarray(rows, np.int32), np.asarray(cols, np.int32), np.concatenate(all_values)
 
 
-def _require_one_triangle(mirrored: Any, symmetry: str) -> None:
-    below = scipy.sparse.tril(mirrored, -1)
-    count = below.nnz
-    below.sum_duplicates()
-    if below.nnz < count:
-        raise ValueError(f"it is {symmetry}, yet lists an entry or its mirror image twice")
+def _mirror_images(values: np.ndarray, symmetry: str) -> np.ndarray:
+    if symmetry != "skew-symmetric":
+        return values.conj() if symmetry == "hermitian" else values
+    negated = -values
+    if values.dtype.kind in "iu" and (wrapped := np.sign(values) * np.sign(negated) > 0).any():
+        raise ValueError(
+            f"it is skew-symmetric and holds {values[wrapped][0]}, "
+            f"whose negative {values.dtype} cannot hold"
+        )
+    return negated
+
+
+def _require_one_triangle(rows: np.ndarray, cols: np.ndarray, header: Header) -> None:
+    size = header.shape[0]
+    places = np.sort(np.maximum(rows, cols).astype(np.int64) * size + np.minimum(rows, cols))
+    if (twice := places[1:] == places[:-1]).any():
+        row, col = divmod(int(places[twice.argmax()]), size)
+        raise ValueError(
+            f"it is {header.symmetry}, yet lists the entry at row {row + 1}, column {col + 1} "
+            "or its mirror image twice"
+        )
 
 
 def read(file: BinaryIO, dtype: np.dtype | None) -> Any:
-    banner, *rest = re.split(rb"[\r\n]", _decoded(file.read()), maxsplit=1)
-    if not banner.lower().startswith(b"%%matrixmarket"):
-        raise ValueError(
-            "it is neither an .npz nor Matrix Market, which starts with %%MatrixMarket"
-        )
-    body = _COMMENT.sub(b"", b"".join(rest).translate(_TIDY)).lower()
-    sizes, _, lines = (re.sub(rb"\n[ \n]+", b"\n", body + b"\n").lstrip()).partition(b"\n")
-    if not sizes:
-        raise ValueError("it is cut off before the line of sizes")
-    header = b"%%MatrixMarket" + banner[14:].lower() + b"\n" + sizes + b"\n"
-    rows, cols, entries, format, field, symmetry = scipy.io.mminfo(io.BytesIO(header))
-    _require_entries(lines, _promised_lines(rows, cols, entries, format, symmetry), format, field)
-    matrix = scipy.io.mmread(io.BytesIO(header + lines.replace(b"+", b"")), spmatrix=False)
-    matrix = scipy.sparse.coo_array(matrix)
-    if np.isinf(matrix.data).any() and (b"inf" not in lines or _HUGE.search(lines)):
-        raise ValueError("it holds a value that is too large for float64")
-    if symmetry != "general":
-        _require_one_triangle(matrix, symmetry)
-    return from_scipy(matrix, dtype)
+    with blocks_of_lines(file) as blocks:
+        header, entries = syntax.split_header(blocks)
+        rows, cols, values = _listed_entries(header, entries)
+    if header.symmetry != "general":
+        mirrored = rows != cols
+        _require_one_triangle(rows[mirrored], cols[mirrored], header)
+        values = np.append(values, _mirror_images(values[mirrored], header.symmetry))
+        rows, cols = np.append(rows, cols[mirrored]), np.append(cols, rows[mirrored])
+    return from_scipy(scipy.sparse.coo_array((values, (rows, cols)), shape=header.shape), dtype)
 
 
 def write(file: BinaryIO, x: SparseArray, compress: bool) -> None:
@@ -105,4 +106,9 @@ def write(file: BinaryIO, x: SparseArray, compress: bool) -> None:
     with (
         gzip.GzipFile(fileobj=file, mode="wb") if compress else contextlib.nullcontext(file) as out
     ):
-        scipy.io.mmwrite(out, matrix, symmetry="general")
+        if matrix.nnz:
+            scipy.io.mmwrite(out, matrix, symmetry="general")
+        else:  # SciPy would call it real, whatever its dtype.
+            field = _FIELD_OF_KIND[matrix.dtype.kind]
+            banner = f"%%MatrixMarket matrix coordinate {field} general"
+            out.write(f"{banner}\n{x.shape[0]} {x.shape[1]} 0\n".encode())
