@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -65,7 +66,8 @@ class _Convolution:
         return cls(op, x, weight, bias, groups)
 
     def _apply(self, taps: Taps, weight: Array, pattern: Pattern) -> CooArray:
-        dtype = jnp.result_type(self.x.dtype, weight, jnp.int8)
+        dtype = jnp.result_type(self.x.dtype, weight)
+        dtype = np.dtype(np.int8) if dtype == np.bool_ else dtype
         operands = in_dtype(self.x.data, dtype), in_dtype(weight, dtype)
         out = self.x._on(pattern, CONVOLUTIONS[self.op](taps, *operands, groups=self.groups))
         return out if self.bias is None else add(out, self.bias)

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jsparse._arrays import CooArray
 from jsparse._check import require_sound
 from jsparse._inputs import as_dense, floating, in_dtype
+from jsparse._modes import standard_modes
 from jsparse._ops.dispatch import public_op
 from jsparse._ops.windows import DATA_FORMATS, require_channels_last
 from jsparse.kernels import accumulator
@@ -35,6 +36,8 @@ def _statistics(x: CooArray, axis_name: Hashable | None) -> tuple[Array, Array, 
     return count, mean, average(elementwise.square(tally, values - mean))
 
 
+# Statistics and parameters are meant to be of a wider dtype than half-precision values.
+@standard_modes()
 def _normalize(
     primitive: SparsePrimitive,
     x: CooArray,

@@ -16,7 +16,7 @@ from jsparse._patterns.neighbours import NeighbourTable
 from jsparse.kernels import accumulator
 from jsparse.primitives import index, pooling
 from jsparse.primitives.neighbours import Taps
-from jsparse.primitives.padding import filler
+from jsparse.primitives.padding import tainted
 
 
 def _require_real(op: str, x: CooArray) -> None:
@@ -63,8 +63,9 @@ def pool_groups(op: str, group: Array, values: Array, size: int, reduce: str) ->
     if reduce == "mean":
         dtype = floating(values.dtype)
         totals = pooling.global_pool(group, in_dtype(values, accumulator(dtype)), size=size)
-        counts = index.add_indices_at(group, jnp.ones_like(group), size=size).astype(totals.dtype)
-        return (totals / jnp.maximum(counts, 1).reshape(-1, *[1] * (values.ndim - 1))).astype(dtype)
+        counts = index.add_indices_at(group, jnp.ones_like(group), size=size)
+        divisors = jnp.maximum(counts, 1).astype(totals.dtype)
+        return (totals / divisors.reshape(-1, *[1] * (values.ndim - 1))).astype(dtype)
     if reduce == "max":
         wins = _is_first_maximum(group, lax.stop_gradient(values), size)
         values = jnp.where(wins, values, 0)
@@ -92,4 +93,4 @@ def global_pool(x: CooArray, reduce: Literal["mean", "max", "sum"] = "mean") -> 
         op, x.pattern.coordinates()[0], watched(x.pattern, x.data), x.shape[0], reduce
     )
     require_sound(op, x.pattern, out.dtype)
-    return out + filler(x.pattern.padding_tally, out.dtype)
+    return tainted(x.pattern.padding_tally, out) if jnp.issubdtype(out.dtype, jnp.inexact) else out

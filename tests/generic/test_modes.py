@@ -10,6 +10,7 @@ from jax.experimental import checkify
 
 from tests.generic.problem import Problem, on_samples
 from tests.helpers import assert_close, densify
+from tests.samples import SAMPLES
 
 
 def with_pullback(function, inputs):
@@ -18,8 +19,11 @@ def with_pullback(function, inputs):
 
 
 @on_samples(backends=True)
-def test_strict_promotion_of_dtypes_and_ranks(sample, backend):
-    problem = Problem(sample, padding=2, dtype=np.float32)
+@pytest.mark.parametrize(
+    "dtype", [jnp.bfloat16, pytest.param(np.float32, marks=pytest.mark.exhaustive)]
+)
+def test_strict_promotion_of_dtypes_and_ranks(sample, backend, dtype):
+    problem = Problem(sample, padding=2, dtype=dtype)
 
     def everything(templates, inputs):
         function = functools.partial(problem.actual, templates)
@@ -48,7 +52,7 @@ def test_padding_gives_checkify_no_alarm(sample):
     assert jax.jit(checked)(problem.templates, problem.inputs)[0].get() is None
 
 
-@on_samples()
+@on_samples([s for s in SAMPLES if s.op != "cast"])  # It refuses to be asked for float64 there.
 @pytest.mark.filterwarnings("ignore:Explicitly requested dtype")  # As dense JAX warns.
 def test_float64_outside_the_block_that_enabled_it(sample):
     problem = Problem(sample, padding=1)

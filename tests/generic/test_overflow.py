@@ -12,8 +12,8 @@ from tests.generic.problem import Problem, on_samples
 from tests.samples import SAMPLES
 from tests.samples.sample import Sparse
 
-# Its gradient by `input` is `beta`, whatever the product holds.
-INDEPENDENT = {"addmm"}
+# The gradient of a dense term of a sum does not depend on the other term.
+SUMS = {"add", "addmm"}
 
 
 def numbers_of(out):
@@ -49,20 +49,16 @@ def test_an_overflow_travels_on(sample):
         return results
 
     results = each_in_turn(problem.templates, problem.inputs)
-    for needed, (out, slopes) in zip(sparse.values(), results, strict=True):
+    sound = jax.jit(jax.grad(lambda x: jnp.sum(jnp.sin(problem.expected(x)))))(problem.inputs)
+    for (position, needed), (out, slopes) in zip(sparse.items(), results, strict=True):
+        must_be_nan = {i for i, gradient in enumerate(sound) if np.any(gradient)}
         if isinstance(out, jsparse.SparseArray):
             with pytest.raises(jsparse.CapacityError, match=f"capacity={needed} or more"):
                 jsparse.check(out)
             out = out.data
-        if out.dtype == bool:
-            continue
-        tangent, gradients = slopes
-        assert np.isnan(out).all()
-        assert np.isnan(tangent).all()
-        is_read = [np.any(g) for g in jax.tree.leaves(sound_gradients(problem))]
-        for gradient, read in zip(gradients, is_read, strict=True):
-            assert np.isnan(gradient).all() or not read or sample.op in INDEPENDENT
-
-
-def sound_gradients(problem):
-    return jax.jit(jax.grad(lambda x: jnp.sum(jnp.sin(problem.expected(x)))))(problem.inputs)
+        elif sample.op in SUMS:
+            must_be_nan &= {position}
+        if out.dtype != bool:
+            tangent, gradients = slopes
+            for numbers in (out, tangent, *(gradients[i] for i in must_be_nan)):
+                assert np.isnan(numbers).all()

@@ -46,7 +46,7 @@ def from_dense(op, keep, *extra):
     return Sample(
         op,
         (Dense(keep.shape),),
-        lambda x: getattr(jsparse, op)(x * keep, *extra),
+        lambda x: getattr(jsparse, op)(jnp.where(keep, x, 0), *extra),
         lambda x: Masked(x * keep, stored),
         f"dense{keep.ndim}{list(extra)}",
         keeps_known_pattern=False,
