@@ -37,12 +37,14 @@ test-sanitized: .venv-test/installed
 test-matrix:
 	scripts/test_with_jax.sh 3.11 0.10.2 $(ARGS)
 	scripts/test_with_jax.sh 3.12 0.11.2 $(ARGS)
-	scripts/test_with_jax.sh 3.12 0.12.1 $(ARGS)
+	scripts/test_with_jax.sh 3.13 0.12.1 $(ARGS)
+	scripts/test_with_jax.sh 3.12 newest $(ARGS)
 
-# What is most likely to break with a new JAX. A missing Python 3.12 is no failure.
+# It leaves out the slow tests that depend least on JAX's version. A missing Python 3.12 is no failure.
 test-newest:
-	scripts/test_with_jax.sh 3.12 0.12.1 tests/test_transforms.py tests/test_docs.py \
-	  tests/test_interop.py tests/kernels/test_pallas_products.py || test $$? = 77
+	scripts/test_with_jax.sh 3.12 newest --ignore tests/test_benchmarks.py \
+	  $(foreach name,derivatives values vmap,--ignore tests/generic/test_$(name).py) $(ARGS) \
+	  || test $$? = 77
 
 check-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh

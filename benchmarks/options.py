@@ -6,12 +6,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks import attention, convolution, matrices, overheads, products, structure, training
+from benchmarks import (
+    attention,
+    convolution,
+    loading,
+    matrices,
+    overheads,
+    products,
+    structure,
+    training,
+)
 from benchmarks.timing import Race
 
 SUITES = {
     "products": products,
     "structure": structure,
+    "loading": loading,
     "convolution": convolution,
     "attention": attention,
     "training": training,

@@ -13,7 +13,7 @@ from benchmarks.timing import Contender, Race, jitted
 MOST_TERMS = 3e7  # Larger products need gigabytes.
 
 
-def _fingerprint(result: Any) -> Any:
+def fingerprint(result: Any) -> Any:
     """Any library's matrix times a fixed vector."""
     if isinstance(result, jsparse.SparseArray):
         result = jsparse.to_scipy(result)
@@ -89,5 +89,5 @@ def races(options: Any) -> Iterator[Race]:
             if options.wants(work.__name__):
                 contenders = list(work(matrix))
                 for contender in contenders:
-                    contender.read = _fingerprint
+                    contender.read = fingerprint
                 yield Race(work.__name__, name, contenders)

@@ -41,10 +41,8 @@ class Classifier(nnx.Module):
 
 
 def as_array(sites: np.ndarray, capacity: int) -> jsparse.CooArray:
-    """Padded on the host, so that building the array compiles once too."""
-    padded = np.pad(sites, ((0, 0), (0, capacity - sites.shape[1])))
-    shape, ones = (BATCH, *[SIDE + MARGIN + 2] * 3), np.ones(capacity, np.float32)
-    return jsparse.sparse_coo_tensor(padded, ones, shape, nnz=sites.shape[1], assume_canonical=True)
+    shape, ones = (BATCH, *[SIDE + MARGIN + 2] * 3), np.ones(sites.shape[1], np.float32)
+    return jsparse.sparse_coo_tensor(sites, ones, shape, capacity=capacity)
 
 
 def main() -> None:

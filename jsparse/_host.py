@@ -1,6 +1,7 @@
 """Moves known buffers between NumPy and JAX. Unlike a JAX op, nothing here compiles."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from jax import Array
 from jsparse.kernels import accumulator
 
 _NO_MESH = jax.sharding.AbstractMesh((), ())
+_ALIGNMENT = 64  # JAX takes over a buffer that is aligned so, where it would copy another.
 
 
 @contextlib.contextmanager
@@ -48,10 +50,20 @@ def copied(tree: Any) -> Any:
         return jax.device_put(tree, may_alias=False)
 
 
+def with_padding(count: int, shape: tuple[int, ...], dtype: Any, fill: int = 0) -> np.ndarray:
+    """A new buffer that holds `fill` from `count` on, and nothing yet before that."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    buffer = memory[start : start + size].view(dtype).reshape(shape)
+    buffer[count:] = fill
+    return buffer
+
+
 def padded(buffer: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
     """A copy of `buffer`, cut or padded to `size` entries."""
-    out = np.empty((size, *buffer.shape[1:]), buffer.dtype)
-    out[: len(buffer)], out[len(buffer) :] = buffer[:size], fill
+    out = with_padding(len(buffer), (size, *buffer.shape[1:]), buffer.dtype, fill)
+    out[: len(buffer)] = buffer[:size]
     return out
 
 

@@ -18,7 +18,15 @@ def test_the_races_and_their_chart(tmp_path):
         "geometric mean" in run_python("-m", "benchmarks", *TINY, "--json", times, **QUICK).stdout
     )
     works = {record["work"] for record in json.loads(times.read_text())}
-    assert {"spmv", "spmm", "sddmm", "spmm_with_gradients", "gat_step"} <= works
+    assert {
+        "spmv",
+        "spmm",
+        "sddmm",
+        "spmm_with_gradients",
+        "gat_step",
+        "loader",
+        "assembly",
+    } <= works
     run_python("-m", "benchmarks.chart", times, "--out", chart)
     assert chart.read_bytes().startswith(b"\x89PNG")
 

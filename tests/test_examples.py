@@ -6,10 +6,12 @@ import pytest
 
 from gpu_checks.steps import graph_step
 from tests.helpers import (
+    HAS_TRITON,
     SHARED_DATA,
     compiled_text,
     lower_for_cuda,
     needs_data,
+    needs_flax,
     needs_native,
     run_python,
 )
@@ -27,6 +29,7 @@ def test_gat_learns_digits():
     assert accuracy_of("examples/gat.py", "--epochs", 100) > 90
 
 
+@needs_flax
 @pytest.mark.parametrize("length", [2048, pytest.param(8192, marks=pytest.mark.exhaustive)])
 def test_the_transformer_finds_the_period(length):
     assert accuracy_of("examples/transformer.py", "--length", length) > 80
@@ -36,11 +39,13 @@ def test_milstm_learns_digits():
     assert accuracy_of("examples/milstm.py", "--steps", 200) > 85
 
 
+@needs_flax
 def test_the_shape_classifier_learns_with_one_compilation():
     text = run_python("examples/shape_classifier.py", "--epochs", 3).stdout
     assert float(re.search(r"\n1 compilation of the step; test accuracy ([\d.]+)%", text)[1]) > 80
 
 
+@needs_flax
 @pytest.mark.exhaustive
 def test_the_unet_fits_a_scan_with_one_compilation(tmp_path):
     options = "--steps", 40, "--voxel", 0.5, "--out", tmp_path / "scan.png"
@@ -61,7 +66,7 @@ def test_the_gcn_step_is_native_on_cpu_and_pallas_on_cuda(x32):
     step = graph_step("gcn")
     cpu, cuda = compiled_text(*step), lower_for_cuda(*step)
     assert cpu.count('custom_call_target="jsparse_spmm') == 6
-    assert "__gpu$xla.gpu.triton" in cuda
+    assert ("__gpu$xla.gpu.triton" if HAS_TRITON else "mosaic_gpu") in cuda
     assert "sddmm" not in cpu + cuda
     assert "callback" not in cuda
 

@@ -211,9 +211,44 @@ def test_duplicates_that_overflow_64_bits_are_refused(value):
         assert entries_of(coo([[0, 0]], [np.inf, 1.0])) == {0: np.inf}
 
 
-def test_many_duplicates_are_summed_accurately():
-    x = coo(np.zeros((1, 10**7), np.int8), np.full(10**7, 0.1, np.float32))
+@pytest.mark.parametrize("rank", [1, 2])
+def test_many_duplicates_are_summed_accurately(rank):
+    x = coo(np.zeros((rank, 10**7), np.int32), np.full(10**7, 0.1, np.float32))
     assert x.values().tolist() == [1e6]
+
+
+@pytest.mark.parametrize("index", ["int32", "int64", "uint16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(1, 5000), (900, 70), (60_000, 60_000)])
+def test_many_triplets_match_scipy(shape, dtype, index):
+    rng = np.random.default_rng(0)
+    indices = (rng.random((70_000, 2)) ** 3 * shape).astype(index).T
+    values = rng.integers(-9, 9, 70_000).astype(dtype)
+    given = scipy.sparse.coo_array((values[:-9], tuple(indices[:, :-9])), shape)
+    with jax.enable_x64(True):
+        built = coo(indices, values, shape, nnz=70_000 - 9), jsparse.from_scipy(given)
+    given.sum_duplicates()
+    for x in built:
+        assert_canonical(x)
+        assert x.dtype == dtype
+        assert_close(jsparse.to_scipy(x).coords, given.coords)
+        assert_close(jsparse.to_scipy(x).data, given.data)
+
+
+@pytest.mark.parametrize(
+    ("row", "col", "value", "message"),
+    [
+        (9, 0, 1, r"indices\[0, 50000\] is 9"),
+        (0, -1, 1, r"indices\[1, 50000\] is -1"),
+        (0, 2**32, 1, "is 4294967296"),
+        (0, 0, 3e38, "a sum of duplicates holds"),
+    ],
+)
+def test_a_fault_among_many_triplets_is_named(row, col, value, message):
+    indices, values = np.zeros((2, 50_001), int), np.full(50_001, 1e33, np.float32)
+    indices[:, -1], values[-1] = (row, col), value
+    with pytest.raises(ValueError, match=message):
+        coo(indices, values, (9, 9))
 
 
 @pytest.mark.parametrize("given", [np.float64(1e-42), np.float32(1e-42), 1e-60, 1e-42j])

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse
 from jax.typing import DTypeLike
 
-from jsparse._arrays import CooArray, CsrArray, SparseArray
+from jsparse._arrays import CooArray, CsrArray, SparseArray, assemble
+from jsparse._host import to_device
 from jsparse._inputs import as_capacity, as_dtype, converted
 from jsparse._interop.checks import require_on_host
 from jsparse._limits import require_index
@@ -16,12 +17,11 @@ from jsparse._ops import index_checks as checks
 from jsparse._ops.convert import with_sparse_dim
 from jsparse._ops.filling import with_host_values
 from jsparse._patterns import host
-from jsparse._patterns.host_build import Merged, merge_coordinates, merge_rows
+from jsparse._patterns.host_build import Merged, assembled, merge_coordinates, merge_rows
 
 
 def _merged(op: str, matrix: Any) -> Merged:
     """Of COO or CSR. SciPy does not always check its indices."""
-    require_index(op, "the number of entries", len(matrix.data))
     if matrix.format == "coo":
         checks.require_coordinates(op, matrix.coords, matrix.shape)
         return merge_coordinates(matrix.coords, matrix.shape)
@@ -46,12 +46,19 @@ def from_scipy(
         )
     checks.as_shape(op, matrix.shape)
     room = as_capacity(op, capacity)
-    wanted = None if dtype is None else as_dtype(op, "dtype", dtype)
+    wanted = (
+        jax.dtypes.canonicalize_dtype(matrix.dtype)
+        if dtype is None
+        else as_dtype(op, "dtype", dtype)
+    )
     matrix = matrix.tocoo() if matrix.format == "coo" or matrix.ndim != 2 else matrix.tocsr()
+    require_index(op, "the number of entries", len(matrix.data))
+    # Duplicates are summed before they are rounded, so that the checks see the true values.
+    is_plain = matrix.format == "coo" and matrix.dtype.itemsize >= wanted.itemsize
+    if is_plain and (quick := assembled(op, matrix.coords, matrix.data, matrix.shape, room)):
+        return assemble(quick[0], to_device(converted(op, "matrix", quick[1], wanted)))
     merged = _merged(op, matrix)
-    # Summed before they are rounded, so that the checks see the true values.
-    sums = merged.sums(op, matrix.data)
-    values = converted(op, "matrix", sums, wanted or jax.dtypes.canonicalize_dtype(matrix.dtype))
+    values = converted(op, "matrix", merged.sums(op, matrix.data), wanted)
     return with_host_values(op, merged, values, room)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from jax.typing import DTypeLike
 
-from jsparse._arrays import CooArray, CsrArray
+from jsparse._arrays import CooArray, CsrArray, assemble
+from jsparse._host import suits_numpy, to_device
 from jsparse._inputs import as_capacity, as_dtype
 from jsparse._limits import require_index, require_indexable
 from jsparse._ops import index_checks as checks
@@ -15,7 +16,7 @@ from jsparse._ops.dispatch import public_op
 from jsparse._ops.filling import as_values, filled, filled_when_known
 from jsparse._patterns import build
 from jsparse._patterns.host import expand_rows
-from jsparse._patterns.host_build import merge_coordinates, merge_rows
+from jsparse._patterns.host_build import assembled, merge_coordinates, merge_rows
 from jsparse.primitives import moves
 
 
@@ -90,6 +91,9 @@ def sparse_coo_tensor(
         }
         built = build.from_indices(checks.to_int32(indices), count, op=op, **how)
         return filled(moves.sparse_coo_tensor, built, data)
+    is_plain = suits_numpy(data) and not assume_canonical
+    if is_plain and (quick := assembled(op, known, np.asarray(data), extents, room)):
+        return assemble(quick[0], to_device(quick[1], data))
     checks.require_coordinates(op, known, extents)
     if assume_canonical:
         _require_promise_kept(op, known)

@@ -25,14 +25,24 @@ def placed(
     beside: Any = None,
 ) -> Any:
     """The pattern of int32 buffers that hold no padding, with room for `capacity`."""
-    tally = [len(buffers[-1]), UNMARKED]
     if kind is CsrPattern:
         whole = [buffers[0].copy(), padded(buffers[1], capacity, extents[-1])]
     else:
         whole = [padded(axis, capacity, n) for axis, n in zip(buffers, extents, strict=True)]
-    *indices, on_device = to_device([*whole, np.array(tally, np.int32)], beside)
-    pattern = kind(tuple(indices), on_device, extents)
-    pattern.host_tally = tally
+    return adopted(kind, whole, extents, len(buffers[-1]), beside)
+
+
+def adopted(
+    kind: type[Pattern],
+    buffers: Sequence[np.ndarray],
+    extents: tuple[int, ...],
+    count: int,
+    beside: Any = None,
+) -> Any:
+    """The pattern of padded buffers that nobody else holds."""
+    *indices, tally = to_device([*buffers, np.array([count, UNMARKED], np.int32)], beside)
+    pattern = kind(tuple(indices), tally, extents)
+    pattern.host_tally = [count, UNMARKED]
     return pattern
 
 
@@ -54,7 +64,9 @@ def compress_rows(coordinates: Vectors, extents: tuple[int, ...]) -> Vectors:
     *leading, cols = coordinates
     rows = leading[0] if len(leading) == 1 else leading[0] * np.int32(extents[1]) + leading[1]
     offsets = np.zeros(math.prod(extents[:-1]) + 1, np.int32)
-    np.cumsum(np.bincount(rows, minlength=len(offsets) - 1), out=offsets[1:])
+    lasts = np.flatnonzero(np.append(rows[1:] != rows[:-1], len(rows) > 0))
+    offsets[rows[lasts] + 1] = lasts + 1
+    np.maximum.accumulate(offsets, out=offsets)
     return offsets, cols
 
 
@@ -83,9 +95,13 @@ def restarting_offsets(pattern: Pattern) -> np.ndarray:
 @derived
 def in_layout(pattern: Pattern, *, kind: type[Pattern]) -> Any:
     """The entries and capacity of an unmarked pattern, in the other layout."""
-    buffers = stored_coordinates(pattern)
-    buffers = compress_rows(buffers, pattern.extents) if kind is CsrPattern else buffers
-    return placed(kind, buffers, pattern.extents, pattern.capacity, pattern.tally)
+    coordinates, extents = stored_coordinates(pattern), pattern.extents
+    if kind is CsrPattern:
+        leading = [compress_rows(coordinates, extents)[0]]
+    else:
+        pairs = zip(coordinates[:-1], extents, strict=False)
+        leading = [padded(axis, pattern.capacity, extent) for axis, extent in pairs]
+    return kind((*to_device(leading, pattern.tally), pattern.buffers[-1]), pattern.tally, extents)
 
 
 @derived

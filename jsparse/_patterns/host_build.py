@@ -1,4 +1,4 @@
-"""Sorts known indices and merges their duplicates, in NumPy."""
+"""Sorts known indices and merges their duplicates, without compiling anything."""
 
 import dataclasses
 import itertools
@@ -8,10 +8,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jsparse._host import with_padding
 from jsparse._patterns import host
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.derive import capacity_for
+from jsparse.kernels.cpu import triplets
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,3 +138,18 @@ def merge_rows(lengths: np.ndarray, cols: np.ndarray, extents: tuple[int, ...]) 
     if rises.all():
         return Merged(CsrPattern, (offsets, cols.astype(np.int32, copy=False)), extents)
     return merge_coordinates((*host.expand_rows(lengths, extents[:-1]), cols), extents).compressed()
+
+
+def assembled(
+    op: str, coordinates: Any, values: np.ndarray, extents: tuple[int, ...], capacity: int | None
+) -> tuple[CooPattern, np.ndarray] | None:
+    """A large matrix's pattern and padded values, from the native library, if that can serve.
+
+    It checks the coordinates on its way, and leaves the faults that it finds for NumPy to name.
+    """
+    if (merged := triplets.merge(coordinates, values, extents)) is None:
+        return None
+    count, shape = merged.count, (capacity_for(op, merged.count, capacity),)
+    rows, cols = (with_padding(count, shape, np.int32, extent) for extent in extents)
+    merged.write(rows, cols, sums := with_padding(count, shape, values.dtype))
+    return host.adopted(CooPattern, (rows, cols), extents, count), sums
