@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 
 import jsparse
-from tests.helpers import ROOT, build, compiled_text, lower_for_cuda, needs_native, run_python
+from tests.helpers import (
+    HAS_TRITON,
+    ROOT,
+    build,
+    compiled_text,
+    lower_for_cuda,
+    needs_native,
+    run_python,
+)
 
 A, X = {(0, 1): 1, (1, 0): 2}, np.array([[3.0], [4.0]])
 
@@ -15,7 +23,8 @@ A, X = {(0, 1): 1, (1, 0): 2}, np.array([[3.0], [4.0]])
 @needs_native
 def test_a_change_of_backend_reaches_a_function_already_traced():
     product, x = jax.jit(jsparse.matmul), build(A, (2, 2), "csr")
-    for name, is_native in [("auto", True), ("xla", False), ("native", True), ("pallas", False)]:
+    for name in ["auto", "xla", "native", *["pallas"] * HAS_TRITON]:
+        is_native = name in ("auto", "native")
         with jsparse.backend(name):
             assert product(x, X).tolist() == [[4], [6]]
             assert ('target="jsparse_spmm"' in product.lower(x, X).compile().as_text()) == is_native

@@ -218,8 +218,9 @@ def volume():
 def test_layers_on_one_pattern_build_its_table_once(volume):
     text = compiled_text(jax.grad(u_net, 1), *volume)
     assert text.count('custom_call_target="jsparse_find_neighbours"') == 2
-    tables = [F.neighbour_table(volume[0], 3, submanifold=True) for _ in range(2)]
-    assert tables[0]._sources is tables[1]._sources
+    for _ in range(2):
+        F.neighbour_table(volume[0], 3, submanifold=True)
+    assert len(volume[0].pattern.memo) == 1
 
 
 @needs_native

@@ -145,7 +145,7 @@ def test_a_closed_over_pattern_is_dropped_from_the_program():
 
 
 def test_tracing_keeps_no_pattern_alive():
-    a = frozen(large())
+    a = frozen(large(3))  # No other test has passed this pattern to `jit`.
     jax.jit(lambda x, a=a: jax.grad(loss, 1)(a, x))(X)
     columns = weakref.ref(a.pattern.cols)
     del a

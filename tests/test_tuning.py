@@ -16,7 +16,7 @@ from jsparse.nn import functional as F
 from jsparse.primitives import tuned
 from jsparse.primitives.base import PRIMITIVES
 from jsparse.tuning import _observe, _search
-from tests.helpers import assert_close, needs_native, run_python
+from tests.helpers import HAS_TRITON, assert_close, needs_native, needs_triton, run_python
 from tests.kernels.matrices import skewed
 from tests.test_convolution import cloud
 
@@ -46,8 +46,9 @@ def only(function, *args, **options):
 
 def test_explanations(a):
     assert str(only(jsparse.matmul, a, X)).endswith("transpose_first=False) (the default on cpu)")
-    on_gpu = only(jsparse.matmul, a, X, platform="cuda")
-    assert (on_gpu.op, on_gpu.kernel, on_gpu.config.columns) == ("matmul", "pallas", 8)
+    on_gpu = only(jsparse.matmul, a.astype("f4"), X.astype("f4"), platform="cuda")
+    assert (on_gpu.op, on_gpu.kernel) == ("matmul", "pallas" if HAS_TRITON else "mosaic")
+    assert on_gpu.config.columns == 8 if HAS_TRITON else "no Triton dialect" in on_gpu.reason
     fallback = only(jsparse.matmul, a * 1j, X)
     assert (fallback.kernel, fallback.config) == ("xla", None)
     assert "the native kernel cannot serve: it takes float32" in fallback.reason
@@ -103,6 +104,7 @@ def test_every_native_candidate_gives_xlas_result(a):
     assert {trial.kernel for trial in report.trials} == {"xla", "native"}
 
 
+@needs_triton
 @pytest.mark.parametrize("op", ["matmul", "masked_matmul"])
 def test_every_triton_candidate_gives_xlas_result(op):
     a = jsparse.from_scipy(skewed(5, 300))
@@ -170,7 +172,7 @@ def test_wrong_and_failing_candidates_are_thrown_out(a, restore_kernels, tmp_pat
 
 def test_a_registered_kernel_is_used_only_when_asked_and_is_held_to_the_op(a, restore_kernels):
     tuning.register_kernel("matmul", "mine", by_xla, configs=[Offset(0)])
-    assert only(jsparse.matmul, a, X, platform="cuda").kernel == "pallas"
+    assert only(jsparse.matmul, a, X, platform="cuda").kernel != "mine"
     tuning.register_kernel("matmul", "mine", by_xla, configs=[Offset(0)], default=True)
     assert only(jsparse.matmul, a, X, platform="cuda").kernel == "mine"
     with tuning.pin("matmul", "mine"):
