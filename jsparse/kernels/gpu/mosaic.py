@@ -16,6 +16,7 @@ from jax import Array, lax
 
 from jsparse.kernels import UnsupportedError, require_real_float
 from jsparse.kernels.config import Config, powers_of_two
+from jsparse.kernels.gpu.grids import MOST_ALONG_Y_OR_Z, checked_under_vmap, require_at_most
 from jsparse.kernels.gpu.triton import ceil_div, least_compute_capability, loop
 
 _LANES = 128
@@ -82,8 +83,15 @@ def _launch(
     require_real_float(dtype := operands[-1].dtype)
     if dtype == jnp.float64 or any(operand.size == 0 for operand in operands):
         raise UnsupportedError("it takes neither float64 nor empty operands")
-    if tiles > 65535 or max(operand.size for operand in (*operands, result)) >= 2**31:
-        raise UnsupportedError("it addresses its buffers with 32 bits")
+
+    # Mosaic reverses the grid: the items lie on CUDA's x, the tiles on y, and all batches on z.
+    def check(batch: int, operands: Any) -> None:
+        require_at_most(tiles, MOST_ALONG_Y_OR_Z, "tiles of columns")
+        require_at_most(batch, MOST_ALONG_Y_OR_Z, "calls under vmap")
+        for size in (batch * result.size, *(operand.size for operand in operands)):
+            require_at_most(size, 2**31 - 1, "numbers in a buffer")
+
+    operands = checked_under_vmap(operands, check)
     try:
         dialect = importlib.import_module("jax.experimental.pallas.mosaic_gpu")
     except ImportError as error:
@@ -95,8 +103,8 @@ def _launch(
     return dialect.kernel(
         functools.partial(kernel, config=config),
         out_type=result,
-        grid=(ceil_div(result.shape[0], config.items), tiles),
-        grid_names=("items", "tiles"),
+        grid=(tiles, ceil_div(result.shape[0], config.items)),
+        grid_names=("tiles", "items"),
         compiler_params=dialect.CompilerParams(
             lowering_semantics=dialect.LoweringSemantics.Warpgroup
         ),

@@ -6,6 +6,7 @@ masked to its buffer, and every output element has one writer.
 
 import functools
 import importlib
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from jax import Array
 
 from jsparse.kernels import UnsupportedError, accumulator
 from jsparse.kernels.config import TritonConfig
+from jsparse.kernels.gpu.grids import MOST_ALONG_X, checked_under_vmap, require_at_most
 
 
 @functools.cache
@@ -114,8 +116,13 @@ def launch(
 ) -> Any:
     """Run `kernel` over `grid` on whole, unblocked operands."""
     dialect()
-    if any(size > 65535 for size in grid[1:]):
-        raise UnsupportedError(f"its grid {grid} is more than CUDA can launch")
+
+    # Pallas folds an axis that is too long for CUDA's y or z into x, which must stay below its
+    # limit, and it addresses large buffers with 64 bits.
+    def check(batch: int, _: Any) -> None:
+        require_at_most(batch * math.prod(grid), MOST_ALONG_X - 1, "programs")
+
+    operands = checked_under_vmap(operands, check)
     if not interpret and (capability := least_compute_capability()) < 8.0:
         raise UnsupportedError(f"Triton needs compute capability 8.0, this GPU has {capability}")
     return pallas().pallas_call(
