@@ -82,7 +82,7 @@ def _scores(rows: Rows, visible: Any, query: Array, key: Array, bias: Any, scale
         hidden |= ~jax.vmap(lambda keys: moves.take(rows.cols, keys))(visible)
     if bias is not None:
         hidden |= bias == -jnp.inf
-        scores += bias
+        scores += bias.astype(wide)
     return jnp.where(hidden, -jnp.inf, scores), hidden
 
 
@@ -91,11 +91,6 @@ def weights_of(
 ) -> Array:
     """The softmax, of shape `(heads, entries)`, from differentiable primitives."""
     scores, hidden = _scores(rows, visible, query, key, bias, scale)
-    if visible is not None or bias is not None:  # A row of nothing but -inf would give NaN.
-        seen = jax.vmap(lambda keep: reduction.row_totals(rows.offsets, keep))(
-            (~hidden).astype(scores.dtype)
-        )
-        scores = jnp.where(seen > 0, scores, 0)
     weights = jax.vmap(lambda head: reduction.softmax(rows.tally, rows.offsets, head))(scores)
     return jnp.where(hidden, filler(rows.tally, weights.dtype), weights)
 
@@ -109,13 +104,15 @@ def _weighted(rows: Rows, weights: Array, dense: Array, transposed: bool) -> Arr
 def _attention_xla(
     rows: Rows, visible: Any, query: Array, key: Array, value: Array, bias: Any, *, scale: float
 ) -> Any:
-    (scores, hidden), row = _scores(rows, visible, query, key, bias, scale), rows.entry_rows()
-    peak = jax.ops.segment_max(scores.T, row, rows.n_rows + 1)
-    terms = jnp.where(hidden.T, 0, jnp.exp(scores.T - peak[row]))
-    total = jax.ops.segment_sum(terms, row, rows.n_rows + 1)
+    scores, row = _scores(rows, visible, query, key, bias, scale)[0].T, rows.entry_rows()
+    peak = jnp.maximum(
+        jax.ops.segment_max(scores, row, rows.n_rows + 1), jnp.finfo(scores.dtype).min
+    )
+    terms = jnp.exp(scores - peak[row])
+    total = moves.scatter_add(row, terms, size=rows.n_rows + 1)
     total = jnp.where(total == 0, 1, total)
     out = _weighted(rows, (terms / total[row]).T, value, False)
-    return out, jnp.stack([jnp.maximum(peak[:-1], jnp.finfo(peak.dtype).min).T, total[:-1].T], -1)
+    return out, jnp.stack([peak[:-1].T, total[:-1].T], -1)
 
 
 def _from_entries(rows: Rows, inputs: Any, g: Array, parts: Any, scale: float, needs: Any) -> Any:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jsparse.kernels.gpu.block_attention import BLOCK, Blocks
-from jsparse.kernels.gpu.triton import ceil_div
+from jsparse.kernels.gpu.loops import ceil_div
 from jsparse.primitives import index
 from jsparse.primitives.moves import add_at, gather
 from jsparse.primitives.rows import Rows

@@ -13,12 +13,14 @@ from jsparse.kernels import accumulator
 from jsparse.kernels.cpu import convolution as native
 from jsparse.kernels.cpu.configs import NativeConvConfig
 from jsparse.kernels.gpu import convolution as pallas
+from jsparse.kernels.gpu.loops import RUN, ceil_div, is_long
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
 from jsparse.primitives.moves import gather
 from jsparse.primitives.neighbours import Taps, require_taps
 from jsparse.primitives.padding import filler
 from jsparse.primitives.registry import Tunable
+from jsparse.primitives.sums import sum_over_taps
 
 
 def _require_input(op: str, taps: Any, x: Any) -> None:
@@ -61,26 +63,33 @@ def _contract(subscripts: str, a: Array, b: Array) -> Array:
 
 
 def _convolve_xla(taps: Taps, x: Array, weight: Array, *, groups: int) -> Array:
-    def add(total: Array, tap: Any) -> tuple[Array, None]:
+    def of_tap(tap: Any) -> Array:
         sources, matrix = tap
         terms = _contract(
             "ngi,igo->ngo", _grouped(gather(x, sources), groups), _grouped(matrix, groups)
         )
-        return total + jnp.where(sources[:, None] >= 0, terms, 0), None
+        return jnp.where(sources[:, None] >= 0, terms, 0)
 
     shape = taps.sources.shape[1], weight.shape[2]
     start = jnp.full(shape, filler(taps.tally, accumulator(x.dtype)))
-    return lax.scan(add, start, (taps.sources, weight))[0].astype(x.dtype)
+    return sum_over_taps(of_tap, start, (taps.sources, weight), x.dtype)
 
 
 def _correlate_xla(taps: Taps, x: Array, g: Array, *, groups: int) -> Array:
+    # A matrix product may add all its terms in sequence, so each takes only a run of rows.
+    run = RUN if is_long(g.shape[0], x.dtype) else max(g.shape[0], 1)
+    runs = ceil_div(g.shape[0], run)
+    padding = (0, runs * run - g.shape[0])
+    sources = jnp.pad(taps.sources, ((0, 0), padding), constant_values=-1)
+    g = jnp.pad(g, (padding, (0, 0)))
+
     def of_tap(sources: Array) -> Array:
         live = jnp.where(sources[:, None] >= 0, g, 0)
-        return _contract(
-            "ngi,ngo->igo", _grouped(gather(x, sources), groups), _grouped(live, groups)
-        )
+        a, b = (_grouped(m, groups) for m in (gather(x, sources), live))
+        a, b = (m.reshape(runs, run, *m.shape[1:]) for m in (a, b))
+        return _contract("rngi,rngo->rigo", a, b).sum(0).reshape(a.shape[-1], g.shape[1])
 
-    return (lax.map(of_tap, taps.sources) + filler(taps.tally, x.dtype)).astype(x.dtype)
+    return lax.map(of_tap, sources).astype(x.dtype) + filler(taps.tally, x.dtype)
 
 
 def _convolve_native(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
-from jsparse.kernels import accumulator
 from jsparse.kernels.cpu import moves as native
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_indices, require_tally
 from jsparse.primitives.padding import filler, seal
+from jsparse.primitives.sums import long_accumulator
 
 Coordinates = tuple[Array, ...]
 
@@ -63,7 +64,9 @@ def sampled(op: str, tally: Any, coordinates: Any, x: Any) -> ShapeDtypeStruct:
 
 
 def _scatter_add(target: Array, x: Array, *, size: int) -> Array:
-    return add_at(jnp.zeros((size, *x.shape[1:]), accumulator(x.dtype)), target, x).astype(x.dtype)
+    with jax.enable_x64(True):
+        zeros = jnp.zeros((size, *x.shape[1:]), long_accumulator(x.dtype, x.shape[0]))
+        return add_at(zeros, target, x).astype(x.dtype)
 
 
 def _to_dense(tally: Array | None, coordinates: Coordinates, x: Array, *, extents: Any) -> Array:

@@ -12,6 +12,7 @@ from jsparse.primitives.checks import require, require_entries, require_rank
 from jsparse.primitives.moves import gather, summing
 from jsparse.primitives.neighbours import Taps, require_taps
 from jsparse.primitives.padding import filler
+from jsparse.primitives.sums import sum_over_taps
 
 
 @infer_meta
@@ -58,12 +59,13 @@ def _give_to_winners(taps: Taps, winners: Array, g: Array) -> Array:
     # Each entry collects from its own windows, so that no two write to one place.
     entry = jnp.arange(taps.n_inputs, dtype=jnp.int32)[:, None]
 
-    def collect(total: Array, targets: Array) -> tuple[Array, None]:
-        return total + jnp.where(gather(winners, targets) == entry, gather(g, targets), 0), None
+    def won(targets: Array) -> Array:
+        terms = gather(g, targets).astype(accumulator(g.dtype))
+        return jnp.where(gather(winners, targets) == entry, terms, 0)
 
     start = jnp.full((taps.n_inputs, g.shape[1]), filler(taps.tally, accumulator(g.dtype)))
     targets = taps.sources if taps.targets is None else taps.targets
-    return lax.scan(collect, start, targets)[0].astype(g.dtype)
+    return sum_over_taps(won, start, targets, g.dtype)
 
 
 pool_winners = SparsePrimitive("pool_winners", _winners)

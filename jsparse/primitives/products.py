@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
@@ -14,10 +15,11 @@ from jsparse.kernels.cpu.configs import NativeProductConfig
 from jsparse.kernels.gpu import mosaic
 from jsparse.kernels.gpu import sddmm as pallas_sddmm
 from jsparse.kernels.gpu import spmm as pallas_spmm
+from jsparse.kernels.gpu.loops import is_long
 from jsparse.kernels.gpu.mosaic import MosaicConfig
 from jsparse.kernels.gpu.sddmm import SddmmConfig
 from jsparse.kernels.gpu.spmm import SpmmConfig
-from jsparse.primitives import moves
+from jsparse.primitives import lanes, moves
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
 from jsparse.primitives.moves import add_at, gather
@@ -25,9 +27,12 @@ from jsparse.primitives.padding import filler, seal
 from jsparse.primitives.partitioning import Split
 from jsparse.primitives.registry import Tunable
 from jsparse.primitives.rows import Rows, require_rows
+from jsparse.primitives.sums import long_accumulator, sum_axes
 
 # The XLA lowerings gather this many numbers at a time, in place of entries x width.
 _CHUNK_NUMBERS = 1 << 20
+# Up to this width, summing in float64 costs less than finding the long sums.
+_NARROW = 4
 
 
 def _product_type(op: str, rows: Any, values: Any, dense: Any, transposed: bool) -> Any:
@@ -103,12 +108,41 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
     if transposed:
         source, target, n_out = target, source, rows.n_cols
 
-    def add(total: Array, source: Array, target: Array, value: Array) -> tuple[Array, None]:
-        terms = value.astype(dtype)[:, None] * gather(dense, source).astype(dtype)
-        return add_at(total, target, terms), None
+    def scattered(target: Array, totals: list[Array]) -> list[Array]:
+        """Adds the terms to buffers whose rows are numbered on from one to the next."""
 
-    start = jnp.full((n_out, width), filler(rows.tally, dtype))
-    return scan_chunks(add, start, width, source, target, values)[0].astype(dense.dtype)
+        def add(totals: Any, source: Array, target: Array, value: Array) -> tuple[Any, None]:
+            terms = value.astype(dtype)[:, None] * gather(dense, source).astype(dtype)
+            return [add_at(t, target - i * n_out, terms) for i, t in enumerate(totals)], None
+
+        return scan_chunks(add, totals, width, source, target, values)[0]
+
+    def start(dtype: Any) -> Array:
+        return jnp.full((n_out, width), filler(rows.tally, dtype))
+
+    def in_sequence(dtype: Any = dtype) -> Array:
+        return scattered(target, [start(dtype)])[0].astype(dense.dtype)
+
+    def in_double() -> Array:
+        with jax.enable_x64(True):
+            return in_sequence(long_accumulator(dense.dtype, longest))
+
+    def in_lanes() -> Array:
+        places, owners = lanes.hashed(target, counts) if transposed else lanes.cut(target, n_out)
+        total, sums = scattered(places, [start(dtype), jnp.zeros((len(owners), width), dtype)])
+        return lanes.add_to_owners(total, owners, sums).astype(dense.dtype)
+
+    longest = min(rows.capacity, dense.shape[0])
+    if not is_long(longest, dense.dtype) or n_out == 0:
+        return in_sequence()
+    is_narrow = _width(dense) <= _NARROW
+    if transposed and rows.mirror is None:
+        if is_narrow:
+            return in_double()
+        counts = lanes.count(target, n_out)
+    else:
+        counts = jnp.diff(rows.transposed()[0].offsets if transposed else rows.offsets)
+    return lanes.if_any_is_long(counts, in_double if is_narrow else in_lanes, in_sequence)
 
 
 def _spmm_native(
@@ -203,7 +237,7 @@ def _sddmm_xla(rows: Rows, left: Array, right: Array) -> Array:
 
     def dots(_: None, row: Array, col: Array) -> tuple[None, Array]:
         terms = gather(left, row).astype(dtype) * gather(right, col).astype(dtype)
-        return None, jnp.sum(terms, axis=1).astype(left.dtype)
+        return None, sum_axes(terms, (1,), left.dtype)[:, 0]
 
     return seal(rows.tally, scan_chunks(dots, None, left.shape[1], rows.entry_rows(), rows.cols)[1])
 

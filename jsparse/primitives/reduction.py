@@ -18,6 +18,7 @@ from jsparse.primitives.checks import require, require_indices, require_same_dty
 from jsparse.primitives.elementwise import like_values
 from jsparse.primitives.padding import filler, seal
 from jsparse.primitives.registry import Tunable
+from jsparse.primitives.sums import sum_axes
 
 
 @infer_meta
@@ -41,7 +42,7 @@ def row_values(op: str, tally: Any, offsets: Any, x: Any, *others: Any) -> Shape
 
 
 def _sum(tally: Array | None, x: Array, *, axes: tuple[int, ...]) -> Array:
-    total = jnp.sum(seal(tally, x), axes, accumulator(x.dtype), keepdims=True).astype(x.dtype)
+    total = sum_axes(seal(tally, x), axes, x.dtype)
     return total + filler(tally, x.dtype)  # A marked array may have no entry to carry its NaN.
 
 
@@ -53,9 +54,10 @@ def row_totals(offsets: Array, x: Array) -> Array:
 
 def _softmax_xla(tally: Array | None, offsets: Array, x: Array) -> Array:
     wide, rows = x.astype(accumulator(x.dtype)), index.entry_rows(offsets, capacity=x.shape[0])
-    lowest = jnp.full((offsets.shape[0], *x.shape[1:]), -jnp.inf, wide.dtype)
+    lowest = jnp.full((offsets.shape[0], *x.shape[1:]), jnp.finfo(wide.dtype).min, wide.dtype)
     weights = jnp.exp(wide - moves.gather(lowest.at[rows].max(wide), rows))
-    return seal(tally, (weights / row_totals(offsets, weights)).astype(x.dtype))
+    totals = row_totals(offsets, weights)  # 0 for a row of nothing but -inf.
+    return seal(tally, (weights / jnp.where(totals == 0, 1, totals)).astype(x.dtype))
 
 
 def _softmax_grad_xla(tally: Array | None, offsets: Array, y: Array, g: Array) -> Array:

@@ -20,6 +20,7 @@ from jsparse.primitives.checks import require, require_entries, require_same_dty
 from jsparse.primitives.moves import add_at, gather
 from jsparse.primitives.padding import seal
 from jsparse.primitives.rows import Rows, require_rows
+from jsparse.primitives.sums import long_accumulator
 
 X, Y, PRODUCT = range(3)  # Positions in `patterns`, and the values of `solve_for`.
 _CHUNK = 1 << 16
@@ -154,10 +155,13 @@ def _sparse_product_xla(patterns: Any, first: Array, second: Array, *, solve_for
         return add_at(total, entries[solve_for], factors[0] * factors[1])
 
     size = min(_CHUNK, x.capacity * y.capacity)
-    total = _fold_terms(x, y, size, add, jnp.zeros(patterns[solve_for].capacity, dtype))
+    longest = {X: y.n_cols, Y: x.n_rows, PRODUCT: x.n_cols}[solve_for]
+    with jax.enable_x64(True):
+        zeros = jnp.zeros(patterns[solve_for].capacity, long_accumulator(first.dtype, longest))
+        total = _fold_terms(x, y, size, add, zeros).astype(first.dtype)
     # The product's tally carries the marks of all three.
     sealing = None if product.tally is None else product.tally.at[0].set(total.shape[0])
-    return seal(sealing, total.astype(first.dtype))
+    return seal(sealing, total)
 
 
 def _buffers(*patterns: Rows) -> list[Array]:

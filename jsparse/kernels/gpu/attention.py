@@ -13,7 +13,8 @@ from jax import Array, ShapeDtypeStruct
 from jsparse.kernels import UnsupportedError, accumulator, require_real_float
 from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
+from jsparse.kernels.gpu.loops import Loop, ceil_div
+from jsparse.kernels.gpu.triton import lanes, tile
 
 WIDEST = 256
 
@@ -51,7 +52,7 @@ class Operands(NamedTuple):
         if self.bias is not None:
             live &= (entry >= 0) & (entry < self.bias.shape[1])
             bias = triton.load(self.bias, (head % self.bias.shape[0], entry), live)
-            scores, live = scores + bias, live & (bias != -jnp.inf)
+            scores, live = scores + bias.astype(scores.dtype), live & (bias != -jnp.inf)
         return jnp.where(live, scores, -jnp.inf), live
 
 
@@ -79,36 +80,31 @@ def load_statistics(ref: Any, head: Array, row: Array) -> list[Array]:
     ]
 
 
-class RunningSoftmax(NamedTuple):
-    """The weighted sum of the entries so far, relative to their largest score."""
+def zero_rows(rows: int, ref: Any) -> Array:
+    """Where a sum of what `load_rows` gives begins."""
+    return jnp.zeros((rows, max(triton.power_of_two(ref.shape[2]), 16)), accumulator(ref.dtype))
 
-    peak: Array
-    total: Array
-    sums: Array
 
-    @classmethod
-    def start(cls, rows: int, value_ref: Any) -> "RunningSoftmax":
-        dtype, width = (
-            accumulator(value_ref.dtype),
-            max(triton.power_of_two(value_ref.shape[2]), 16),
-        )
-        return cls(
-            jnp.full(rows, jnp.finfo(dtype).min, dtype),
-            jnp.zeros(rows, dtype),
-            jnp.zeros((rows, width), dtype),
-        )
+def attend(loop: Loop, scored: Any, results: Any, head: Array, row: Array) -> None:
+    """Store the result and statistics of some rows, from a running softmax.
 
-    def add(self, scores: Array, weigh: Any) -> "RunningSoftmax":
-        peak = jnp.maximum(self.peak, jnp.max(scores, axis=1))
-        terms, decay = jnp.exp(scores - peak[:, None]), jnp.exp(self.peak - peak)
-        total = self.total * decay + jnp.sum(terms, axis=1)
-        return RunningSoftmax(peak, total, self.sums * decay[:, None] + weigh(terms))
+    `scored(step)` gives a tile of scores, and a function that sums its values by given weights.
+    """
 
-    def store(self, out_ref: Any, statistics_ref: Any, head: Array, row: Array) -> None:
-        total = jnp.where(self.total == 0, jnp.ones_like(self.total), self.total)
-        store_rows(out_ref, head, row, self.sums / total[:, None])
-        for i, column in enumerate((self.peak, total)):
-            triton.store(statistics_ref, (head, row, jnp.int32(i)), column, row < out_ref.shape[1])
+    def step(i: Array, state: Any) -> Any:
+        (before, (total, sums)), (scores, weigh) = state, scored(i)
+        peak = jnp.maximum(before, jnp.max(scores, axis=1))
+        terms, decay = jnp.exp(scores - peak[:, None]), jnp.exp(before - peak)
+        return peak, (total * decay + jnp.sum(terms, axis=1), sums * decay[:, None] + weigh(terms))
+
+    out_ref, statistics_ref = results
+    lowest = jnp.full(row.shape, jnp.finfo(statistics_ref.dtype).min, statistics_ref.dtype)
+    zeros = jnp.zeros_like(lowest), zero_rows(row.shape[0], out_ref)
+    peak, (total, sums) = loop.softmax(step, lowest, zeros)
+    total = jnp.where(total == 0, jnp.ones_like(total), total)
+    store_rows(out_ref, head, row, sums / total[:, None])
+    for i, column in enumerate((peak, total)):
+        triton.store(statistics_ref, (head, row, jnp.int32(i)), column, row < out_ref.shape[1])
 
 
 def forward_results(operands: Operands) -> list[ShapeDtypeStruct]:
@@ -150,7 +146,8 @@ class _Walk:
         )
         self._begin, self._end = triton.row_bounds(pattern[0], self.row, self._cols_ref.shape[0])
         self._query = load_rows(refs.query, self.head, self.row).astype(self.dtype)
-        self.steps = ceil_div(jnp.max(self._end - self._begin), config.entries)
+        steps = ceil_div(jnp.max(self._end - self._begin), config.entries)
+        self.loop = Loop(steps, ceil_div(refs.key.shape[1], config.entries), refs.query.dtype)
 
     def tile(self, step: Array) -> tuple[Array, Array, Array, Array]:
         """The entries (past the end where there are none), and their scores, keys and values."""
@@ -180,12 +177,11 @@ def _forward_kernel(
 ) -> None:
     walk = _Walk(pattern, refs, config, scale)
 
-    def step(i: Array, running: RunningSoftmax) -> RunningSoftmax:
+    def scored(i: Array) -> Any:
         _, scores, _, values = walk.tile(i)
-        return running.add(scores, lambda terms: jnp.sum(terms[:, :, None] * values, axis=1))
+        return scores, lambda terms: jnp.sum(terms[:, :, None] * values, axis=1)
 
-    running = triton.loop(walk.steps, step, RunningSoftmax.start(config.rows, refs.value))
-    running.store(*results, walk.head, walk.row)
+    attend(walk.loop, scored, results, walk.head, walk.row)
 
 
 def _backward_kernel(
@@ -204,7 +200,7 @@ def _backward_kernel(
             triton.store(ref, (walk.head, entry), numbers, entry < ref.shape[1])
         return d_query + jnp.sum(d_scores[:, :, None] * keys, axis=1)
 
-    d_query = triton.loop(walk.steps, step, RunningSoftmax.start(config.rows, refs.key).sums)
+    d_query = walk.loop.sum(step, zero_rows(config.rows, refs.key))
     store_rows(d_query_ref, walk.head, walk.row, d_query * scale)
 
 

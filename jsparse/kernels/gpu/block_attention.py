@@ -14,13 +14,15 @@ from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.attention import (
     AttentionConfig,
     Operands,
-    RunningSoftmax,
+    attend,
     forward_results,
     load_rows,
     load_statistics,
     store_rows,
+    zero_rows,
 )
-from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
+from jsparse.kernels.gpu.loops import Loop, ceil_div
+from jsparse.kernels.gpu.triton import lanes, tile
 
 BLOCK = 32  # So that a row of a block's mask is one int32.
 
@@ -42,9 +44,10 @@ def _item(ref: Any, position: Array) -> Array:
     return triton.load(ref, (position,), (position >= 0) & (position < ref.shape[0]))
 
 
-def _over_blocks(offsets_ref: Any, line: Array, step: Any, state: Any) -> Any:
-    begin = _item(offsets_ref, line)
-    return triton.loop(_item(offsets_ref, line + 1) - begin, lambda i, s: step(begin + i, s), state)
+def _blocks_along(offsets_ref: Any, line: Array, walked_ref: Any) -> tuple[Array, Loop]:
+    """The first block of a line, and a loop over them all, which reads rows of `walked_ref`."""
+    begin, most = _item(offsets_ref, line), ceil_div(walked_ref.shape[1], BLOCK)
+    return begin, Loop(_item(offsets_ref, line + 1) - begin, most, walked_ref.dtype, BLOCK)
 
 
 def _scores(
@@ -77,15 +80,16 @@ def _forward_kernel(blocks: Blocks, refs: Operands, *results: Any, scale: float)
     line, head = map(triton.pallas().program_id, (0, 1))
     row = tile(0, BLOCK)
     query = load_rows(refs.query, head, row)
+    begin, loop = _blocks_along(blocks.offsets, line, refs.key)
 
-    def step(block: Array, running: RunningSoftmax) -> RunningSoftmax:
+    def scored(i: Array) -> Any:
+        block = begin + i
         col = _item(blocks.cols, block) * BLOCK + lanes(BLOCK)
         keys, values = load_rows(refs.key, head, col), load_rows(refs.value, head, col)
         scores = _scores(blocks, block, refs, head, col, scale * triton.dot(query, keys.T))[0]
-        return running.add(scores, lambda terms: triton.dot(terms.astype(values.dtype), values))
+        return scores, lambda terms: triton.dot(terms.astype(values.dtype), values)
 
-    running = _over_blocks(blocks.offsets, line, step, RunningSoftmax.start(BLOCK, refs.value))
-    running.store(*results, head, row)
+    attend(loop, scored, results, head, row)
 
 
 def _weights_and_gradient(
@@ -102,8 +106,10 @@ def _query_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float) ->
     row = tile(0, BLOCK)
     query, g = load_rows(refs.query, head, row), load_rows(g_ref, head, row)
     statistics = load_statistics(statistics_ref, head, row)
+    begin, loop = _blocks_along(blocks.offsets, line, refs.key)
 
-    def step(block: Array, d_query: Array) -> Array:
+    def step(i: Array, d_query: Array) -> Array:
+        block = begin + i
         col = _item(blocks.cols, block) * BLOCK + lanes(BLOCK)
         keys, values = load_rows(refs.key, head, col), load_rows(refs.value, head, col)
         products = scale * triton.dot(query, keys.T)
@@ -116,7 +122,7 @@ def _query_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float) ->
             triton.store(ref, (head, entry), d_scores, entry < ref.shape[1])
         return d_query + triton.dot(d_scores.astype(keys.dtype), keys)
 
-    d_query = _over_blocks(blocks.offsets, line, step, RunningSoftmax.start(BLOCK, refs.key).sums)
+    d_query = loop.sum(step, zero_rows(BLOCK, refs.key))
     store_rows(d_query_ref, head, row, d_query * scale)
 
 
@@ -125,12 +131,11 @@ def _key_value_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float
     line, head = map(triton.pallas().program_id, (0, 1))
     col = tile(0, BLOCK)
     keys, values = load_rows(refs.key, head, col), load_rows(refs.value, head, col)
+    begin, loop = _blocks_along(blocks.mirror_offsets, line, refs.query)
 
-    def step(place: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        block, row = (
-            _item(blocks.mirror_blocks, place),
-            _item(blocks.mirror_rows, place) * BLOCK + lanes(BLOCK),
-        )
+    def step(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        block = _item(blocks.mirror_blocks, begin + i)
+        row = _item(blocks.mirror_rows, begin + i) * BLOCK + lanes(BLOCK)
         query, g = load_rows(refs.query, head, row), load_rows(g_ref, head, row)
         scores = _scores(blocks, block, refs, head, col, scale * triton.dot(query, keys.T))[0]
         weights, d_scores = _weights_and_gradient(
@@ -140,8 +145,7 @@ def _key_value_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float
             weights.astype(g.dtype).T, g
         )
 
-    zeros = tuple(RunningSoftmax.start(BLOCK, ref).sums for ref in (refs.key, refs.value))
-    d_key, d_value = _over_blocks(blocks.mirror_offsets, line, step, zeros)
+    d_key, d_value = loop.sum(step, (zero_rows(BLOCK, refs.key), zero_rows(BLOCK, refs.value)))
     store_rows(d_key_ref, head, col, d_key * scale)
     store_rows(d_value_ref, head, col, d_value)
 

@@ -14,7 +14,8 @@ from jax import Array, ShapeDtypeStruct, lax
 from jsparse.kernels import UnsupportedError, accumulator, require_real_float
 from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
+from jsparse.kernels.gpu.loops import Loop, ceil_div, loop
+from jsparse.kernels.gpu.triton import lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,12 +103,12 @@ def _convolve_kernel(*refs: Any, config: ConvConfig, channels: _Channels) -> Non
                 weight = triton.load(weight_ref, (tap, jnp.int32(0), column), exists).astype(dtype)
                 terms = triton.load(x_ref, (source, column), live & exists).astype(dtype) * weight
             else:
-                terms = triton.loop(ceil_div(channels.inputs, config.inputs), add_inputs, zeros)
+                terms = loop(ceil_div(channels.inputs, config.inputs), add_inputs, zeros)
             return total + jnp.where(live, terms, zeros)
 
         return _unless_dead(live, add, total)
 
-    total = triton.loop(n_taps, add_tap, zeros + start_ref[0])
+    total = start_ref[0] + Loop(n_taps, n_taps, out_ref.dtype).sum(add_tap, zeros)
     triton.store(out_ref, (row[:, None], column), total, (row[:, None] < n_rows) & exists)
 
 
@@ -139,7 +140,8 @@ def _correlate_kernel(*refs: Any, config: ConvConfig, channels: _Channels) -> No
         return _unless_dead(live, add, total)
 
     zeros = jnp.zeros((inner.shape[0], config.outputs), out_ref.dtype)
-    total = triton.loop(ceil_div(n_rows, parts * config.rows), add_tile, zeros)
+    steps = ceil_div(n_rows, parts * config.rows)
+    total = Loop(steps, steps, x_ref.dtype, config.rows).sum(add_tile, zeros)
     down = inner[:, None]
     triton.store(out_ref, (part, tap, down, column), total, (down < channels.inputs) & exists)
 

@@ -17,7 +17,8 @@ from jax import Array, lax
 from jsparse.kernels import UnsupportedError, require_real_float
 from jsparse.kernels.config import Config, powers_of_two
 from jsparse.kernels.gpu.grids import MOST_ALONG_Y_OR_Z, checked_under_vmap, require_at_most
-from jsparse.kernels.gpu.triton import ceil_div, least_compute_capability, loop
+from jsparse.kernels.gpu.loops import Loop, ceil_div, loop
+from jsparse.kernels.gpu.triton import least_compute_capability
 
 _LANES = 128
 
@@ -54,7 +55,8 @@ def _spmm_kernel(*refs: Any, config: MosaicConfig) -> None:
         def add(i: Array, total: Array) -> Array:
             return total + values_ref[begin + i] * _row(dense_ref, cols_ref[begin + i], tile)
 
-        total = loop(end - begin, add, jnp.zeros(_LANES, jnp.float32))
+        entries = Loop(end - begin, min(capacity, dense_ref.shape[0]), out_ref.dtype)
+        total = entries.sum(add, jnp.zeros(_LANES, jnp.float32))
         out_ref[row, jax.ds(tile * _LANES, _LANES)] = total.astype(out_ref.dtype)
 
     _for_own_items(out_ref.shape[0], config, sum_row)
@@ -62,12 +64,16 @@ def _spmm_kernel(*refs: Any, config: MosaicConfig) -> None:
 
 def _sddmm_kernel(*refs: Any, config: MosaicConfig) -> None:
     rows_ref, cols_ref, left_ref, right_ref, out_ref = refs
+    tiles = left_ref.shape[1] // _LANES
 
     def sample(entry: Array) -> None:
         row, col = rows_ref[entry], cols_ref[entry]
-        tiles = range(left_ref.shape[1] // _LANES)
-        terms = [_row(left_ref, row, tile) * _row(right_ref, col, tile) for tile in tiles]
-        out_ref[entry] = jnp.sum(functools.reduce(jnp.add, terms))
+
+        def add(tile: Array, total: Array) -> Array:
+            return total + _row(left_ref, row, tile) * _row(right_ref, col, tile)
+
+        total = Loop(tiles, tiles, left_ref.dtype).sum(add, jnp.zeros(_LANES, jnp.float32))
+        out_ref[entry] = jnp.sum(total)
 
     _for_own_items(out_ref.shape[0], config, sample)
 

@@ -10,7 +10,8 @@ from jax import Array, ShapeDtypeStruct
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
+from jsparse.kernels.gpu.loops import Loop, ceil_div
+from jsparse.kernels.gpu.triton import lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +43,11 @@ def _kernel(*refs: Any, config: SddmmConfig) -> None:
         left = triton.load(left_ref, (row, column), mask).astype(dtype)
         return total + left * triton.load(right_ref, (col, column), mask).astype(dtype)
 
-    total = jnp.zeros((config.entries, config.columns), dtype)
-    total = triton.loop(ceil_div(width, config.columns), add, total)
+    steps, zeros = (
+        ceil_div(width, config.columns),
+        jnp.zeros((config.entries, config.columns), dtype),
+    )
+    total = Loop(steps, steps, out_ref.dtype).sum(add, zeros)
     triton.store(out_ref, (entry,), jnp.sum(total, axis=1), stored)
 
 

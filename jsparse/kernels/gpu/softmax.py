@@ -15,7 +15,8 @@ from jax import Array, ShapeDtypeStruct
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
+from jsparse.kernels.gpu.loops import Loop, Step, ceil_div, loop
+from jsparse.kernels.gpu.triton import lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +42,8 @@ class _Walk:
         self._column = tile(1, config.columns)[None, None, :]
         begin, end = triton.row_bounds(offsets_ref, tile(0, config.rows), out_ref.shape[0])
         self._begin, self._length = begin[:, None, None], (end - begin)[:, None, None]
-        self._steps = ceil_div(jnp.max(end - begin), config.entries)
+        steps = ceil_div(jnp.max(end - begin), config.entries)
+        self.loop = Loop(steps, ceil_div(out_ref.shape[0], config.entries), out_ref.dtype)
         self.zeros = jnp.zeros((config.rows, 1, config.columns), accumulator(out_ref.dtype))
 
     def _tile(self, step: Array) -> tuple[tuple[Array, Array], Array]:
@@ -50,12 +52,12 @@ class _Walk:
         entry = jnp.where(nth < self._length, self._begin + nth, capacity)
         return (entry, self._column), (entry < capacity) & (self._column < width)
 
-    def reduce(self, refs: Any, other: float, combine: Callable[..., Any], state: Any) -> Any:
+    def reading(self, refs: Any, other: float, combine: Callable[..., Any]) -> Step:
         def step(i: Array, state: Any) -> Any:
             tiles = [triton.load(ref, *self._tile(i), other) for ref in refs]
             return combine(state, *(x.astype(self.zeros.dtype) for x in tiles))
 
-        return triton.loop(self._steps, step, state)
+        return step
 
     def write(self, refs: Any, compute: Callable[..., Array]) -> None:
         def step(i: Array, _: None) -> None:
@@ -63,7 +65,7 @@ class _Walk:
             tiles = [triton.load(ref, index, live).astype(self.zeros.dtype) for ref in refs]
             triton.store(self._out_ref, index, compute(*tiles), live)
 
-        triton.loop(self._steps, step, None)
+        loop(self.loop.steps, step, None)
 
 
 def _softmax_kernel(offsets_ref: Any, x_ref: Any, out_ref: Any, *, config: SoftmaxConfig) -> None:
@@ -74,16 +76,16 @@ def _softmax_kernel(offsets_ref: Any, x_ref: Any, out_ref: Any, *, config: Softm
 
     walk = _Walk(offsets_ref, out_ref, config)
     lowest = walk.zeros + jnp.finfo(walk.zeros.dtype).min
-    peak, total = walk.reduce([x_ref], -jnp.inf, running, (lowest, walk.zeros))
+    peak, total = walk.loop.softmax(walk.reading([x_ref], -jnp.inf, running), lowest, walk.zeros)
+    total = jnp.where(total == 0, jnp.ones_like(total), total)  # A row of nothing but -inf.
     walk.write([x_ref], lambda x: jnp.exp(x - peak) / total)
 
 
 def _grad_kernel(offsets_ref: Any, *refs: Any, config: SoftmaxConfig) -> None:
     *inputs, out_ref = refs
     walk = _Walk(offsets_ref, out_ref, config)
-    dot = walk.reduce(
-        inputs, 0, lambda dot, y, g: dot + jnp.sum(y * g, 1, keepdims=True), walk.zeros
-    )
+    add = walk.reading(inputs, 0, lambda dot, y, g: dot + jnp.sum(y * g, 1, keepdims=True))
+    dot = walk.loop.sum(add, walk.zeros)
     walk.write(inputs, lambda y, g: y * (g - dot))
 
 

@@ -15,7 +15,8 @@ from jax import Array, ShapeDtypeStruct
 from jsparse.kernels import accumulator, require_real_float
 from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.gpu import triton
-from jsparse.kernels.gpu.triton import ceil_div, lanes, tile
+from jsparse.kernels.gpu.loops import Loop, ceil_div
+from jsparse.kernels.gpu.triton import lanes, tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,8 +60,9 @@ def _chunk_kernel(whole_ref: Any, *refs: Any, config: SpmmConfig) -> None:
         live = jnp.broadcast_to(whole[:, None] > 0, first.shape)
         return total + _weighted_rows(tuple(inputs), first + i * step, live, column)
 
-    steps = jnp.max(whole) * (config.split // step)
-    total = triton.loop(steps, add, jnp.zeros((1, config.columns), sums_ref.dtype))
+    steps = config.split // step
+    zeros = jnp.zeros((1, config.columns), sums_ref.dtype)
+    total = Loop(jnp.max(whole) * steps, steps, inputs[-1].dtype).sum(add, zeros)
     triton.store(
         sums_ref, (chunk[:, None], column[None, :]), total, column[None, :] < sums_ref.shape[1]
     )
@@ -87,10 +89,17 @@ def _row_kernel(*refs: Any, config: SpmmConfig) -> None:
         live = (nth < chunks)[:, :, None] & (index[1] < width)
         return total + jnp.sum(triton.load(sums_ref, index, live), axis=1)
 
-    total = jnp.full((config.rows, config.columns), start_ref[0], sums_ref.dtype)
-    loops = [(add_entries, end - begin - skipped), (add_chunks, chunks)]
-    for add, counts in loops if capacity >= config.split else loops[:1]:
-        total = triton.loop(ceil_div(jnp.max(counts), config.entries), add, total)
+    def summed(add: Any, counts: Array, most: int) -> Array:
+        steps = ceil_div(jnp.max(counts), config.entries)
+        zeros = jnp.zeros((config.rows, config.columns), sums_ref.dtype)
+        return Loop(steps, ceil_div(most, config.entries), out_ref.dtype).sum(add, zeros)
+
+    longest = min(capacity, inputs[-1].shape[0])
+    total = start_ref[0] + summed(
+        add_entries, end - begin - skipped, min(longest, 2 * config.split)
+    )
+    if capacity >= config.split:
+        total += summed(add_chunks, chunks, longest // config.split)
     row, column = row[:, None], column[None, :]
     triton.store(out_ref, (row, column), total, (row < n_rows) & (column < width))
 

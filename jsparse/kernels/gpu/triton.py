@@ -47,17 +47,8 @@ def power_of_two(n: int) -> int:
     return 1 << max(n - 1, 0).bit_length()
 
 
-def ceil_div(a: Any, b: int) -> Any:
-    return (a + (b - 1)) // b
-
-
 def lanes(size: int) -> Array:
     return jnp.arange(size, dtype=jnp.int32)
-
-
-def loop(steps: Any, body: Callable[[Array, Any], Any], state: Any) -> Any:
-    """`lax.fori_loop` from 0, on int32 whether or not 64-bit types are enabled."""
-    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), body, state)
 
 
 def dot(a: Array, b: Array) -> Array:

@@ -1,0 +1,42 @@
+"""Long sums for the XLA lowerings, whose scatter and matrix product add terms in sequence."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jsparse.kernels import accumulator
+from jsparse.kernels.gpu.loops import Compensated, is_long
+
+
+def long_accumulator(dtype: DTypeLike, terms: Any) -> np.dtype:
+    """The dtype in which to add this many terms in sequence. Use it with 64-bit types enabled."""
+    if not is_long(terms, dtype) or jax.default_backend() not in ("cpu", "gpu"):
+        return accumulator(dtype)  # Other devices have no float64.
+    return np.promote_types(accumulator(dtype), np.float64)
+
+
+def sum_axes(x: Array, axes: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """`jnp.sum` that keeps the axes, for a result of `dtype`.
+
+    XLA may fuse a plain sum with a product before it into a matrix product, which is less accurate.
+    """
+    terms = math.prod(x.shape[axis] for axis in axes)
+    with jax.enable_x64(True):
+        wide = long_accumulator(dtype, terms)
+        return jnp.sum(x.astype(wide), axes, wide, keepdims=True).astype(dtype)
+
+
+def sum_over_taps(term: Callable[[Any], Array], start: Array, taps: Any, dtype: DTypeLike) -> Array:
+    """`start` plus `term(tap)` for each tap along the first axis of `taps`, as `dtype`."""
+    if is_long(jax.tree.leaves(taps)[0].shape[0], dtype):
+        state = Compensated.start(start)
+        return lax.scan(lambda s, tap: (s.plus(term(tap)), None), state, taps)[0].total.astype(
+            dtype
+        )
+    return lax.scan(lambda total, tap: (total + term(tap), None), start, taps)[0].astype(dtype)
