@@ -7,7 +7,7 @@ import pytest
 from gpu_checks import cases, compile, run
 from jsparse.primitives.base import PRIMITIVES
 from jsparse.tuning import _observe
-from tests.helpers import run_python
+from tests.helpers import needs_triton, run_python
 
 LOG = """
 @job *good
@@ -44,6 +44,7 @@ def test_the_cases_reach_every_gpu_kernel(x32):
     }
 
 
+@needs_triton
 def test_the_command_checks_times_and_writes_its_results(tmp_path):
     only = "--only", "products power_law 16 float32", "softmax 1 bfloat16"
     run_python("-m", "gpu_checks.run", "--interpret", "--scale", 0.0002, "--out", tmp_path, *only)
@@ -55,6 +56,7 @@ def test_the_command_checks_times_and_writes_its_results(tmp_path):
     assert (tmp_path / "results.md").read_text().count("| pallas |") == 5
 
 
+@needs_triton
 def test_a_wrong_kernel_is_reported_and_not_timed(monkeypatch, x32):
     monkeypatch.setattr(run._search, "disagreement", lambda results, reference: "it is off")
     case = next(case for case in cases.cases(0.0002) if case.name.startswith("softmax"))

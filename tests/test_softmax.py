@@ -15,11 +15,28 @@ def test_duplicates_are_summed_first(backend):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_extreme_values_behave_as_in_a_dense_softmax(backend, dtype):
-    rows = [[1e4, 1e4], [-1e4, 0], [-np.inf, 3], [-np.inf, -np.inf], [np.nan, 0], [0, 0]]
+def test_extreme_values(backend, dtype):
+    rows = [[1e4, 1e4], [-1e4, 0], [-np.inf, 3], [-np.inf, -np.inf], [np.nan, 0], [np.inf, 0]]
     x = jsparse.mask_as(np.array(rows, dtype), jsparse.to_sparse_csr(np.ones((6, 2)), capacity=14))
-    expected = [[0.5, 0.5], [0, 1], [0, 1], [np.nan] * 2, [np.nan] * 2, [0.5, 0.5]]
+    expected = [[0.5, 0.5], [0, 1], [0, 1], [0, 0], [np.nan] * 2, [np.nan] * 2]
     np.testing.assert_array_equal(softmax(x).data, [*np.ravel(expected), 0, 0])
+
+
+def test_a_masked_row_gives_zeros_and_so_do_its_derivatives(backend):
+    x = build({(0, 1): -np.inf, (1, 0): -np.inf, (1, 2): -np.inf, (2, 0): 0, (2, 1): 0}, (3, 3))
+
+    def weights(values):
+        return softmax(x.with_values(values)).data
+
+    def gradient(values):
+        return jax.grad(lambda v: (weights(v) ** 2 * np.arange(5)).sum())(values)
+
+    out, first, second = jax.jit(lambda v: (weights(v), gradient(v), jax.jacfwd(gradient)(v)))(
+        x.data
+    )
+    assert out.tolist() == [0, 0, 0, 0.5, 0.5]
+    assert first.tolist() == [0, 0, 0, -0.25, 0.25]
+    assert_close(second, np.pad(0.875 * np.array([[1, -1], [-1, 1]]), (3, 0)))
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])

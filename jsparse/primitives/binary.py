@@ -54,5 +54,5 @@ def _uniting(name: str) -> SparsePrimitive:
 
 add = _uniting("add")
 subtract = _uniting("subtract")
-multiply = pointwise("multiply", jnp.multiply)
-divide = pointwise("divide", jnp.divide)
+multiply = pointwise("multiply", lambda x, y: x * y.astype(x.dtype))
+divide = pointwise("divide", lambda x, y: x / y.astype(x.dtype))

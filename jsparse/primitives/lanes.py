@@ -52,11 +52,9 @@ def hashed(target: Array, counts: Array) -> tuple[Array, Array]:
 
 def add_to_owners(total: Array, owners: Array, sums: Array) -> Array:
     """`total[owners] += sums`, where each owner's lanes lie together."""
-    is_first = (owners != jnp.roll(owners, 1)).at[0].set(True)
-    size = min(len(total), len(owners))
-    slot = jnp.where(
-        owners < len(total), jnp.cumsum(is_first & (owners < len(total)), dtype=jnp.int32) - 1, -1
-    )
+    is_used, size = owners < len(total), min(len(total), len(owners))
+    is_first = is_used & (owners != jnp.roll(owners, 1)).at[0].set(True)
+    slot = jnp.where(is_used, jnp.cumsum(is_first, dtype=jnp.int32) - 1, -1)
     owner_of = add_at(jnp.full(size, -1, jnp.int32), jnp.where(is_first, slot, -1), owners + 1)
     return add_at(total, owner_of, moves.scatter_add(slot, sums, size=size))
 

@@ -27,7 +27,7 @@ from jsparse.primitives.padding import filler, seal
 from jsparse.primitives.partitioning import Split
 from jsparse.primitives.registry import Tunable
 from jsparse.primitives.rows import Rows, require_rows
-from jsparse.primitives.sums import long_accumulator, sum_axes
+from jsparse.primitives.sums import long_accumulator, sum_rows
 
 # The XLA lowerings gather this many numbers at a time, in place of entries x width.
 _CHUNK_NUMBERS = 1 << 20
@@ -93,13 +93,18 @@ def scan_chunks(
         return step(carry, *entries)
     count = -(-capacity // size)
     size = -(-capacity // count)
+    ends = capacity - size * jnp.arange(count - 1, -1, -1, dtype=jnp.int32)
 
-    def cut(x: Array) -> Array:
-        tail = jnp.full((count * size - capacity, *x.shape[1:]), -1, jnp.int32).astype(x.dtype)
-        return jnp.concatenate([x, tail]).reshape(count, size, *x.shape[1:])
+    # The first chunk is the short one. Cutting them here spares a padded copy of the entries.
+    def on_chunk(carry: Any, end: Array) -> tuple[Any, Any]:
+        is_own = jnp.arange(size, dtype=jnp.int32) < end
+        chunks = (lax.dynamic_slice_in_dim(x, jnp.maximum(end - size, 0), size) for x in entries)
+        return step(carry, *(jnp.where(is_own, x, jnp.int32(-1).astype(x.dtype)) for x in chunks))
 
-    carry, out = lax.scan(lambda c, chunks: step(c, *chunks), carry, tuple(map(cut, entries)))
-    return carry, None if out is None else out.reshape(count * size, *out.shape[2:])[:capacity]
+    carry, out = lax.scan(on_chunk, carry, ends)
+    if out is None:
+        return carry, None
+    return carry, jnp.concatenate([out[0, : capacity - (count - 1) * size], out[1:].ravel()])
 
 
 def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> Array:
@@ -107,6 +112,7 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
     source, target, n_out = rows.cols, rows.entry_rows(), rows.n_rows
     if transposed:
         source, target, n_out = target, source, rows.n_cols
+    start, longest = filler(rows.tally, dtype), min(rows.capacity, dense.shape[0])
 
     def scattered(target: Array, totals: list[Array]) -> list[Array]:
         """Adds the terms to buffers whose rows are numbered on from one to the next."""
@@ -117,11 +123,8 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
 
         return scan_chunks(add, totals, width, source, target, values)[0]
 
-    def start(dtype: Any) -> Array:
-        return jnp.full((n_out, width), filler(rows.tally, dtype))
-
     def in_sequence(dtype: Any = dtype) -> Array:
-        return scattered(target, [start(dtype)])[0].astype(dense.dtype)
+        return scattered(target, [jnp.full((n_out, width), start, dtype)])[0].astype(dense.dtype)
 
     def in_double() -> Array:
         with jax.enable_x64(True):
@@ -129,10 +132,10 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
 
     def in_lanes() -> Array:
         places, owners = lanes.hashed(target, counts) if transposed else lanes.cut(target, n_out)
-        total, sums = scattered(places, [start(dtype), jnp.zeros((len(owners), width), dtype)])
+        buffers = [jnp.full((n_out, width), start), jnp.zeros((len(owners), width), dtype)]
+        total, sums = scattered(places, buffers)
         return lanes.add_to_owners(total, owners, sums).astype(dense.dtype)
 
-    longest = min(rows.capacity, dense.shape[0])
     if not is_long(longest, dense.dtype) or n_out == 0:
         return in_sequence()
     is_narrow = _width(dense) <= _NARROW
@@ -237,7 +240,7 @@ def _sddmm_xla(rows: Rows, left: Array, right: Array) -> Array:
 
     def dots(_: None, row: Array, col: Array) -> tuple[None, Array]:
         terms = gather(left, row).astype(dtype) * gather(right, col).astype(dtype)
-        return None, sum_axes(terms, (1,), left.dtype)[:, 0]
+        return None, sum_rows(terms, left.dtype)
 
     return seal(rows.tally, scan_chunks(dots, None, left.shape[1], rows.entry_rows(), rows.cols)[1])
 
@@ -251,7 +254,8 @@ def _sddmm_on_gpu(kernel: Callable[..., Array], rows: Rows, *operands: Array, **
 
 
 def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Array:
-    return (beta * input + alpha * product).astype(product.dtype)
+    terms = beta * input.astype(beta.dtype), alpha * product.astype(alpha.dtype)
+    return jnp.add(*terms).astype(product.dtype)
 
 
 def _multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) -> SparsePrimitive:

@@ -13,11 +13,14 @@ from jax.typing import DTypeLike
 from jsparse.kernels import accumulator
 from jsparse.kernels.gpu.loops import Compensated, is_long
 
+_PLATFORMS_WITH_FLOAT64 = ("cpu", "gpu")
+_BLOCK = 2048  # XLA sums this many numbers accurately, whatever it fuses them with.
+
 
 def long_accumulator(dtype: DTypeLike, terms: Any) -> np.dtype:
     """The dtype in which to add this many terms in sequence. Use it with 64-bit types enabled."""
-    if not is_long(terms, dtype) or jax.default_backend() not in ("cpu", "gpu"):
-        return accumulator(dtype)  # Other devices have no float64.
+    if not is_long(terms, dtype) or jax.default_backend() not in _PLATFORMS_WITH_FLOAT64:
+        return accumulator(dtype)
     return np.promote_types(accumulator(dtype), np.float64)
 
 
@@ -30,6 +33,18 @@ def sum_axes(x: Array, axes: tuple[int, ...], dtype: DTypeLike) -> Array:
     with jax.enable_x64(True):
         wide = long_accumulator(dtype, terms)
         return jnp.sum(x.astype(wide), axes, wide, keepdims=True).astype(dtype)
+
+
+def sum_rows(x: Array, dtype: DTypeLike) -> Array:
+    """The sum of each row of a matrix, which stays in its own dtype for blocks of a row."""
+    height, width = x.shape
+    if isinstance(width, int) and width <= _BLOCK:
+        return jnp.sum(x, 1).astype(dtype)
+    if isinstance(width, int) and (block := math.gcd(width, _BLOCK)) >= 32:
+        x = jnp.sum(x.reshape(height, width // block, block), 2)
+    with jax.enable_x64(True):
+        wide = long_accumulator(dtype, width)
+        return jnp.sum(x.astype(wide), 1).astype(dtype)
 
 
 def sum_over_taps(term: Callable[[Any], Array], start: Array, taps: Any, dtype: DTypeLike) -> Array:

@@ -11,11 +11,12 @@ from jsparse.rules.base import Saved, define_rule
 
 
 def _scaled(g: Array, scalar: Array) -> Array:
-    return (g * scalar).astype(g.dtype)
+    return (g.astype(scalar.dtype) * scalar).astype(g.dtype)
 
 
 def _dot(g: Array, other: Array) -> Array:
-    return jnp.sum(g.astype(accumulator(g.dtype)) * other)
+    wide = accumulator(g.dtype)
+    return jnp.sum(g.astype(wide) * other.astype(wide))
 
 
 def _outer_product_on_pattern(

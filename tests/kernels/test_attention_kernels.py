@@ -9,7 +9,7 @@ import jsparse
 from jsparse.nn import functional
 from jsparse.primitives.blocks import blocks_or_rows
 from jsparse.primitives.rows import Rows
-from tests.helpers import assert_close, from_mask, lower_for_cuda, needs_native
+from tests.helpers import assert_close, from_mask, lower_for_cuda, needs_native, needs_triton
 from tests.kernels.matrices import corrupted, skewed
 from tests.samples.attention import dense_softmax
 
@@ -62,6 +62,7 @@ def test_native(instruction_set, width, dtype, tolerance):
         jax.block_until_ready(jax.jit(with_gradients)(corrupted(args[0], 0), *args[1:]))
 
 
+@needs_triton
 @pytest.mark.parametrize(
     ("stored", "dtype", "extras", "tolerance"),
     [
@@ -96,6 +97,7 @@ def test_the_pattern_chooses_the_path_and_empty_blocks_are_left_out():
     )
 
 
+@needs_triton
 def test_every_kernel_lowers_to_triton():
     text = lower_for_cuda(with_gradients, *problem(BAND, 5, "f4")[0])
     for name in (

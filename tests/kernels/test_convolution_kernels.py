@@ -9,7 +9,7 @@ import jsparse
 from jsparse.nn import functional
 from jsparse.primitives.convolution import conv_input_grad, conv_weight_grad
 from jsparse.primitives.neighbours import Taps
-from tests.helpers import from_mask, lower_for_cuda, needs_native
+from tests.helpers import from_mask, lower_for_cuda, needs_native, needs_triton
 from tests.kernels.matrices import assert_exact, corrupted, small_integers
 
 
@@ -62,6 +62,7 @@ def test_native(instruction_set, dtype):
             assert_exact(both_kernels(*args), expected, dtype)
 
 
+@needs_triton
 @pytest.mark.parametrize(
     ("shape", "dtype"),
     [((300, 1, 3, 5), np.float32), ((40, 2, 33, 70), jnp.bfloat16), ((40, 70, 1, 1), np.float16)],
@@ -73,6 +74,7 @@ def test_pallas_interpreted_and_lowered(access_log, shape, dtype):
     access_log.assert_clean()
 
 
+@needs_triton
 @pytest.mark.parametrize(
     ("channels", "dtype"), [((1, 64, 64), jnp.bfloat16), ((2, 3, 5), "f4"), ((9, 1, 1), "f4")]
 )

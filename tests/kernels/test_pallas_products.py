@@ -9,7 +9,7 @@ import jsparse
 from jsparse.kernels.config import TritonConfig
 from jsparse.kernels.gpu import mosaic, triton
 from jsparse.tuning import MosaicConfig
-from tests.helpers import lower_for_cuda
+from tests.helpers import lower_for_cuda, needs_triton
 from tests.kernels.matrices import (
     all_products,
     assert_exact,
@@ -31,6 +31,7 @@ def problem(width, dtype=np.float32):
     )
 
 
+@needs_triton
 @pytest.mark.parametrize(
     ("width", "dtype"), [(1, np.float64), (7, jnp.bfloat16), (16, np.float16), (130, np.float32)]
 )
@@ -42,6 +43,7 @@ def test_results_match_xla_and_scipy_with_accesses_in_bounds(access_log, width, 
     access_log.assert_clean()
 
 
+@needs_triton
 def test_wild_indices_stay_in_bounds(access_log):
     (x, left, right), _ = problem(5)
     with jsparse.backend("pallas"):
@@ -50,6 +52,7 @@ def test_wild_indices_stay_in_bounds(access_log):
             access_log.assert_clean()
 
 
+@needs_triton
 def test_the_watch_catches_a_faulty_kernel(access_log):
     def kernel(x_ref, out_ref):
         lane = jnp.arange(4, dtype=jnp.int32)
@@ -63,6 +66,7 @@ def test_the_watch_catches_a_faulty_kernel(access_log):
     assert (access_log.out_of_bounds, access_log.written_twice) == (2, 4)
 
 
+@needs_triton
 @pytest.mark.parametrize(
     ("width", "dtype"), [(1, np.float32), (100, jnp.bfloat16), (64, np.float16), (300, np.float64)]
 )
@@ -75,6 +79,7 @@ def test_each_product_lowers_to_triton_for_cuda(width, dtype):
         assert "custom_call @jsparse" not in text
 
 
+@needs_triton
 def test_vmap_stays_on_the_kernels():
     args = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), problem(8)[0])
     assert TRITON_CALL in lower_for_cuda(jax.vmap(all_products), *args)

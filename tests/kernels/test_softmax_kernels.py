@@ -7,7 +7,7 @@ import scipy.special
 
 import jsparse
 from jsparse.nn.functional import softmax
-from tests.helpers import assert_close, lower_for_cuda, needs_native
+from tests.helpers import assert_close, lower_for_cuda, needs_native, needs_triton
 from tests.kernels.matrices import corrupted, skewed
 
 
@@ -39,6 +39,7 @@ def test_native(instruction_set, block, dtype, tolerance):
     np.testing.assert_allclose(actual[0], expected[0], rtol=tolerance, atol=1e-37)
 
 
+@needs_triton
 @pytest.mark.parametrize("block", [(), (5, 8)])
 def test_pallas_interpreted_and_lowered(access_log, block):
     args, expected = problem((11, 150), block, "f4")
@@ -49,6 +50,7 @@ def test_pallas_interpreted_and_lowered(access_log, block):
     assert access_log.out_of_bounds == 0
 
 
+@needs_triton
 def test_both_passes_lower_to_triton():
     text = lower_for_cuda(value_and_pullback, *problem((11, 150), (3,), "f4")[0])
     assert 'name = "jsparse_softmax"' in text
