@@ -15,7 +15,7 @@ import scipy.special
 import jsparse
 from jsparse.kernels.gpu import mosaic
 from jsparse.nn import functional as F
-from jsparse.tuning import ConvConfig, MosaicConfig, SpmmConfig
+from jsparse.tuning import MosaicConfig, SpmmConfig
 from tests.helpers import from_mask, lower_for_cuda, needs_triton
 
 pytestmark = pytest.mark.usefixtures("x32")
@@ -309,18 +309,15 @@ def test_triton_products_that_take_one_entry_at_a_time(split):
 
 
 @needs_triton
-def test_triton_weight_gradient_with_few_programs_for_each_tap():
-    def gradient(x):
-        return pulled(lambda w: F.subm_conv2d(x, w, groups=1024).data, ones(1, 1, 1, 1024), 1)
-
-    config = ConvConfig(rows=16, inputs=16, outputs=16)
-    with jsparse.tuning.pin("conv_weight_grad", config=config):
-        assert_accurate([(jax.jit(gradient)(full((1, 1, 3000), "coo", (1024,))), 3000 * TENTH)])
+def test_triton_weight_gradient_in_one_program(monkeypatch):
+    monkeypatch.setattr("jsparse.kernels.gpu.convolution._PROGRAMS", 1)
+    with jsparse.backend("pallas"):
+        assert_accurate(convolution_weights(200_000))
 
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="Mosaic's interpreter is not public yet")
 def test_mosaic():
-    n, how = 1500, {"config": MosaicConfig(1), "interpret": True}
+    n, how = 2000, {"config": MosaicConfig(1), "interpret": True}
     zero, cols = np.zeros(1, "i4"), np.arange(n, dtype="i4")
     row = jax.jit(lambda *args: mosaic.spmm(*args, **how))
     dot = jax.jit(lambda *args: mosaic.sddmm(*args, **how))

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jsparse.kernels import accumulator
-from jsparse.kernels.gpu.loops import Compensated, is_long
+from jsparse.kernels.gpu.loops import flushed, is_long
 
 _PLATFORMS_WITH_FLOAT64 = ("cpu", "gpu")
 _BLOCK = 2048  # XLA sums this many numbers accurately, whatever it fuses them with.
@@ -50,8 +50,9 @@ def sum_rows(x: Array, dtype: DTypeLike) -> Array:
 def sum_over_taps(term: Callable[[Any], Array], start: Array, taps: Any, dtype: DTypeLike) -> Array:
     """`start` plus `term(tap)` for each tap along the first axis of `taps`, as `dtype`."""
     if is_long(jax.tree.leaves(taps)[0].shape[0], dtype):
-        state = Compensated.start(start)
-        return lax.scan(lambda s, tap: (s.plus(term(tap)), None), state, taps)[0].total.astype(
-            dtype
-        )
+
+        def add(state: Any, tap: Any) -> tuple[Any, None]:
+            return flushed(state[0], state[1] + term(tap)), None
+
+        return lax.scan(add, (start, jnp.zeros_like(start)), taps)[0][0].astype(dtype)
     return lax.scan(lambda total, tap: (total + term(tap), None), start, taps)[0].astype(dtype)

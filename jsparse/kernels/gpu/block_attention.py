@@ -47,7 +47,8 @@ def _item(ref: Any, position: Array) -> Array:
 def _blocks_along(offsets_ref: Any, line: Array, walked_ref: Any) -> tuple[Array, Loop]:
     """The first block of a line, and a loop over them all, which reads rows of `walked_ref`."""
     begin, most = _item(offsets_ref, line), ceil_div(walked_ref.shape[1], BLOCK)
-    return begin, Loop(_item(offsets_ref, line + 1) - begin, most, walked_ref.dtype, BLOCK)
+    steps, dtype = _item(offsets_ref, line + 1) - begin, walked_ref.dtype
+    return begin, Loop(steps, most, dtype, triton.dot_depth(BLOCK, dtype))
 
 
 def _scores(

@@ -17,6 +17,8 @@ from jsparse.kernels.gpu import triton
 from jsparse.kernels.gpu.loops import Loop, ceil_div, loop
 from jsparse.kernels.gpu.triton import lanes, tile
 
+_PROGRAMS = 2048  # The rows of a weight gradient are shared out until there are this many.
+
 
 @dataclasses.dataclass(frozen=True)
 class ConvConfig(TritonConfig):
@@ -141,7 +143,8 @@ def _correlate_kernel(*refs: Any, config: ConvConfig, channels: _Channels) -> No
 
     zeros = jnp.zeros((inner.shape[0], config.outputs), out_ref.dtype)
     steps = ceil_div(n_rows, parts * config.rows)
-    total = Loop(steps, steps, x_ref.dtype, config.rows).sum(add_tile, zeros)
+    depth = triton.dot_depth(config.rows, x_ref.dtype)
+    total = Loop(steps, steps, x_ref.dtype, depth).sum(add_tile, zeros)
     down = inner[:, None]
     triton.store(out_ref, (part, tap, down, column), total, (down < channels.inputs) & exists)
 
@@ -204,7 +207,8 @@ def correlate(
         channels.groups * channels.output_tiles(config),
         ceil_div(channels.inputs, config.inputs),
     )
-    parts = max(min(ceil_div(n_rows, 8 * config.rows), 2048 // (n_taps * tiles[0] * tiles[1])), 1)
+    parts = _PROGRAMS // (n_taps * tiles[0] * tiles[1])
+    parts = max(min(ceil_div(n_rows, 8 * config.rows), parts), 1)
     partial = triton.launch(
         functools.partial(_correlate_kernel, config=config, channels=channels),
         (_grouped_by_live_taps(sources), sources, x, g),

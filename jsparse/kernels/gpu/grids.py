@@ -36,4 +36,4 @@ def checked_under_vmap(operands: Any, check: Callable[[int, Any], None], batch: 
         return checked_under_vmap(leaves, check, batch * size), is_batched[0]
 
     leaves, tree = jax.tree.flatten(operands)
-    return tree.unflatten(unchanged(leaves))
+    return jax.tree.unflatten(tree, unchanged(leaves))

@@ -36,31 +36,23 @@ def loop(steps: Any, body: Step, state: Any) -> Any:
     return lax.fori_loop(jnp.int32(0), jnp.int32(steps), body, state)
 
 
-class Compensated(NamedTuple):
-    """A sum, and what rounding has taken from it. Both may be pytrees."""
+def flushed(total: Any, recent: Any) -> tuple[Any, Any]:
+    """`total + recent`, and what rounding took from it, to which the next terms are added.
 
-    total: Any
-    lost: Any
+    This is Kahan's summation, on pytrees.
+    """
 
-    @classmethod
-    def start(cls, total: Any) -> "Compensated":
-        return cls(total, jax.tree.map(jnp.zeros_like, total))
+    def rounding(before: Array, term: Array, after: Array) -> Array:
+        lost = term - (after - before)
+        # An infinite sum must stay infinite, and here it gives NaN.
+        return jnp.where(jnp.abs(lost) < jnp.inf, lost, jnp.zeros_like(lost))
 
-    def plus(self, terms: Any) -> "Compensated":
-        def rounding(before: Array, term: Array, after: Array) -> Array:
-            lost = term - (after - before)
-            # An infinite sum must stay infinite, and here it gives NaN.
-            return jnp.where(jnp.abs(lost) < jnp.inf, lost, jnp.zeros_like(lost))
-
-        terms = jax.tree.map(jnp.add, terms, self.lost)
-        total = jax.tree.map(jnp.add, self.total, terms)
-        return Compensated(total, jax.tree.map(rounding, self.total, terms, total))
+    after = jax.tree.map(jnp.add, total, recent)
+    return after, jax.tree.map(rounding, total, recent, after)
 
 
 def _scaled(sums: Any, factor: Array) -> Any:
-    return jax.tree.map(
-        lambda x: x * factor.reshape(factor.shape + (1,) * (x.ndim - factor.ndim)), sums
-    )
+    return jax.tree.map(lambda x: x * jnp.expand_dims(factor, range(factor.ndim, x.ndim)), sums)
 
 
 class Loop(NamedTuple):
@@ -74,36 +66,43 @@ class Loop(NamedTuple):
     dtype: DTypeLike
     depth: int = 2  # For a step that adds the sum of a tile, which has an error of its own.
 
-    def _over_runs(
-        self, step: Step, start: Any, merge: Callable[[Any, Any], Any], state: Any
-    ) -> Any:
+    def _in_runs(self, step: Step, flush: Callable[[Any, Any], Any], state: Any) -> Any:
+        """`state` is a pair. A run steps its second part, and `flush` takes both to a new pair."""
         run = max(_RUNS[np.dtype(self.dtype).name] // self.depth, 1)
 
         def add_run(nth: Array, state: Any) -> Any:
-            steps = jnp.minimum(self.steps - nth * run, run)
-            return merge(state, loop(steps, lambda i, part: step(nth * run + i, part), start))
+            stop = jnp.minimum((nth + 1) * run, jnp.int32(self.steps))
+            return flush(state[0], lax.fori_loop(nth * run, stop, step, state[1]))
 
-        return loop(ceil_div(self.steps, run), add_run, state)
+        return loop(ceil_div(self.steps, run), add_run, state)[0]
 
     def sum(self, step: Step, zeros: Any) -> Any:
         """`loop` for a `step` that adds to its state."""
         if not is_long(self.most * self.depth, self.dtype):
             return loop(self.steps, step, zeros)
-        return self._over_runs(step, zeros, Compensated.plus, Compensated.start(zeros)).total
+
+        # A run could start from what was lost, but block attention's gradient would then spill.
+        def flush(before: Any, run: Any) -> Any:
+            return flushed(before[0], jax.tree.map(jnp.add, run, before[1])), zeros
+
+        return self._in_runs(step, flush, ((zeros, zeros), zeros))[0]
 
     def softmax(self, step: Step, lowest: Array, zeros: Any) -> Any:
         """`loop` on the largest score so far, and on sums that are relative to it."""
         if not is_long(self.most * self.depth, self.dtype):
             return loop(self.steps, step, (lowest, zeros))
 
-        # The sums are relative to an anchor that trails the peak. Rescaling them at each small
+        # The totals are relative to an anchor that trails the peak. Rescaling them at each small
         # rise would round them each time.
-        def merge(state: Any, run: Any) -> Any:
-            peak = jnp.maximum(state[0], run[0])
-            anchor = jnp.where(peak > state[1] + 1, peak, state[1])
-            sums = _scaled(state[2], jnp.exp(state[1] - anchor))
-            return peak, anchor, sums.plus(_scaled(run[1], jnp.exp(run[0] - anchor)))
+        def flush(before: Any, run: Any) -> Any:
+            (peak, old_anchor, totals), (run_peak, recent) = before, run
+            anchor = jnp.where(run_peak > old_anchor + 1, run_peak, old_anchor)
+            totals, lost = flushed(
+                _scaled(totals, jnp.exp(old_anchor - anchor)),
+                _scaled(recent, jnp.exp(run_peak - anchor)),
+            )
+            return (jnp.maximum(peak, run_peak), anchor, totals), (anchor, lost)
 
-        nothing = lowest, lowest, Compensated.start(zeros)
-        peak, anchor, sums = self._over_runs(step, (lowest, zeros), merge, nothing)
-        return peak, _scaled(sums.total, jnp.exp(anchor - peak))
+        nothing = (lowest, lowest, zeros), (lowest, zeros)
+        peak, anchor, totals = self._in_runs(step, flush, nothing)
+        return peak, _scaled(totals, jnp.exp(anchor - peak))

@@ -57,6 +57,11 @@ def dot(a: Array, b: Array) -> Array:
     return jnp.dot(a, b, precision=precision, preferred_element_type=accumulator(a.dtype))
 
 
+def dot_depth(inner: int, dtype: Any) -> int:
+    """How many additions `dot` makes in sequence. The matrix units add 16 half-precision terms."""
+    return inner if dtype.itemsize >= 4 else inner // 16
+
+
 def tile(axis: int, size: int) -> Array:
     """The `size` consecutive positions that this program owns along a grid axis."""
     return pallas().program_id(axis) * size + lanes(size)
