@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
@@ -14,10 +15,11 @@ from jsparse.kernels.cpu.configs import NativeProductConfig
 from jsparse.kernels.gpu import mosaic
 from jsparse.kernels.gpu import sddmm as pallas_sddmm
 from jsparse.kernels.gpu import spmm as pallas_spmm
+from jsparse.kernels.gpu.loops import is_long
 from jsparse.kernels.gpu.mosaic import MosaicConfig
 from jsparse.kernels.gpu.sddmm import SddmmConfig
 from jsparse.kernels.gpu.spmm import SpmmConfig
-from jsparse.primitives import moves
+from jsparse.primitives import lanes, moves
 from jsparse.primitives.base import SparsePrimitive, infer_meta
 from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
 from jsparse.primitives.moves import add_at, gather
@@ -25,9 +27,12 @@ from jsparse.primitives.padding import filler, seal
 from jsparse.primitives.partitioning import Split
 from jsparse.primitives.registry import Tunable
 from jsparse.primitives.rows import Rows, require_rows
+from jsparse.primitives.sums import long_accumulator, sum_rows
 
 # The XLA lowerings gather this many numbers at a time, in place of entries x width.
 _CHUNK_NUMBERS = 1 << 20
+# Up to this width, summing in float64 costs less than finding the long sums.
+_NARROW = 4
 
 
 def _product_type(op: str, rows: Any, values: Any, dense: Any, transposed: bool) -> Any:
@@ -88,13 +93,18 @@ def scan_chunks(
         return step(carry, *entries)
     count = -(-capacity // size)
     size = -(-capacity // count)
+    ends = capacity - size * jnp.arange(count - 1, -1, -1, dtype=jnp.int32)
 
-    def cut(x: Array) -> Array:
-        tail = jnp.full((count * size - capacity, *x.shape[1:]), -1, jnp.int32).astype(x.dtype)
-        return jnp.concatenate([x, tail]).reshape(count, size, *x.shape[1:])
+    # The first chunk is the short one. Cutting them here spares a padded copy of the entries.
+    def on_chunk(carry: Any, end: Array) -> tuple[Any, Any]:
+        is_own = jnp.arange(size, dtype=jnp.int32) < end
+        chunks = (lax.dynamic_slice_in_dim(x, jnp.maximum(end - size, 0), size) for x in entries)
+        return step(carry, *(jnp.where(is_own, x, jnp.int32(-1).astype(x.dtype)) for x in chunks))
 
-    carry, out = lax.scan(lambda c, chunks: step(c, *chunks), carry, tuple(map(cut, entries)))
-    return carry, None if out is None else out.reshape(count * size, *out.shape[2:])[:capacity]
+    carry, out = lax.scan(on_chunk, carry, ends)
+    if out is None:
+        return carry, None
+    return carry, jnp.concatenate([out[0, : capacity - (count - 1) * size], out[1:].ravel()])
 
 
 def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> Array:
@@ -102,13 +112,40 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
     source, target, n_out = rows.cols, rows.entry_rows(), rows.n_rows
     if transposed:
         source, target, n_out = target, source, rows.n_cols
+    start, longest = filler(rows.tally, dtype), min(rows.capacity, dense.shape[0])
 
-    def add(total: Array, source: Array, target: Array, value: Array) -> tuple[Array, None]:
-        terms = value.astype(dtype)[:, None] * gather(dense, source).astype(dtype)
-        return add_at(total, target, terms), None
+    def scattered(target: Array, totals: list[Array]) -> list[Array]:
+        """Adds the terms to buffers whose rows are numbered on from one to the next."""
 
-    start = jnp.full((n_out, width), filler(rows.tally, dtype))
-    return scan_chunks(add, start, width, source, target, values)[0].astype(dense.dtype)
+        def add(totals: Any, source: Array, target: Array, value: Array) -> tuple[Any, None]:
+            terms = value.astype(dtype)[:, None] * gather(dense, source).astype(dtype)
+            return [add_at(t, target - i * n_out, terms) for i, t in enumerate(totals)], None
+
+        return scan_chunks(add, totals, width, source, target, values)[0]
+
+    def in_sequence(dtype: Any = dtype) -> Array:
+        return scattered(target, [jnp.full((n_out, width), start, dtype)])[0].astype(dense.dtype)
+
+    def in_double() -> Array:
+        with jax.enable_x64(True):
+            return in_sequence(long_accumulator(dense.dtype, longest))
+
+    def in_lanes() -> Array:
+        places, owners = lanes.hashed(target, counts) if transposed else lanes.cut(target, n_out)
+        buffers = [jnp.full((n_out, width), start), jnp.zeros((len(owners), width), dtype)]
+        total, sums = scattered(places, buffers)
+        return lanes.add_to_owners(total, owners, sums).astype(dense.dtype)
+
+    if not is_long(longest, dense.dtype) or n_out == 0:
+        return in_sequence()
+    is_narrow = _width(dense) <= _NARROW
+    if transposed and rows.mirror is None:
+        if is_narrow:
+            return in_double()
+        counts = lanes.count(target, n_out)
+    else:
+        counts = jnp.diff(rows.transposed()[0].offsets if transposed else rows.offsets)
+    return lanes.if_any_is_long(counts, in_double if is_narrow else in_lanes, in_sequence)
 
 
 def _spmm_native(
@@ -203,7 +240,7 @@ def _sddmm_xla(rows: Rows, left: Array, right: Array) -> Array:
 
     def dots(_: None, row: Array, col: Array) -> tuple[None, Array]:
         terms = gather(left, row).astype(dtype) * gather(right, col).astype(dtype)
-        return None, jnp.sum(terms, axis=1).astype(left.dtype)
+        return None, sum_rows(terms, left.dtype)
 
     return seal(rows.tally, scan_chunks(dots, None, left.shape[1], rows.entry_rows(), rows.cols)[1])
 
@@ -217,7 +254,8 @@ def _sddmm_on_gpu(kernel: Callable[..., Array], rows: Rows, *operands: Array, **
 
 
 def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Array:
-    return (beta * input + alpha * product).astype(product.dtype)
+    terms = beta * input.astype(beta.dtype), alpha * product.astype(alpha.dtype)
+    return jnp.add(*terms).astype(product.dtype)
 
 
 def _multiplying(name: str, adapt: Callable[[Any], Any] = lambda kernel: kernel) -> SparsePrimitive:

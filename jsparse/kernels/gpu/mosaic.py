@@ -16,7 +16,9 @@ from jax import Array, lax
 
 from jsparse.kernels import UnsupportedError, require_real_float
 from jsparse.kernels.config import Config, powers_of_two
-from jsparse.kernels.gpu.triton import ceil_div, least_compute_capability, loop
+from jsparse.kernels.gpu.grids import MOST_ALONG_Y_OR_Z, checked_under_vmap, require_at_most
+from jsparse.kernels.gpu.loops import Loop, ceil_div, loop
+from jsparse.kernels.gpu.triton import least_compute_capability
 
 _LANES = 128
 
@@ -53,7 +55,8 @@ def _spmm_kernel(*refs: Any, config: MosaicConfig) -> None:
         def add(i: Array, total: Array) -> Array:
             return total + values_ref[begin + i] * _row(dense_ref, cols_ref[begin + i], tile)
 
-        total = loop(end - begin, add, jnp.zeros(_LANES, jnp.float32))
+        entries = Loop(end - begin, min(capacity, dense_ref.shape[0]), out_ref.dtype)
+        total = entries.sum(add, jnp.zeros(_LANES, jnp.float32))
         out_ref[row, jax.ds(tile * _LANES, _LANES)] = total.astype(out_ref.dtype)
 
     _for_own_items(out_ref.shape[0], config, sum_row)
@@ -61,12 +64,16 @@ def _spmm_kernel(*refs: Any, config: MosaicConfig) -> None:
 
 def _sddmm_kernel(*refs: Any, config: MosaicConfig) -> None:
     rows_ref, cols_ref, left_ref, right_ref, out_ref = refs
+    tiles = left_ref.shape[1] // _LANES
 
     def sample(entry: Array) -> None:
         row, col = rows_ref[entry], cols_ref[entry]
-        tiles = range(left_ref.shape[1] // _LANES)
-        terms = [_row(left_ref, row, tile) * _row(right_ref, col, tile) for tile in tiles]
-        out_ref[entry] = jnp.sum(functools.reduce(jnp.add, terms))
+
+        def add(tile: Array, total: Array) -> Array:
+            return total + _row(left_ref, row, tile) * _row(right_ref, col, tile)
+
+        total = Loop(tiles, tiles, left_ref.dtype).sum(add, jnp.zeros(_LANES, jnp.float32))
+        out_ref[entry] = jnp.sum(total)
 
     _for_own_items(out_ref.shape[0], config, sample)
 
@@ -82,8 +89,15 @@ def _launch(
     require_real_float(dtype := operands[-1].dtype)
     if dtype == jnp.float64 or any(operand.size == 0 for operand in operands):
         raise UnsupportedError("it takes neither float64 nor empty operands")
-    if tiles > 65535 or max(operand.size for operand in (*operands, result)) >= 2**31:
-        raise UnsupportedError("it addresses its buffers with 32 bits")
+
+    # Mosaic reverses the grid: the items lie on CUDA's x, the tiles on y, and all batches on z.
+    def check(batch: int, operands: Any) -> None:
+        require_at_most(tiles, MOST_ALONG_Y_OR_Z, "tiles of columns")
+        require_at_most(batch, MOST_ALONG_Y_OR_Z, "calls under vmap")
+        for size in (batch * result.size, *(operand.size for operand in operands)):
+            require_at_most(size, 2**31 - 1, "numbers in a buffer")
+
+    operands = checked_under_vmap(operands, check)
     try:
         dialect = importlib.import_module("jax.experimental.pallas.mosaic_gpu")
     except ImportError as error:
@@ -95,8 +109,8 @@ def _launch(
     return dialect.kernel(
         functools.partial(kernel, config=config),
         out_type=result,
-        grid=(ceil_div(result.shape[0], config.items), tiles),
-        grid_names=("items", "tiles"),
+        grid=(tiles, ceil_div(result.shape[0], config.items)),
+        grid_names=("tiles", "items"),
         compiler_params=dialect.CompilerParams(
             lowering_semantics=dialect.LoweringSemantics.Warpgroup
         ),

@@ -6,6 +6,7 @@ masked to its buffer, and every output element has one writer.
 
 import functools
 import importlib
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from jax import Array
 
 from jsparse.kernels import UnsupportedError, accumulator
 from jsparse.kernels.config import TritonConfig
+from jsparse.kernels.gpu.grids import MOST_ALONG_X, checked_under_vmap, require_at_most
 
 
 @functools.cache
@@ -45,23 +47,19 @@ def power_of_two(n: int) -> int:
     return 1 << max(n - 1, 0).bit_length()
 
 
-def ceil_div(a: Any, b: int) -> Any:
-    return (a + (b - 1)) // b
-
-
 def lanes(size: int) -> Array:
     return jnp.arange(size, dtype=jnp.int32)
-
-
-def loop(steps: Any, body: Callable[[Array, Any], Any], state: Any) -> Any:
-    """`lax.fori_loop` from 0, on int32 whether or not 64-bit types are enabled."""
-    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), body, state)
 
 
 def dot(a: Array, b: Array) -> Array:
     """A matrix product, summed in at least float32. Float32 is not rounded to TF32."""
     precision = "highest" if a.dtype.itemsize >= 4 else None
     return jnp.dot(a, b, precision=precision, preferred_element_type=accumulator(a.dtype))
+
+
+def dot_depth(inner: int, dtype: Any) -> int:
+    """How many additions `dot` makes in sequence. The matrix units add 16 half-precision terms."""
+    return inner if dtype.itemsize >= 4 else inner // 16
 
 
 def tile(axis: int, size: int) -> Array:
@@ -114,8 +112,13 @@ def launch(
 ) -> Any:
     """Run `kernel` over `grid` on whole, unblocked operands."""
     dialect()
-    if any(size > 65535 for size in grid[1:]):
-        raise UnsupportedError(f"its grid {grid} is more than CUDA can launch")
+
+    # Pallas folds an axis that is too long for CUDA's y or z into x, which must stay below its
+    # limit, and it addresses large buffers with 64 bits.
+    def check(batch: int, _: Any) -> None:
+        require_at_most(batch * math.prod(grid), MOST_ALONG_X - 1, "programs")
+
+    operands = checked_under_vmap(operands, check)
     if not interpret and (capability := least_compute_capability()) < 8.0:
         raise UnsupportedError(f"Triton needs compute capability 8.0, this GPU has {capability}")
     return pallas().pallas_call(
