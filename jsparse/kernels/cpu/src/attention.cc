@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "chains.h"
 #include "loops.h"
 #include "row_tasks.h"
 
@@ -162,9 +163,11 @@ void Backward(const Call& call) {
     run.Dots(call.in(8).as<T>(), job.value, job.value_width, d_scores);
     for (int64_t i = 0; i < run.size(); ++i) scratch[i] *= d_scores[i];
     run.ForEachRow([=](int64_t, int64_t begin, int64_t end) {
-      T even = 0, odd = 0;
-      for (int64_t i = begin; i + 1 < end; i += 2) even += scratch[i], odd += scratch[i + 1];
-      const T expected = even + odd + ((end - begin) % 2 ? scratch[end - 1] : 0);
+      const T expected = SumInChains<T, 2 * kChain>(begin, end, [=](int64_t first, int64_t stop) {
+        T even = 0, odd = 0;
+        for (int64_t i = first; i + 1 < stop; i += 2) even += scratch[i], odd += scratch[i + 1];
+        return even + odd + ((stop - first) % 2 ? scratch[stop - 1] : 0);
+      });
       for (int64_t i = begin; i < end; ++i) d_scores[i] = weights[i] * (d_scores[i] - expected);
     });
     for (int64_t i = 0; i < run.size(); ++i) scratch[i] = d_scores[i] * job.scale;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kernel.h"
+#include "long_sums.h"
 #include "loops.h"
 #include "scratch.h"
 
@@ -35,7 +36,20 @@ void Convolve(const Call& call) {
   call.pool.For(width ? CeilDiv(job.n_outputs, rows) : 0, [&](int64_t block) {
     const int64_t begin = block * rows, end = Min(begin + rows, job.n_outputs);
     std::fill(out + begin * width, out + end * width, T{0});
-    add_taps(job, begin, end, 0, taps);
+    // A tap sums a chain of input channels, and adds that to the output.
+    constexpr int64_t kTapsAtOnce = kChain / kPartialSum;
+    LongSums<T> long_sums(out + begin * width, 1, (end - begin) * width);
+    for (int64_t channel = 0; channel < job.group_in; channel += kChain) {
+      Convolution part = job;
+      part.x = call.in(1).as<T>() + channel, part.other = call.in(2).as<T>() + channel * width;
+      part.depth = Min(kChain, job.group_in - channel);
+      for (int64_t tap = 0; tap < taps; tap += kTapsAtOnce) {
+        const int64_t tap_end = Min(tap + kTapsAtOnce, taps);
+        add_taps(part, begin, end, tap, tap_end);
+        long_sums.Count(0, kPartialSum * (tap_end - tap));
+      }
+    }
+    long_sums.Finish();
   });
 }
 
@@ -60,9 +74,12 @@ void Correlate(const Call& call) {
     std::fill(sums + tap * tap_size, sums + tap_end * tap_size, T{0});
     Convolution part = job;
     part.out = sums;
+    LongSums<T> long_sums(sums + tap * tap_size, 1, (tap_end - tap) * tap_size);
     for (int64_t begin = rows.begin(chunk); begin < rows.end(chunk); begin += block) {
       add_taps(part, begin, Min(begin + block, rows.end(chunk)), tap, tap_end);
+      long_sums.Count(0, kPartialSum * CeilDiv(block, kPairsInCache));
     }
+    long_sums.Finish();
   });
   call.pool.ForRange(size, (1 << 18) / rows.count, [&](int64_t begin, int64_t end) {
     for (int64_t chunk = 1; chunk < rows.count; ++chunk) {

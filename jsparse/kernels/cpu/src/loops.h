@@ -32,8 +32,8 @@ struct Sddmm {
 struct ProductLoops {
   // Rows [begin, end) of A @ dense.
   void (*spmm)(const Spmm&, int64_t begin, int64_t end);
-  // Adds to `out` what the entries [begin, end) give to A.T @ dense.
-  void (*spmm_transposed)(const Spmm&, int64_t begin, int64_t end);
+  // Adds to `out` what the entries [begin, end) give to A.T @ dense. None is before `row`.
+  void (*spmm_transposed)(const Spmm&, int64_t row, int64_t begin, int64_t end);
   // Entries [begin, end) of left @ right.T.
   void (*sddmm)(const Sddmm&, int64_t begin, int64_t end);
 };
@@ -56,7 +56,11 @@ struct Convolution {
   const void* other;
   void* out;
   int64_t n_inputs, n_outputs, groups, group_in, group_out;
+  int64_t depth = group_in;  // How many of a group's input channels go into the output.
 };
+
+// The weight's gradient takes one term for every so many pairs, which are summed in registers.
+constexpr int64_t kPairsInCache = 48;
 
 // Adds what the taps [tap, tap_end) give for the outputs [begin, end), at most kBlock of them.
 using TapLoop = void (*)(const Convolution&, int64_t begin, int64_t end, int64_t tap,

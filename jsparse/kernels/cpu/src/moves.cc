@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernel.h"
+#include "long_sums.h"
 #include "rows.h"
 
 namespace jsparse {
@@ -54,14 +55,18 @@ template <class T>
 void AddBlocks(const int32_t* target, const T* values, int64_t size, int64_t width, T* out,
                int64_t begin, int64_t end) {
   std::fill(out + begin * width, out + end * width, T{0});
+  LongSums<T> long_sums(out + begin * width, end - begin, width);
   for (int64_t i = 0; i < size; ++i) {
-    if (target[i] < begin || target[i] >= end) continue;
+    const int64_t place = target[i];
+    if (place < begin || place >= end) continue;
     if (width == 1) {
-      out[target[i]] += values[i];
+      out[place] += values[i];
     } else {
-      for (int64_t j = 0; j < width; ++j) out[target[i] * width + j] += values[i * width + j];
+      for (int64_t j = 0; j < width; ++j) out[place * width + j] += values[i * width + j];
     }
+    long_sums.Count(place - begin, 1);
   }
+  long_sums.Finish();
 }
 
 // Target, values -> the sum of the values at each target. Targets out of range are dropped.

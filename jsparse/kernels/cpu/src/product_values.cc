@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "long_sums.h"
 #include "sparse_terms.h"
 
 namespace jsparse {
@@ -20,8 +21,8 @@ struct Product {
   std::vector<T> Scratch() const { return std::vector<T>(rows.n_cols + 1); }
 
   // Calls body(entry, its place in the scratch) along a row of the product.
-  template <class Body>
-  void Along(int64_t row, T* dense, Body body) const {
+  template <class Number, class Body>
+  void Along(int64_t row, Number* dense, Body body) const {
     for (int64_t entry = rows.Start(row), stop = rows.Start(row + 1); entry < stop; ++entry) {
       body(entry, dense[factors.Place(rows.cols[entry])]);
     }
@@ -32,18 +33,31 @@ struct Product {
   }
 };
 
+template <class T, class Sum>
+void SumRow(const Product<T> job, int64_t row, std::vector<Sum>& scratch) {
+  scratch.resize(job.rows.n_cols + 1);
+  Sum* dense = scratch.data();
+  job.factors.ForEachRun(row, [&](int64_t entry, int64_t begin, int64_t end) {
+    const Sum value = job.first[entry];
+#pragma GCC unroll 4
+    for (int64_t i = begin; i < end; ++i) {
+      dense[job.factors.Place(job.factors.y.cols[i])] += value * job.second[i];
+    }
+  });
+  job.Along(row, dense, [&](int64_t entry, Sum& sum) { job.out[entry] = std::exchange(sum, 0); });
+}
+
+// A sum takes at most one term from each entry in x's row, so only long rows need doubles.
 template <class T>
 void SolveForProduct(const Product<T> job, const Pool& pool) {
-  ForEachRow(job.factors.x, pool, [&] { return job.Scratch(); }, [job](auto& scratch, int64_t row) {
-    T* dense = scratch.data();
-    job.factors.ForEachRun(row, [&](int64_t entry, int64_t begin, int64_t end) {
-      const T value = job.first[entry];
-#pragma GCC unroll 4
-      for (int64_t i = begin; i < end; ++i) {
-        dense[job.factors.Place(job.factors.y.cols[i])] += value * job.second[i];
-      }
-    });
-    job.Along(row, dense, [&](int64_t entry, T& sum) { job.out[entry] = std::exchange(sum, T{0}); });
+  struct Scratches {
+    std::vector<T> for_short_rows;
+    std::vector<double> for_long_rows;
+  };
+  const Rows x = job.factors.x;
+  ForEachRow(x, pool, [] { return Scratches(); }, [job, x](Scratches& scratch, int64_t row) {
+    if (x.Start(row + 1) - x.Start(row) <= kChain) return SumRow(job, row, scratch.for_short_rows);
+    SumRow(job, row, scratch.for_long_rows);
   });
 }
 
@@ -54,11 +68,11 @@ void SolveForX(const Product<T> job, const Pool& pool) {
     T* dense = scratch.data();
     job.Spread(row, dense);
     job.factors.ForEachRun(row, [&](int64_t entry, int64_t begin, int64_t end) {
-      T sum = 0;
-      for (int64_t i = begin; i < end; ++i) {
-        sum += job.first[i] * dense[job.factors.Place(job.factors.y.cols[i])];
-      }
-      job.out[entry] = sum;
+      job.out[entry] = SumInChains<T>(begin, end, [&](int64_t i, int64_t stop) {
+        T sum = 0;
+        for (; i < stop; ++i) sum += job.first[i] * dense[job.factors.Place(job.factors.y.cols[i])];
+        return sum;
+      });
     });
   });
 }
@@ -71,17 +85,24 @@ void SolveForY(const Product<T> job, const Pool& pool) {
     std::vector<T> scratch = job.Scratch();
     T* dense = scratch.data();
     const int64_t low = parts.begin(part), high = parts.end(part);
+    LongSums<T> long_sums(job.out + low, high - low, 1);
+    // A row of y takes its terms together, so it has one count.
+    std::vector<uint16_t> terms(job.factors.y.n_rows);
     for (int64_t row = 0; row < job.rows.n_rows; ++row) {
       bool is_spread = false;
       job.factors.ForEachRun(row, [&](int64_t entry, int64_t begin, int64_t end) {
         begin = Max(begin, low), end = Min(end, high);
-        if (begin < end && !std::exchange(is_spread, true)) job.Spread(row, dense);
+        if (begin >= end) return;
+        if (!std::exchange(is_spread, true)) job.Spread(row, dense);
         const T value = job.first[entry];
         for (int64_t i = begin; i < end; ++i) {
           job.out[i] += value * dense[job.factors.Place(job.factors.y.cols[i])];
         }
+        if (++terms[job.factors.x.cols[entry]] % kChain != 0) return;
+        for (int64_t i = begin; i < end; ++i) long_sums.SetAside(i - low);
       });
     }
+    long_sums.Finish();
   });
 }
 

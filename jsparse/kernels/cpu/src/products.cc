@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "column_blocks.h"
+#include "long_sums.h"
 #include "loops.h"
 #include "row_tasks.h"
 
@@ -71,10 +72,13 @@ void RunSpmm(const Spmm& job, const ProductLoops& loops, const Call& call) {
     piece.out = &partial[task * job.width];
     loops.spmm(piece, 0, 1);
   });
-  for (int64_t p = 0; p < n_pieces; ++p) {
-    Sum* to = static_cast<Sum*>(job.out) + pieces[p].row * job.out_stride;
-    if (p == 0 || pieces[p].row != pieces[p - 1].row) std::fill_n(to, job.width, Sum{0});
-    for (int64_t i = 0; i < job.width; ++i) to[i] += partial[p * job.width + i];
+  for (int64_t p = 0; p < n_pieces;) {
+    const int64_t row = pieces[p].row;
+    std::vector<double> totals(job.width);
+    for (; p < n_pieces && pieces[p].row == row; ++p) {
+      for (int64_t i = 0; i < job.width; ++i) totals[i] += partial[p * job.width + i];
+    }
+    std::copy(totals.begin(), totals.end(), static_cast<Sum*>(job.out) + row * job.out_stride);
   }
 }
 
@@ -101,6 +105,44 @@ int64_t ScatteredParts(const Rows& rows, int64_t blocks, int64_t grain) {
   return parts;
 }
 
+// One entry out of every kStride. Where it lies among them goes by the square of their number, times
+// an irrational, so that no period in a pattern can hide a column.
+class EntrySample {
+ public:
+  static constexpr int kStrideBits = 5, kStride = 1 << kStrideBits;
+
+  explicit EntrySample(int64_t begin) : first_(begin) {}
+  int64_t entry() const { return first_ + (square_ >> (64 - kStrideBits)); }
+  void Advance() { first_ += kStride, square_ += step_, step_ += 2 * kGoldenRatio; }
+
+ private:
+  static constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+  int64_t first_;
+  uint64_t square_ = 0, step_ = kGoldenRatio;
+};
+
+// Scatters the entries [begin, end). Counting each column's terms would cost as much as adding
+// them, so a sample is counted. A column takes at most one term from a row, so that can wait
+// for a chain's worth of rows.
+template <class Sum>
+void ScatterInChains(const Spmm& job, const ProductLoops& loops, int64_t begin, int64_t end) {
+  // Five hits end a chain, on average after 160 terms. One chain in 10^6 goes on past 750.
+  constexpr int64_t kTermsPerHit = kChain / 5 + 1;
+  const Rows rows = job.rows;
+  LongSums<Sum> long_sums(static_cast<Sum*>(job.out), rows.n_cols, job.out_stride);
+  EntrySample sample(begin);
+  for (int64_t row = rows.RowOf(begin); row < rows.n_rows; row += kChain) {
+    const int64_t stop = std::clamp(rows.Start(Min(row + kChain, rows.n_rows)), begin, end);
+    loops.spmm_transposed(job, row, std::exchange(begin, stop), stop);
+    if (stop == end) break;
+    for (; sample.entry() < stop; sample.Advance()) {
+      const int32_t col = rows.cols[sample.entry()];
+      if (InRange(col, rows.n_cols)) long_sums.Count(col, kTermsPerHit);
+    }
+  }
+  long_sums.Finish();
+}
+
 // A task scatters one part of the entries into its own copy of one block of the output.
 template <class Sum>
 void RunSpmmTransposed(const Spmm& job, const ProductLoops& loops, const Call& call) {
@@ -114,7 +156,7 @@ void RunSpmmTransposed(const Spmm& job, const ProductLoops& loops, const Call& c
     own.dense = FromColumn(call.in(3), blocks.begin(block));
     own.out = copy, own.out_stride = stride, own.width = blocks.columns(block);
     std::fill_n(copy, size, Sum{0});
-    loops.spmm_transposed(own, parts.begin(part), parts.end(part));
+    ScatterInChains<Sum>(own, loops, parts.begin(part), parts.end(part));
   };
   const auto unpack = [&](int64_t block, const Sum* copy, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
@@ -175,11 +217,18 @@ void SddmmKernel(const Call& call) {
               (rows.capacity - count) * out.item_bytes, 0);
   if (count == 0) return;
   const ColumnBlocks blocks = Blocks(call, width);
-  ForEachPackedBlock(right, blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
-    Sddmm job{rows, FromColumn(left, first), block, out.data, columns, Prefetch(call)};
-    job.left_stride = width, job.right_stride = blocks.stride(), job.adds = first > 0;
-    call.pool.ForRange(count, Grain(call, columns),
-                       [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
+  WithFloatType(out, [&](auto zero) {
+    using Sum = decltype(zero);
+    LongSums<Sum> long_sums(out.as<Sum>(), 1, count);
+    ForEachPackedBlock(right, blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
+      // A block adds a term for each of its panels, which are 32 floats wide or more.
+      if (first > 0) long_sums.Count(0, CeilDiv(blocks.stride(), 32));
+      Sddmm job{rows, FromColumn(left, first), block, out.data, columns, Prefetch(call)};
+      job.left_stride = width, job.right_stride = blocks.stride(), job.adds = first > 0;
+      call.pool.ForRange(count, Grain(call, columns),
+                         [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
+    });
+    long_sums.Finish();
   });
 }
 

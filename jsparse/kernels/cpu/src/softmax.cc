@@ -58,7 +58,8 @@ void Softmax(const Call& call) {
     constexpr int Lanes = lanes;
     ForEachGroup(rows, begin, end, width, lanes, [=](auto each) {
       T peak[Lanes];
-      std::fill_n(peak, Lanes, -std::numeric_limits<T>::infinity());
+      // A finite peak turns a row of nothing but -inf into zeros, and not NaN.
+      std::fill_n(peak, Lanes, std::numeric_limits<T>::lowest());
       each([&](int64_t i, int lane) { peak[lane] = std::max(peak[lane], x[i]); });
       each([&](int64_t i, int lane) { out[i] = x[i] - peak[lane]; });
     });
@@ -67,6 +68,7 @@ void Softmax(const Call& call) {
     ForEachGroup(rows, begin, end, width, lanes, [=](auto each) {
       double total[Lanes] = {};
       each([&](int64_t i, int lane) { total[lane] += out[i]; });
+      for (double& sum : total) sum = sum == 0 ? 1 : sum;
       each([&](int64_t i, int lane) { out[i] /= static_cast<T>(total[lane]); });
     });
   });

@@ -1,6 +1,7 @@
 // Dot products at stored entries. A vector's worth of entries share their horizontal sums.
 #pragma once
 
+#include "../chains.h"
 #include "../loops.h"
 #include "panel.h"
 #include "width_one.h"
@@ -110,8 +111,7 @@ void SampleByEntries(const Sddmm& job, int64_t begin, int64_t end) {
 }
 
 template <class T>
-void SddmmEntries(const Sddmm& job, int64_t begin, int64_t end) {
-  if (job.left_stride == 1 && job.right_stride == 1) return OuterEntries<T>(job, begin, end);
+void SampleByPanels(const Sddmm& job, int64_t begin, int64_t end) {
   ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
                                                 int64_t columns) {
     if constexpr (vectors <= 2) {
@@ -119,6 +119,32 @@ void SddmmEntries(const Sddmm& job, int64_t begin, int64_t end) {
     }
     SampleByRows<T, lanes, vectors>(job, job.rows.RowOf(begin), begin, end, column, columns);
   });
+}
+
+template <class T>
+void SddmmEntries(const Sddmm& job, int64_t begin, int64_t end) {
+  if (job.left_stride == 1 && job.right_stride == 1) return OuterEntries<T>(job, begin, end);
+  constexpr int64_t kWidest = kChain * kPanelVectors * kLanes<T>;  // Each panel adds one term.
+  if (job.width <= kWidest) return SampleByPanels<T>(job, begin, end);
+  using Sum = Accumulator<T>;
+  struct Dots {
+    Sum of_entry[kBlock];
+  };
+  for (int64_t first = begin; first < end; first += kBlock) {
+    const int64_t size = Min(kBlock, end - first);
+    Sum* out = static_cast<Sum*>(job.out) + first;
+    const Dots total = SumInChains<Sum, kWidest>(0, job.width, [&](int64_t column, int64_t stop) {
+      Sddmm part = job;
+      part.left = static_cast<const T*>(job.left) + column;
+      part.right = static_cast<const T*>(job.right) + column;
+      part.width = stop - column, part.adds = job.adds && column == 0;
+      SampleByPanels<T>(part, first, first + size);
+      Dots dots = {};
+      __builtin_memcpy(dots.of_entry, out, size * sizeof(Sum));
+      return dots;
+    });
+    __builtin_memcpy(out, total.of_entry, size * sizeof(Sum));
+  }
 }
 
 }  // namespace jsparse::JSPARSE_ISA

@@ -1,6 +1,7 @@
 // Attention's softmax of each row, in place, on a scratch that may be read a vector past its end.
 #pragma once
 
+#include "../chains.h"
 #include "exp.h"
 
 namespace jsparse::JSPARSE_ISA {
@@ -41,12 +42,16 @@ void SoftmaxRows(const int32_t* offsets, int64_t n_rows, void* scores, void* sta
     for (int64_t i = 0; i < last; i += Lanes) peak = larger(Load<Lanes>(x + i), peak);
     peak = Reduce(peak, larger);
     const V tail_terms = ExpOfNegative(tail - peak);
-    V total = tail_terms;
-    for (int64_t i = 0; i < last; i += Lanes) {
-      const V terms = ExpOfNegative(Load<Lanes>(x + i) - peak);
-      Store(x + i, terms);
-      total += terms;
-    }
+    const auto exponentiate = [&](int64_t i, int64_t stop) __attribute__((always_inline)) {
+      V sum = {};
+      for (; i < stop; i += Lanes) {
+        const V terms = ExpOfNegative(Load<Lanes>(x + i) - peak);
+        Store(x + i, terms);
+        sum += terms;
+      }
+      return sum;
+    };
+    V total = tail_terms + SumInChains<T, Lanes * kChain>(0, last, exponentiate);
     total = Reduce(total, [](V a, V b) { return a + b; });
     total = total == 0 ? V{} + 1 : total;
     const V inverse = 1 / total;

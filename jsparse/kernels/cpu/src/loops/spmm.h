@@ -1,6 +1,7 @@
 // A @ dense: each output row is summed in registers, a panel of columns at a time.
 #pragma once
 
+#include "../chains.h"
 #include "../loops.h"
 #include "panel.h"
 #include "width_one.h"
@@ -21,7 +22,10 @@ void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int6
   const int64_t ahead = job.prefetch * kChains, prefetch_until = dense.PrefetchUntil(rows, ahead);
   const int64_t last = rows.Start(end);
 
-  for (int64_t row = begin, entry = rows.Start(begin); row < end; ++row) {
+  struct Row {
+    V vectors[Vectors];
+  };
+  const auto sum_of = [&](int64_t entry, int64_t stop) __attribute__((always_inline)) {
     V sums[kChains][Vectors] = {};
     const auto add = [&](int chain, int64_t at) __attribute__((always_inline)) {
       const int32_t col = rows.cols[at];
@@ -33,16 +37,24 @@ void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int6
 #pragma GCC unroll 16
       for (int i = 0; i < Vectors; ++i) sums[chain][i] += value * Load<Lanes>(dense.At(col, i));
     };
-    const int64_t stop = Min(rows.offsets[row + 1], last);
     for (; entry + kChains <= stop; entry += kChains) {
       add(0, entry);
       if constexpr (kChains == 2) add(1, entry + 1);
     }
-    if (kChains == 2 && entry < stop) add(0, entry++);
+    if (kChains == 2 && entry < stop) add(0, entry);
+    Row total;
 #pragma GCC unroll 16
     for (int i = 0; i < Vectors; ++i) {
-      Store(out.At(row, i), kChains == 2 ? sums[0][i] + sums[kChains - 1][i] : sums[0][i]);
+      total.vectors[i] = kChains == 2 ? sums[0][i] + sums[kChains - 1][i] : sums[0][i];
     }
+    return total;
+  };
+  for (int64_t row = begin, entry = rows.Start(begin); row < end; ++row) {
+    const int64_t stop = Max(entry, Min(rows.offsets[row + 1], last));
+    const Row total = SumInChains<Sum, kChains * kChain>(entry, stop, sum_of);
+#pragma GCC unroll 16
+    for (int i = 0; i < Vectors; ++i) Store(out.At(row, i), total.vectors[i]);
+    entry = stop;
   }
 }
 

@@ -8,7 +8,8 @@
 namespace jsparse::JSPARSE_ISA {
 
 template <class T, int Lanes, int Vectors>
-void ScatterPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int64_t columns) {
+void ScatterPanel(const Spmm& job, int64_t first_row, int64_t begin, int64_t end, int64_t column,
+                  int64_t columns) {
   using Sum = Accumulator<T>;
   using V = Vector<Sum, Lanes>;
   const Rows rows = job.rows;
@@ -35,15 +36,15 @@ void ScatterPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, i
       Store(out.At(col, Vectors - 1), last);
     }
   };
-  rows.ForEachShare(rows.RowOf(begin), begin, end, add_row);
+  rows.ForEachShare(first_row, begin, end, add_row);
 }
 
 template <class T>
-void SpmmTransposedEntries(const Spmm& job, int64_t begin, int64_t end) {
-  if (job.dense_stride == 1 && job.out_stride == 1) return ScatterEntries<T>(job, begin, end);
+void SpmmTransposedEntries(const Spmm& job, int64_t row, int64_t begin, int64_t end) {
+  if (job.dense_stride == 1 && job.out_stride == 1) return ScatterEntries<T>(job, row, begin, end);
   ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
                                                 int64_t columns) {
-    ScatterPanel<T, lanes, vectors>(job, begin, end, column, columns);
+    ScatterPanel<T, lanes, vectors>(job, row, begin, end, column, columns);
   });
 }
 

@@ -4,6 +4,7 @@
 // The rest, and short rows, go entry by entry.
 #pragma once
 
+#include "../chains.h"
 #include "../loops.h"
 #include "simd.h"
 
@@ -45,36 +46,48 @@ void SpmvRows(const Spmm& job, int64_t row, int64_t end) {
   const int64_t last = rows.Start(end);
   int64_t at = rows.Start(row);
 
-  for (const bool are_long = AreLong(end - row, last - at); are_long && row < end; ++row) {
-    const int64_t stop = Max(at, Min(rows.offsets[row + 1], last));
+  bool is_sound = true;
+  const auto sum_of_vectors = [&](int64_t first, int64_t stop) __attribute__((always_inline)) {
     V sum = {};
     const auto add = [&](int64_t entry, V gathered, auto count) __attribute__((always_inline)) {
       sum += KeepFirst(Load<kGathered<T>>(values + entry) * gathered, count);
     };
-    if (stop + kGathered<T> > rows.capacity || !ForEachGather(rows, vector, at, stop, add)) break;
-    out[row] = SumLanes(sum), at = stop;
+    if (!ForEachGather(rows, vector, first, stop, add)) is_sound = false;
+    return SumLanes(sum);
+  };
+  for (const bool are_long = AreLong(end - row, last - at); are_long && row < end; ++row) {
+    const int64_t stop = Max(at, Min(rows.offsets[row + 1], last));
+    if (stop + kGathered<T> > rows.capacity) break;
+    out[row] = SumInChains<Sum, kGathered<T> * kChain>(at, stop, sum_of_vectors);
+    if (!is_sound) break;
+    at = stop;
   }
-  for (; row < end; ++row) {
+
+  const auto sum_of_entries = [&](int64_t first, int64_t stop) __attribute__((always_inline)) {
     Sum even = 0, odd = 0;
     const auto add = [&](Sum& sum, int64_t entry) __attribute__((always_inline)) {
       if (__builtin_expect(!InRange(rows.cols[entry], rows.n_cols), 0)) return;
       sum += values[entry] * LoadOne(vector + rows.cols[entry]);
     };
-    const int64_t stop = Min(rows.offsets[row + 1], last);
-    for (; at + 2 <= stop; at += 2) add(even, at), add(odd, at + 1);
-    if (at < stop) add(even, at++);
-    out[row] = even + odd;
+    for (; first + 2 <= stop; first += 2) add(even, first), add(odd, first + 1);
+    if (first < stop) add(even, first);
+    return even + odd;
+  };
+  for (; row < end; ++row) {
+    const int64_t stop = Max(at, Min(rows.offsets[row + 1], last));
+    out[row] = SumInChains<Sum, 2 * kChain>(at, stop, sum_of_entries);
+    at = stop;
   }
 }
 
 // Adds to `out` what the entries [begin, end) give to A.T @ vector.
 template <class T>
-void ScatterEntries(const Spmm& job, int64_t begin, int64_t end) {
+void ScatterEntries(const Spmm& job, int64_t first_row, int64_t begin, int64_t end) {
   using Sum = Accumulator<T>;
   const Rows rows = job.rows;
   const Sum* values = static_cast<const Sum*>(job.values);
   Sum* out = static_cast<Sum*>(job.out);
-  rows.ForEachShare(rows.RowOf(begin), begin, end, [&](int64_t row, int64_t at, int64_t stop) {
+  rows.ForEachShare(first_row, begin, end, [&](int64_t row, int64_t at, int64_t stop) {
     const Sum factor = LoadOne(static_cast<const T*>(job.dense) + row);
     const auto add = [&](int64_t entry) __attribute__((always_inline)) {
       const int32_t col = rows.cols[entry];
