@@ -105,40 +105,35 @@ int64_t ScatteredParts(const Rows& rows, int64_t blocks, int64_t grain) {
   return parts;
 }
 
-// One entry out of every kStride. Where it lies among them goes by the square of their number, times
-// an irrational, so that no period in a pattern can hide a column.
-class EntrySample {
- public:
-  static constexpr int kStrideBits = 5, kStride = 1 << kStrideBits;
+// One row in each stratum of kStratum rows is sampled.
+constexpr int kStratumBits = 5, kStratum = 1 << kStratumBits;
 
-  explicit EntrySample(int64_t begin) : first_(begin) {}
-  int64_t entry() const { return first_ + (square_ >> (64 - kStrideBits)); }
-  void Advance() { first_ += kStride, square_ += step_, step_ += 2 * kGoldenRatio; }
-
- private:
-  static constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
-  int64_t first_;
-  uint64_t square_ = 0, step_ = kGoldenRatio;
-};
+// Its place goes by a square times an irrational, so that no period in a pattern hides a column.
+int64_t SampledRow(uint64_t first_of_stratum) {
+  constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+  return first_of_stratum + (first_of_stratum * first_of_stratum * kGoldenRatio >> (64 - kStratumBits));
+}
 
 // Scatters the entries [begin, end). Counting each column's terms would cost as much as adding
-// them, so a sample is counted. A column takes at most one term from a row, so that can wait
-// for a chain's worth of rows.
+// them, so only sampled rows are counted. A column takes at most one term from a row, so that can
+// wait until a chain's worth of rows is done.
 template <class Sum>
 void ScatterInChains(const Spmm& job, const ProductLoops& loops, int64_t begin, int64_t end) {
   // Five hits end a chain, on average after 160 terms. One chain in 10^6 goes on past 750.
   constexpr int64_t kTermsPerHit = kChain / 5 + 1;
   const Rows rows = job.rows;
   LongSums<Sum> long_sums(static_cast<Sum*>(job.out), rows.n_cols, job.out_stride);
-  EntrySample sample(begin);
   for (int64_t row = rows.RowOf(begin); row < rows.n_rows; row += kChain) {
     const int64_t stop = std::clamp(rows.Start(Min(row + kChain, rows.n_rows)), begin, end);
-    loops.spmm_transposed(job, row, std::exchange(begin, stop), stop);
-    if (stop == end) break;
-    for (; sample.entry() < stop; sample.Advance()) {
-      const int32_t col = rows.cols[sample.entry()];
-      if (InRange(col, rows.n_cols)) long_sums.Count(col, kTermsPerHit);
+    loops.spmm_transposed(job, row, begin, stop);
+    if (stop == end || row + kChain >= rows.n_rows) break;
+    for (int64_t first = row; first < row + kChain; first += kStratum) {
+      const int64_t sampled = SampledRow(first), last = Min(rows.Start(sampled + 1), stop);
+      for (int64_t at = Max(rows.Start(sampled), begin); at < last; ++at) {
+        if (InRange(rows.cols[at], rows.n_cols)) long_sums.Count(rows.cols[at], kTermsPerHit);
+      }
     }
+    begin = stop;
   }
   long_sums.Finish();
 }
