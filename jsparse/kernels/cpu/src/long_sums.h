@@ -16,6 +16,8 @@ class LongSums {
  public:
   LongSums(T* sums, int64_t places, int64_t width) : sums_(sums), width_(width), counts_(places) {}
 
+  void Reserve(int64_t long_places) { totals_.reserve(long_places * width_); }
+
   // Notes that a place has just taken `terms` more terms.
   JSPARSE_INLINE void Count(int64_t place, int64_t terms) {
     terms += static_cast<int64_t>(counts_[place]);

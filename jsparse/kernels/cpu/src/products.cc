@@ -105,36 +105,69 @@ int64_t ScatteredParts(const Rows& rows, int64_t blocks, int64_t grain) {
   return parts;
 }
 
-// One row in each stratum of kStratum rows is sampled.
+// One row in each stratum of kStratum rows is sampled. Its place goes by a square times an
+// irrational, so that no period in a pattern hides a column.
 constexpr int kStratumBits = 5, kStratum = 1 << kStratumBits;
 
-// Its place goes by a square times an irrational, so that no period in a pattern hides a column.
-int64_t SampledRow(uint64_t first_of_stratum) {
+int64_t SampledRow(uint64_t first_row) {
   constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
-  return first_of_stratum + (first_of_stratum * first_of_stratum * kGoldenRatio >> (64 - kStratumBits));
+  return first_row + (first_row * first_row * kGoldenRatio >> (64 - kStratumBits));
 }
 
-// Scatters the entries [begin, end). Counting each column's terms would cost as much as adding
-// them, so only sampled rows are counted. A column takes at most one term from a row, so that can
-// wait until a chain's worth of rows is done.
-template <class Sum>
-void ScatterInChains(const Spmm& job, const ProductLoops& loops, int64_t begin, int64_t end) {
-  // Five hits end a chain, on average after 160 terms. One chain in 10^6 goes on past 750.
-  constexpr int64_t kTermsPerHit = kChain / 5 + 1;
-  const Rows rows = job.rows;
-  LongSums<Sum> long_sums(static_cast<Sum*>(job.out), rows.n_cols, job.out_stride);
-  for (int64_t row = rows.RowOf(begin); row < rows.n_rows; row += kChain) {
-    const int64_t stop = std::clamp(rows.Start(Min(row + kChain, rows.n_rows)), begin, end);
-    loops.spmm_transposed(job, row, begin, stop);
-    if (stop == end || row + kChain >= rows.n_rows) break;
-    for (int64_t first = row; first < row + kChain; first += kStratum) {
-      const int64_t sampled = SampledRow(first), last = Min(rows.Start(sampled + 1), stop);
-      for (int64_t at = Max(rows.Start(sampled), begin); at < last; ++at) {
-        if (InRange(rows.cols[at], rows.n_cols)) long_sums.Count(rows.cols[at], kTermsPerHit);
-      }
+// A column whose sums are set aside before `row` is scattered.
+struct ChainEnd {
+  int32_t row, col;
+};
+
+// Counting each column's terms would cost as much as adding them, so only sampled rows are counted.
+// A column takes at most one term from a row, so chains may all end at every kChain-th row.
+std::vector<ChainEnd> FindChainEnds(const Rows rows, int64_t begin, int64_t end) {
+  // That is 192 terms on average. One chain in 200,000 goes on past 750.
+  constexpr int kHitsInChain = 6;
+  struct Sample {
+    int32_t chain_end, begin, end;
+  };
+  // The rows are listed first, so that their cache misses overlap.
+  std::vector<Sample> samples;
+  for (int64_t row = rows.RowOf(begin) + kChain; row < rows.n_rows && rows.Start(row) < end;
+       row += kChain) {
+    for (int64_t first = row - kChain; first < row; first += kStratum) {
+      const int64_t sampled = SampledRow(first), start = Max(begin, rows.Start(sampled));
+      begin = Max(start, rows.Start(sampled + 1));  // Falling offsets must not multiply the work.
+      __builtin_prefetch(rows.cols + start), __builtin_prefetch(rows.cols + begin);
+      samples.push_back({int32_t(row), int32_t(start), int32_t(begin)});
     }
-    begin = stop;
   }
+  std::vector<ChainEnd> ends;
+  std::vector<uint8_t> hits(rows.n_cols);
+  uint8_t* const hits_of = hits.data();
+  for (const Sample sample : samples) {
+    for (int64_t at = sample.begin; at < sample.end; ++at) {
+      const int32_t col = rows.cols[at];
+      if (!InRange(col, rows.n_cols) || __builtin_expect(++hits_of[col] < kHitsInChain, 1)) continue;
+      hits_of[col] = 0;
+      ends.push_back({sample.chain_end, col});
+    }
+  }
+  return ends;
+}
+
+template <class Sum>
+void ScatterInChains(const Spmm& job, const ProductLoops& loops, int64_t begin, int64_t end,
+                     const std::vector<ChainEnd>& chain_ends) {
+  int64_t row = job.rows.RowOf(begin);
+  if (chain_ends.empty()) return loops.spmm_transposed(job, row, begin, end);
+  LongSums<Sum> long_sums(static_cast<Sum*>(job.out), job.rows.n_cols, job.out_stride);
+  long_sums.Reserve(Min(chain_ends.size(), job.rows.n_cols));
+  for (const ChainEnd& chain_end : chain_ends) {
+    if (chain_end.row != row) {
+      const int64_t stop = Max(begin, job.rows.Start(chain_end.row));
+      loops.spmm_transposed(job, row, begin, stop);
+      row = chain_end.row, begin = stop;
+    }
+    long_sums.SetAside(chain_end.col);
+  }
+  loops.spmm_transposed(job, row, begin, end);
   long_sums.Finish();
 }
 
@@ -146,12 +179,16 @@ void RunSpmmTransposed(const Spmm& job, const ProductLoops& loops, const Call& c
   const Chunks parts{job.rows.Count(), ScatteredParts(job.rows, blocks.count(), Grain(call, stride))};
   const bool in_place = blocks.count() == 1;  // Then the first task's copy is the output itself.
   Sum* out = static_cast<Sum*>(job.out);
+  std::vector<std::vector<ChainEnd>> chain_ends(parts.count);
+  call.pool.For(parts.count, [&](int64_t part) {
+    chain_ends[part] = FindChainEnds(job.rows, parts.begin(part), parts.end(part));
+  });
   const auto scatter = [&](int64_t block, int64_t part, Sum* copy) {
     Spmm own = job;
     own.dense = FromColumn(call.in(3), blocks.begin(block));
     own.out = copy, own.out_stride = stride, own.width = blocks.columns(block);
     std::fill_n(copy, size, Sum{0});
-    ScatterInChains<Sum>(own, loops, parts.begin(part), parts.end(part));
+    ScatterInChains<Sum>(own, loops, parts.begin(part), parts.end(part), chain_ends[part]);
   };
   const auto unpack = [&](int64_t block, const Sum* copy, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {

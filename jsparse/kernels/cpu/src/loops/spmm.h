@@ -50,11 +50,11 @@ void SpmmPanel(const Spmm& job, int64_t begin, int64_t end, int64_t column, int6
     return total;
   };
   for (int64_t row = begin, entry = rows.Start(begin); row < end; ++row) {
-    const int64_t stop = Max(entry, Min(rows.offsets[row + 1], last));
+    const int64_t stop = Min(rows.offsets[row + 1], last);
     const Row total = SumInChains<Sum, kChains * kChain>(entry, stop, sum_of);
 #pragma GCC unroll 16
     for (int i = 0; i < Vectors; ++i) Store(out.At(row, i), total.vectors[i]);
-    entry = stop;
+    entry = Max(entry, stop);
   }
 }
 

@@ -74,9 +74,9 @@ void SpmvRows(const Spmm& job, int64_t row, int64_t end) {
     return even + odd;
   };
   for (; row < end; ++row) {
-    const int64_t stop = Max(at, Min(rows.offsets[row + 1], last));
+    const int64_t stop = Min(rows.offsets[row + 1], last);
     out[row] = SumInChains<Sum, 2 * kChain>(at, stop, sum_of_entries);
-    at = stop;
+    at = Max(at, stop);
   }
 }
 
@@ -93,8 +93,12 @@ void ScatterEntries(const Spmm& job, int64_t first_row, int64_t begin, int64_t e
       const int32_t col = rows.cols[entry];
       if (__builtin_expect(InRange(col, rows.n_cols), 1)) out[col] += factor * values[entry];
     };
-    for (; at + 2 <= stop; at += 2) add(at), add(at + 1);
-    if (at < stop) add(at);
+    // With no remainder to handle, a row's end is mispredicted once at most.
+    do {
+      add(at++);
+      if (at == stop) break;
+      add(at++);
+    } while (at != stop);
   });
 }
 
