@@ -121,7 +121,8 @@ void Pool::For(int64_t tasks, const std::function<void(int64_t)>& body) const {
   }
   loop->Drain(0);
   while (loop->finished.load(std::memory_order_acquire) < tasks) std::this_thread::yield();
-  if (loop->failure) std::rethrow_exception(loop->failure);
+  // The loop lives on in the lobby, where another thread would free the exception.
+  if (loop->failure) std::rethrow_exception(std::exchange(loop->failure, nullptr));
 }
 
 }  // namespace jsparse
