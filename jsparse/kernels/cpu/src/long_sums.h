@@ -25,7 +25,8 @@ class LongSums {
     if (__builtin_expect(terms >= kChain, 0)) SetAside(place);
   }
 
-  void SetAside(int64_t place) {
+  // Out of line, it leaves the registers to the loop that counts.
+  __attribute__((noinline)) void SetAside(int64_t place) {
     if (slots_.empty()) slots_.resize(counts_.size());
     if (slots_[place] == 0) {
       long_places_.push_back(place);

@@ -50,21 +50,20 @@ void TakeKernel(const Call& call) {
   });
 }
 
-// Adds the blocks whose target lies in [begin, end), in the order given.
-template <class T>
-void AddBlocks(const int32_t* target, const T* values, int64_t size, int64_t width, T* out,
-               int64_t begin, int64_t end) {
-  std::fill(out + begin * width, out + end * width, T{0});
-  LongSums<T> long_sums(out + begin * width, end - begin, width);
+// Adds the blocks whose target lies in [begin, end), in the order given. Inlined, its loop would run
+// out of registers.
+template <class T, class Width>
+__attribute__((noinline)) void AddBlocks(const int32_t* target, const T* values, int64_t size,
+                                         Width width, T* out, int64_t begin, int64_t end) {
+  const int64_t places = end - begin;
+  T* sums = out + begin * width;
+  std::fill_n(sums, places * width, T{0});
+  LongSums<T> long_sums(sums, places, width);
   for (int64_t i = 0; i < size; ++i) {
-    const int64_t place = target[i];
-    if (place < begin || place >= end) continue;
-    if (width == 1) {
-      out[place] += values[i];
-    } else {
-      for (int64_t j = 0; j < width; ++j) out[place * width + j] += values[i * width + j];
-    }
-    long_sums.Count(place - begin, 1);
+    const int64_t place = target[i] - begin;
+    if (uint64_t(place) >= uint64_t(places)) continue;
+    for (int64_t j = 0; j < width; ++j) sums[place * width + j] += values[i * width + j];
+    long_sums.Count(place, 1);
   }
   long_sums.Finish();
 }
@@ -81,8 +80,11 @@ void ScatterAddKernel(const Call& call) {
   WithFloatType(values, [&](auto zero) {
     using T = decltype(zero);
     call.pool.For(parts.count, [&](int64_t part) {
-      AddBlocks(target.as<int32_t>(), values.as<T>(), target.size(), width, out.as<T>(),
-                parts.begin(part), parts.end(part));
+      const auto add = [&](auto fixed_width) {
+        AddBlocks(target.as<int32_t>(), values.as<T>(), target.size(), fixed_width, out.as<T>(),
+                  parts.begin(part), parts.end(part));
+      };
+      width == 1 ? add(std::integral_constant<int, 1>()) : add(width);
     });
   });
 }

@@ -34,8 +34,8 @@ struct Product {
 };
 
 template <class T, class Sum>
-void SumRow(const Product<T> job, int64_t row, std::vector<Sum>& scratch) {
-  scratch.resize(job.rows.n_cols + 1);
+JSPARSE_INLINE void SumRow(const Product<T>& job, int64_t row, std::vector<Sum>& scratch) {
+  if (scratch.empty()) scratch.resize(job.rows.n_cols + 1);
   Sum* dense = scratch.data();
   job.factors.ForEachRun(row, [&](int64_t entry, int64_t begin, int64_t end) {
     const Sum value = job.first[entry];
@@ -54,8 +54,8 @@ void SolveForProduct(const Product<T> job, const Pool& pool) {
     std::vector<T> for_short_rows;
     std::vector<double> for_long_rows;
   };
-  const Rows x = job.factors.x;
-  ForEachRow(x, pool, [] { return Scratches(); }, [job, x](Scratches& scratch, int64_t row) {
+  ForEachRow(job.factors.x, pool, [] { return Scratches(); }, [job](auto& scratch, int64_t row) {
+    const Rows& x = job.factors.x;
     if (x.Start(row + 1) - x.Start(row) <= kChain) return SumRow(job, row, scratch.for_short_rows);
     SumRow(job, row, scratch.for_long_rows);
   });
@@ -95,6 +95,7 @@ void SolveForY(const Product<T> job, const Pool& pool) {
         if (begin >= end) return;
         if (!std::exchange(is_spread, true)) job.Spread(row, dense);
         const T value = job.first[entry];
+#pragma GCC unroll 4
         for (int64_t i = begin; i < end; ++i) {
           job.out[i] += value * dense[job.factors.Place(job.factors.y.cols[i])];
         }

@@ -120,7 +120,7 @@ struct ChainEnd {
 };
 
 // Counting each column's terms would cost as much as adding them, so only sampled rows are counted.
-// A column takes at most one term from a row, so chains may all end at every kChain-th row.
+// A column takes at most one term from a row, so a chain can wait for the next kChain-th row to end.
 std::vector<ChainEnd> FindChainEnds(const Rows rows, int64_t begin, int64_t end) {
   // That is 192 terms on average. One chain in 200,000 goes on past 750.
   constexpr int kHitsInChain = 6;
@@ -152,6 +152,7 @@ std::vector<ChainEnd> FindChainEnds(const Rows rows, int64_t begin, int64_t end)
   return ends;
 }
 
+// Scatters the entries [begin, end), and pauses wherever chains end.
 template <class Sum>
 void ScatterInChains(const Spmm& job, const ProductLoops& loops, int64_t begin, int64_t end,
                      const std::vector<ChainEnd>& chain_ends) {

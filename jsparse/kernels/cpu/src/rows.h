@@ -60,6 +60,7 @@ struct Rows {
   template <class Body>
   JSPARSE_INLINE int64_t ForEachShare(int64_t row, int64_t begin, int64_t end,
                                       const Body& body) const {
+    if (begin >= end) return row;
     for (; row < n_rows; ++row) {
       const int64_t stop = Min(offsets[row + 1], end);
       if (stop <= begin) continue;

@@ -69,8 +69,11 @@ void SpmvRows(const Spmm& job, int64_t row, int64_t end) {
       if (__builtin_expect(!InRange(rows.cols[entry], rows.n_cols), 0)) return;
       sum += values[entry] * LoadOne(vector + rows.cols[entry]);
     };
-    for (; first + 2 <= stop; first += 2) add(even, first), add(odd, first + 1);
-    if (first < stop) add(even, first);
+    while (first < stop) {
+      add(even, first++);
+      if (first == stop) break;
+      add(odd, first++);
+    }
     return even + odd;
   };
   for (; row < end; ++row) {
