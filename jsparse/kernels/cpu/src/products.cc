@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "column_blocks.h"
+#include "long_sums.h"
 #include "loops.h"
 #include "row_tasks.h"
 
@@ -71,10 +72,13 @@ void RunSpmm(const Spmm& job, const ProductLoops& loops, const Call& call) {
     piece.out = &partial[task * job.width];
     loops.spmm(piece, 0, 1);
   });
-  for (int64_t p = 0; p < n_pieces; ++p) {
-    Sum* to = static_cast<Sum*>(job.out) + pieces[p].row * job.out_stride;
-    if (p == 0 || pieces[p].row != pieces[p - 1].row) std::fill_n(to, job.width, Sum{0});
-    for (int64_t i = 0; i < job.width; ++i) to[i] += partial[p * job.width + i];
+  for (int64_t p = 0; p < n_pieces;) {
+    const int64_t row = pieces[p].row;
+    std::vector<double> totals(job.width);
+    for (; p < n_pieces && pieces[p].row == row; ++p) {
+      for (int64_t i = 0; i < job.width; ++i) totals[i] += partial[p * job.width + i];
+    }
+    std::copy(totals.begin(), totals.end(), static_cast<Sum*>(job.out) + row * job.out_stride);
   }
 }
 
@@ -101,6 +105,73 @@ int64_t ScatteredParts(const Rows& rows, int64_t blocks, int64_t grain) {
   return parts;
 }
 
+// One row in each stratum of kStratum rows is sampled. Its place goes by a square times an
+// irrational, so that no period in a pattern hides a column.
+constexpr int kStratumBits = 5, kStratum = 1 << kStratumBits;
+
+int64_t SampledRow(uint64_t first_row) {
+  constexpr uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+  return first_row + (first_row * first_row * kGoldenRatio >> (64 - kStratumBits));
+}
+
+// A column whose sums are set aside before `row` is scattered.
+struct ChainEnd {
+  int32_t row, col;
+};
+
+// Counting each column's terms would cost as much as adding them, so only sampled rows are counted.
+// A column takes at most one term from a row, so a chain can wait for the next kChain-th row to end.
+std::vector<ChainEnd> FindChainEnds(const Rows rows, int64_t begin, int64_t end) {
+  // That is 192 terms on average. One chain in 200,000 goes on past 750.
+  constexpr int kHitsInChain = 6;
+  struct Sample {
+    int32_t chain_end, begin, end;
+  };
+  // The rows are listed first, so that their cache misses overlap.
+  std::vector<Sample> samples;
+  for (int64_t row = rows.RowOf(begin) + kChain; row < rows.n_rows && rows.Start(row) < end;
+       row += kChain) {
+    for (int64_t first = row - kChain; first < row; first += kStratum) {
+      const int64_t sampled = SampledRow(first), start = Max(begin, rows.Start(sampled));
+      begin = Max(start, rows.Start(sampled + 1));  // Falling offsets must not multiply the work.
+      __builtin_prefetch(rows.cols + start), __builtin_prefetch(rows.cols + begin);
+      samples.push_back({int32_t(row), int32_t(start), int32_t(begin)});
+    }
+  }
+  std::vector<ChainEnd> ends;
+  std::vector<uint8_t> hits(rows.n_cols);
+  uint8_t* const hits_of = hits.data();
+  for (const Sample sample : samples) {
+    for (int64_t at = sample.begin; at < sample.end; ++at) {
+      const int32_t col = rows.cols[at];
+      if (!InRange(col, rows.n_cols) || __builtin_expect(++hits_of[col] < kHitsInChain, 1)) continue;
+      hits_of[col] = 0;
+      ends.push_back({sample.chain_end, col});
+    }
+  }
+  return ends;
+}
+
+// Scatters the entries [begin, end), and pauses wherever chains end.
+template <class Sum>
+void ScatterInChains(const Spmm& job, const ProductLoops& loops, int64_t begin, int64_t end,
+                     const std::vector<ChainEnd>& chain_ends) {
+  int64_t row = job.rows.RowOf(begin);
+  if (chain_ends.empty()) return loops.spmm_transposed(job, row, begin, end);
+  LongSums<Sum> long_sums(static_cast<Sum*>(job.out), job.rows.n_cols, job.out_stride);
+  long_sums.Reserve(Min(chain_ends.size(), job.rows.n_cols));
+  for (const ChainEnd& chain_end : chain_ends) {
+    if (chain_end.row != row) {
+      const int64_t stop = Max(begin, job.rows.Start(chain_end.row));
+      loops.spmm_transposed(job, row, begin, stop);
+      row = chain_end.row, begin = stop;
+    }
+    long_sums.SetAside(chain_end.col);
+  }
+  loops.spmm_transposed(job, row, begin, end);
+  long_sums.Finish();
+}
+
 // A task scatters one part of the entries into its own copy of one block of the output.
 template <class Sum>
 void RunSpmmTransposed(const Spmm& job, const ProductLoops& loops, const Call& call) {
@@ -109,12 +180,16 @@ void RunSpmmTransposed(const Spmm& job, const ProductLoops& loops, const Call& c
   const Chunks parts{job.rows.Count(), ScatteredParts(job.rows, blocks.count(), Grain(call, stride))};
   const bool in_place = blocks.count() == 1;  // Then the first task's copy is the output itself.
   Sum* out = static_cast<Sum*>(job.out);
+  std::vector<std::vector<ChainEnd>> chain_ends(parts.count);
+  call.pool.For(parts.count, [&](int64_t part) {
+    chain_ends[part] = FindChainEnds(job.rows, parts.begin(part), parts.end(part));
+  });
   const auto scatter = [&](int64_t block, int64_t part, Sum* copy) {
     Spmm own = job;
     own.dense = FromColumn(call.in(3), blocks.begin(block));
     own.out = copy, own.out_stride = stride, own.width = blocks.columns(block);
     std::fill_n(copy, size, Sum{0});
-    loops.spmm_transposed(own, parts.begin(part), parts.end(part));
+    ScatterInChains<Sum>(own, loops, parts.begin(part), parts.end(part), chain_ends[part]);
   };
   const auto unpack = [&](int64_t block, const Sum* copy, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
@@ -175,11 +250,18 @@ void SddmmKernel(const Call& call) {
               (rows.capacity - count) * out.item_bytes, 0);
   if (count == 0) return;
   const ColumnBlocks blocks = Blocks(call, width);
-  ForEachPackedBlock(right, blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
-    Sddmm job{rows, FromColumn(left, first), block, out.data, columns, Prefetch(call)};
-    job.left_stride = width, job.right_stride = blocks.stride(), job.adds = first > 0;
-    call.pool.ForRange(count, Grain(call, columns),
-                       [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
+  WithFloatType(out, [&](auto zero) {
+    using Sum = decltype(zero);
+    LongSums<Sum> long_sums(out.as<Sum>(), 1, count);
+    ForEachPackedBlock(right, blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
+      // A block adds a term for each of its panels, which are 32 floats wide or more.
+      if (first > 0) long_sums.Count(0, CeilDiv(blocks.stride(), 32));
+      Sddmm job{rows, FromColumn(left, first), block, out.data, columns, Prefetch(call)};
+      job.left_stride = width, job.right_stride = blocks.stride(), job.adds = first > 0;
+      call.pool.ForRange(count, Grain(call, columns),
+                         [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
+    });
+    long_sums.Finish();
   });
 }
 
