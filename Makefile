@@ -24,15 +24,8 @@ test: lint
 test-exhaustive: ARGS += --exhaustive
 test-exhaustive: test
 
-# Python is not built with the sanitizers, so their runtime must be loaded first. This takes GCC.
 test-sanitized: .venv-test/installed
-	.venv-test/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade \
-	  --target build/sanitized -C cmake.define.JSPARSE_SANITIZE=ON -C install.strip=false .
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0 JSPARSE_TESTS_NEED_NATIVE=1 JSPARSE_TESTS_SEEDS=$(SEEDS) \
-	JSPARSE_CPU_LIBRARY=$(CURDIR)/build/sanitized/jsparse/kernels/cpu/libjsparse_cpu.so \
-	  .venv-test/bin/python -m pytest -q -n auto --maxprocesses 8 --capture=sys -k "not pallas and not xla" \
-	  tests/kernels tests/test_large_constants.py $(ARGS)
+	SEEDS=$(SEEDS) CXX="$(CXX)" scripts/test_sanitized.sh $(ARGS)
 
 test-matrix:
 	scripts/test_with_jax.sh 3.11 0.10.2 $(ARGS)

@@ -6,9 +6,10 @@ crash the process. So nothing of ours that reaches such a key defines `__eq__` o
 """
 
 import dataclasses
+import functools
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
@@ -26,6 +27,18 @@ def interned(key: Hashable, value: Value) -> Value:
 def _key_of(field: Any) -> Hashable:
     # The table's keys are strong, and would keep alive a field that refers back to its owner.
     return id(field) if type(field).__eq__ is object.__eq__ else (field,)
+
+
+def once(function: Callable[[], Value]) -> Callable[[], Value]:
+    """`functools.cache`, which threads that arrive together do not get past either."""
+    cached, lock = functools.cache(function), threading.RLock()
+
+    @functools.wraps(function)
+    def locked() -> Value:
+        with lock:
+            return cached()
+
+    return locked
 
 
 class Interned(type):

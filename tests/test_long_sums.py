@@ -56,6 +56,15 @@ def sum_of_a_product(n):
     return [(weigh(from_mask(np.ones(3, bool), tenths(3, n)).freeze(), ones(1, n)), n * TENTH)]
 
 
+def gradients_of_shared_operands(n):
+    def loss(scalar, row, x):
+        return jsparse.sum(x * scalar) + jsparse.sum(x * row)
+
+    x = from_mask(np.ones(n, bool), tenths(n, 2)).freeze()
+    scalar, row = jax.jit(jax.grad(loss, (0, 1)))(np.float32(1), ones(2), x)
+    return [(scalar, 2 * n * TENTH), (row, n * TENTH)]
+
+
 def duplicates(n):
     build = jax.jit(lambda at, x: jsparse.sparse_coo_tensor(at, x, (2,)).data[0])
     return [(build(np.zeros((1, n), "i4"), tenths(n)), n * TENTH)]
@@ -251,6 +260,7 @@ def slow(*values):
     [
         axis_sums,
         sum_of_a_product,
+        gradients_of_shared_operands,
         duplicates,
         global_pool,
         voxelize,

@@ -10,6 +10,7 @@ from jax import Array
 
 from jsparse.kernels import accumulator
 from jsparse.primitives import elementwise as primitives
+from jsparse.primitives import reduction
 from jsparse.primitives.base import SparsePrimitive, aval_beside
 from jsparse.primitives.padding import fill_padding, seal, tainted
 from jsparse.rules.base import Gradient, Saved, define_fused_rule, define_rule
@@ -23,10 +24,8 @@ def _widened(tally: Array | None, buffer: Array, g: Array, padding: int) -> Arra
 
 def _to_operand(tally: Array | None, terms: Array, operand: jax.ShapeDtypeStruct) -> Array:
     sizes = operand.shape or (1,) * terms.ndim
-    broadcast = [axis for axis, size in enumerate(sizes) if size != terms.shape[axis]]
-    gradient = seal(tally, terms)
-    if broadcast:  # A marked array may have no entry to carry its NaN.
-        gradient = tainted(tally, jnp.sum(gradient, broadcast))
+    broadcast = tuple(axis for axis, size in enumerate(sizes) if size != terms.shape[axis])
+    gradient = reduction.sum(tally, terms, axes=broadcast) if broadcast else seal(tally, terms)
     gradient = gradient.reshape(operand.shape)
     real = not jnp.issubdtype(operand.dtype, jnp.complexfloating)
     return (gradient.real if real else gradient).astype(operand.dtype)

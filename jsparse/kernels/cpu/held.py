@@ -6,7 +6,6 @@ A call names such an operand by its digest. The compiled program then takes a sh
 import contextlib
 import contextvars
 import ctypes
-import functools
 import hashlib
 import weakref
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jsparse._interning import once
 from jsparse.kernels.cpu import library
 
 TARGET = "jsparse_on_held_indices"
@@ -24,7 +24,7 @@ _known: contextvars.ContextVar[Sequence[tuple[Any, int]]] = contextvars.ContextV
 )
 
 
-@functools.cache
+@once
 def _registered() -> ctypes.CDLL:
     native = library.loaded()
     native.jsparse_hold.argtypes = ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64

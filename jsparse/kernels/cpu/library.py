@@ -12,6 +12,7 @@ from pathlib import Path
 import jax
 
 from jsparse._errors import NativeKernelsWarning
+from jsparse._interning import once
 from jsparse.kernels import UnsupportedError
 
 _FILE_NAME = "libjsparse_cpu.so"
@@ -41,7 +42,7 @@ def _text(library: ctypes.CDLL, function_name: str) -> str:
     return function().decode()
 
 
-@functools.cache
+@once
 def _load() -> ctypes.CDLL | str:
     """The library with its kernels registered, or the reason why there is none."""
     reason = "they were not built"
