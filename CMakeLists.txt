@@ -73,7 +73,7 @@ if(JSPARSE_X86)
   add_loops(avx512 -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()
 
-# The same digest as `_source_digest` in jsparse/kernels/cpu/library.py.
+# The same digest as `_source_digest` in jsparse/_core/native_library.py.
 file(GLOB_RECURSE digested CONFIGURE_DEPENDS "${src}/*.cc" "${src}/*.h")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${digested})
 foreach(path IN LISTS digested)

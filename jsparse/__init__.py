@@ -1,21 +1,25 @@
 """Sparse arrays for JAX: COO and CSR ops that compose with jit, vmap and grad."""
 
+import importlib
+
 from jsparse import distributed, io, masks, nn, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
-from jsparse._backend import backend
-from jsparse._capacities import measure_capacities
-from jsparse._check import check
-from jsparse._errors import BackendError, CapacityError, NativeKernelsWarning
-from jsparse._grad import grad, value_and_grad
+from jsparse._arrays import dispatch as _dispatch
+from jsparse._arrays.capacities import measure_capacities
+from jsparse._arrays.check import check
+from jsparse._arrays.grad import grad, value_and_grad
+from jsparse._core.errors import BackendError, CapacityError, NativeKernelsWarning
+from jsparse._core.settings import backend
 from jsparse._interop import export as _export
 from jsparse._interop.bcoo import from_bcoo, to_bcoo, to_bcsr
 from jsparse._interop.edges import from_edges
 from jsparse._interop.scipy import from_scipy, to_scipy
+from jsparse._interop.spy import spy
 from jsparse._interop.torch import from_torch, to_torch
-from jsparse._ops import dispatch as _dispatch
 from jsparse._ops.binary import add, divide, multiply, subtract
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
-from jsparse._ops.convert import mask_as, to_dense, to_sparse_coo, to_sparse_csr
+from jsparse._ops.construct_conversion import mask_as, to_dense, to_sparse_coo, to_sparse_csr
+from jsparse._ops.construct_voxels import voxelize
 from jsparse._ops.elementwise import (
     abs,
     acos,
@@ -44,17 +48,18 @@ from jsparse._ops.elementwise import (
     tanh,
     values,
 )
-from jsparse._ops.pca import pca_lowrank
-from jsparse._ops.products import addmm, masked_matmul, matmul, mv
+from jsparse._ops.indexing import slice
+from jsparse._ops.linalg import pca_lowrank
+from jsparse._ops.matmul import addmm, masked_matmul, matmul, mv
+from jsparse._ops.matmul_sparse import matmul_plan
 from jsparse._ops.reduction import sum
 from jsparse._ops.shape import is_same_shape, reshape, transpose
-from jsparse._ops.slicing import slice
-from jsparse._ops.sparse_products import matmul_plan
-from jsparse._ops.voxelize import voxelize
 from jsparse._patterns.product import MatmulPlan
-from jsparse._spy import spy
 from jsparse._version import __version__ as __version__
-from jsparse.tuning import tune
+
+# Python binds a submodule's name only on its first import, so after this the function keeps it.
+importlib.import_module("jsparse.tune")
+tune = tuning.tune
 
 __all__ = [
     "BackendError",

@@ -18,10 +18,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jsparse
 from jsparse._arrays import CsrArray, SparseArray
-from jsparse._inputs import as_host_array, narrow
-from jsparse._limits import require_index
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.inputs import as_host_array, narrow
+from jsparse._core.limits import require_index
+from jsparse._core.status import NO_ERROR
 from jsparse._patterns.csr import CsrPattern
-from jsparse.kernels import UNMARKED
 
 __all__ = ["RowSharded", "masked_matmul", "shard_rows"]
 
@@ -42,8 +43,8 @@ def _place(parts: Any, shape: tuple[int, ...], sharding: NamedSharding) -> Array
     return jax.make_array_from_callback(shape, sharding, part_at)
 
 
-def _was_overwritten(tally: Array) -> bool:
-    return any(np.asarray(shard.data)[0, 1] != UNMARKED for shard in tally.addressable_shards)
+def _was_overwritten(status: Array) -> bool:
+    return any(np.asarray(shard.data)[0, 1] != NO_ERROR for shard in status.addressable_shards)
 
 
 def _padded(part: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
@@ -127,7 +128,7 @@ class RowSharded:
             return function(jax.tree.map(lambda leaf: leaf[0], blocks), *parts)
 
         pattern, spec = self._blocks.pattern, self._sharding.spec
-        if pattern.is_known and _was_overwritten(pattern.tally):
+        if pattern.is_known and _was_overwritten(pattern.status):
             raise ValueError("the matrix's indices were overwritten: train its .values() alone")
         return jax.shard_map(on_device, mesh=self.mesh, in_specs=spec, out_specs=spec)(
             self._blocks, *operands
@@ -136,6 +137,7 @@ class RowSharded:
     def _gathered(self, part: Array) -> Array:
         return jax.lax.all_gather(part, self.axis_name, tiled=True)
 
+    @public_op
     def __matmul__(self, dense: Array) -> Array:
         """The product with an operand that is split like the columns. It is split like the rows."""
         self._require_split("matmul", "the dense operand", dense, 1)
@@ -144,6 +146,7 @@ class RowSharded:
         return self._on_devices(lambda a, x: a @ self._gathered(x), dense)
 
 
+@public_op
 def masked_matmul(left: Array, right: Array, mask: RowSharded) -> RowSharded:
     """`left @ right.T` on the pattern of `mask`. Both are split: like its rows, and its columns.
 
@@ -200,9 +203,9 @@ def shard_rows(matrix: Any, mesh: Mesh, axis_name: Hashable) -> RowSharded:
             lambda i: narrow(op, "matrix", part(i), np.dtype(dtype))[None], (parts, size), sharding
         )
 
-    tally = stacked(lambda i: np.array([runs[i].stop - runs[i].start, UNMARKED]), 2)
+    status = stacked(lambda i: np.array([runs[i].stop - runs[i].start, NO_ERROR]), 2)
     pattern = CsrPattern(
-        (stacked(offsets, extents[0] + 1), stacked(columns, capacity)), tally, extents
+        (stacked(offsets, extents[0] + 1), stacked(columns, capacity)), status, extents
     )
     values = stacked(lambda i: _padded(csr.data[runs[i]], capacity), capacity, dtype)
     blocks = CsrArray._unflatten((extents, np.dtype(np.int32)), (pattern, values))

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from jsparse._arrays import CsrArray
-from jsparse._host import eagerly
-from jsparse._inputs import as_int, as_ints
-from jsparse._limits import MAX_INDEX, require_index
+from jsparse._core._compat import eagerly
+from jsparse._core.inputs import as_int, as_ints
+from jsparse._core.limits import MAX_INDEX, require_index
 from jsparse._ops.construct import sparse_csr_tensor
 
 __all__ = ["block", "causal", "global_tokens", "sliding_window"]

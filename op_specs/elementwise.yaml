@@ -1,109 +1,146 @@
 # Ops on stored values that keep the pattern. The schema is in docs/adding-an-op.md.
-defaults:
+op_defaults:
   arguments: [x]
   layouts: [{x: sparse, out: x}]
-  operands: [tally, x]
-  infer_meta: like_values
-  gradients: {x: [tally, x]}
 
 ops:
-  abs: {summary: Absolute value., infer_meta: real_values}
-  acos: {summary: Inverse cosine.}
-  acosh: {summary: Inverse hyperbolic cosine.}
-  asin: {summary: Inverse sine.}
-  asinh: {summary: Inverse hyperbolic sine.}
-  atan: {summary: Inverse tangent.}
-  atanh: {summary: Inverse hyperbolic tangent.}
-  log1p: {summary: The logarithm of one plus each value.}
-  sin: {summary: Sine.}
-  sinh: {summary: Hyperbolic sine.}
-  square: {summary: Square.}
-  tan: {summary: Tangent.}
-
-  expm1: {summary: The exponential less one., gradients: {x: [tally, out]}}
-  sqrt: {summary: Square root., gradients: {x: [tally, out]}}
-  tanh: {summary: Hyperbolic tangent., gradients: {x: [tally, out]}}
-
-  neg: {summary: Negation., linear: true, gradients: {x: [tally]}}
-  deg2rad: {summary: Degrees to radians., linear: true, gradients: {x: [tally]}}
-  rad2deg: {summary: Radians to degrees., linear: true, gradients: {x: [tally]}}
-
-  isnan: {summary: Which stored values are NaN., infer_meta: boolean_values, gradients: {}}
-
-  relu:
-    summary: Rectified linear unit.
-    module: jsparse.nn.functional
-    gradients: {x: [tally, out]}
+  abs: {summary: Absolute value., paddle: abs_grad}
+  acos: {summary: Inverse cosine., paddle: acos_grad}
+  acosh: {summary: Inverse hyperbolic cosine., paddle: acosh_grad}
+  asin: {summary: Inverse sine., paddle: asin_grad}
+  asinh: {summary: Inverse hyperbolic sine., paddle: asinh_grad}
+  atan: {summary: Inverse tangent., paddle: atan_grad}
+  atanh: {summary: Inverse hyperbolic tangent., paddle: atanh_grad}
+  log1p: {summary: The logarithm of one plus each value., paddle: log1p_grad}
+  sin: {summary: Sine., paddle: sin_grad}
+  sinh: {summary: Hyperbolic sine., paddle: sinh_grad}
+  square: {summary: Square., paddle: square_grad}
+  tan: {summary: Tangent., paddle: tan_grad}
+  expm1: {summary: The exponential less one., paddle: expm1_grad}
+  sqrt: {summary: Square root., paddle: sqrt_grad}
+  tanh: {summary: Hyperbolic tangent., paddle: tanh_grad}
+  neg: {summary: Negation., paddle: null}
+  deg2rad: {summary: Degrees to radians., paddle: null}
+  rad2deg: {summary: Radians to degrees., paddle: null}
+  isnan: {summary: Which stored values are NaN., paddle: null}
+  relu: {summary: Rectified linear unit., module: jsparse.nn.functional, paddle: relu_grad}
 
   relu6:
     summary: Rectified linear unit, capped at 6.
     module: jsparse.nn.functional
-    gradients: {x: [tally, out]}
+    paddle: relu6_grad
 
   leaky_relu:
     summary: Rectified linear unit with a slope below 0.
     module: jsparse.nn.functional
     arguments: [x, {negative_slope: 0.01}]
     layouts: [{x: sparse, negative_slope: scalar, out: x}]
-    operands: [tally, x, negative_slope]
-    gradients: {x: [tally, x, negative_slope], negative_slope: [tally, x]}
+    paddle:
+      {entry: leaky_relu_grad, names: {alpha: negative_slope}, also_differentiates: [negative_slope]}
 
   pow:
     summary: Power with a scalar exponent.
     arguments: [x, factor]
     layouts: [{x: sparse, factor: scalar, out: x}]
-    operands: [tally, x, factor]
-    gradients: {x: [tally, x, factor], factor: [tally, x, factor]}
+    paddle: {entry: pow_grad, also_differentiates: [factor]}
 
   scale:
     summary: Multiply by a scalar and add one.
     arguments: [x, {scale: 1.0}, {bias: 0.0}, {bias_after_scale: true}]
     layouts: [{x: sparse, scale: scalar, bias: scalar, out: x}]
-    operands: [tally, x, scale, bias]
-    linear: true
-    gradients: {x: [tally, scale], scale: [tally, x], bias: [tally]}
+    paddle: {entry: scale_grad, also_differentiates: [scale, bias]}
 
   divide_scalar:
     summary: Divide by a scalar.
     arguments: [x, scalar]
     layouts: [{x: sparse, scalar: scalar, out: x}]
-    operands: [tally, x, scalar]
-    linear: true
-    gradients: {x: [tally, scalar], scalar: [tally, scalar, out]}
+    paddle: {entry: divide_scalar_grad, also_differentiates: [scalar]}
 
   cast:
     summary: Change the dtype of indices or values.
     arguments: [x, {index_dtype: null}, {value_dtype: null}]
-    attributes: [dtype]
-    infer_meta: converted_values
-    linear: true
-    gradients: {x: [tally]}
+    paddle:
+      entry: cast_grad
+      saves_otherwise: {x: "Paddle reads only its dtype, which is static."}
 
   full_like:
     summary: The same pattern, filled with one value.
     arguments: [x, value, {dtype: null}]
     layouts: [{x: sparse, value: scalar, out: x}]
-    operands: [tally, value]
-    attributes: [shape]
-    infer_meta: filled_values
-    linear: true
-    gradients: {value: [tally]}
+    paddle: null
 
   values:
     summary: The stored values.
     layouts: [{x: sparse, out: dense}]
-    linear: true
-    gradients: {x: [tally]}
+    paddle:
+      entry: values_grad
+      saves_otherwise: {x: "Paddle reads only its pattern, of which the status is enough."}
 
   coalesce:
     summary: Sort entries and sum duplicates, which every array already has done.
-    linear: true
-    gradients: {x: [tally]}
+    binds: [values]
+    paddle: null
 
-  watch_mark:
-    summary: An operand as it is, whose gradient is NaN if a result's pattern is marked.
-    arguments: null
-    layouts: []
-    infer_meta: like_operand
+primitive_defaults:
+  operands: [status, x]
+  infer_meta: unary
+  not_differentiable: [status]
+  gradients: {x: [status, x]}
+
+primitives:
+  abs: {infer_meta: abs}
+  acos: {}
+  acosh: {}
+  asin: {}
+  asinh: {}
+  atan: {}
+  atanh: {}
+  log1p: {}
+  sin: {}
+  sinh: {}
+  square: {}
+  tan: {}
+
+  expm1: &from_the_result {gradients: {x: [status, out]}}
+  sqrt: *from_the_result
+  tanh: *from_the_result
+  relu: *from_the_result
+  relu6: *from_the_result
+
+  neg: &linear {linear: true, gradients: {x: [status]}}
+  deg2rad: *linear
+  rad2deg: *linear
+  values: {<<: *linear, summary: "Values with 0 for padding, or NaN if the pattern is invalid."}
+  cast: {<<: *linear, attributes: [dtype], infer_meta: cast}
+
+  identity:
+    <<: *linear
+    summary: An operand as it is, whose gradient is NaN if a status is given and holds an error.
+    infer_meta: identity
+
+  isnan: {infer_meta: isnan, gradients: {}, not_differentiable: all}
+
+  leaky_relu:
+    operands: [status, x, negative_slope]
+    gradients: {x: [status, x, negative_slope], negative_slope: [status, x]}
+
+  pow:
+    operands: [status, x, factor]
+    gradients: {x: [status, x, factor], factor: [status, x, factor]}
+
+  scale:
+    operands: [status, x, scale, bias]
     linear: true
-    gradients: {x: [tally]}
+    gradients: {x: [status, scale], scale: [status, x], bias: [status]}
+
+  divide_scalar:
+    operands: [status, x, scalar]
+    linear: true
+    gradients: {x: [status, scalar], scalar: [status, scalar, out]}
+
+  full_like:
+    operands: [status, value]
+    attributes: [shape]
+    infer_meta: full_like
+    linear: true
+    gradients: {value: [status]}

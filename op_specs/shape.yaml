@@ -1,34 +1,31 @@
 # Ops that move entries without changing them.
-defaults:
-  layouts: [{x: sparse, out: x}]
-  operands: [source, x]
-  infer_meta: taken
-  linear: true
-  gradients: {x: [source]}
-  kernels: [xla, native]
-
 ops:
   transpose:
     summary: Permute the axes.
     arguments: [x, {perm: null}, "*", {capacity: null}]
-
-  slice:
-    summary: A range along some axes.
-    arguments: [x, axes, starts, ends, "*", {capacity: null}]
+    layouts: [{x: sparse, out: x}]
+    binds: [gather, identity]
+    paddle: transpose_grad
 
   reshape:
     summary: Another shape, in row-major order.
     arguments: [x, shape, "*", {capacity: null}]
     layouts: [{x: sparse, out: sparse}]
-    operands: [tally, x]
-    infer_meta: like_values
-    gradients: {x: [tally]}
-    kernels: [xla]
+    binds: [values, identity]
+    paddle:
+      entry: reshape_grad
+      saves_otherwise: {x: "Paddle reads only its shape, which is static."}
 
   is_same_shape:
     summary: Whether two arrays have one shape.
     arguments: [x, y]
     layouts: [{x: [sparse, dense, scalar], y: [sparse, dense, scalar], out: scalar}]
-    operands: []
-    gradients: {}
-    kernels: []
+    composite: true
+    paddle: null
+
+primitives:
+  reshape_coordinates:
+    summary: The same row-major positions in another shape.
+    operands: [coordinates]
+    attributes: [extents, new_extents]
+    not_differentiable: all

@@ -24,8 +24,8 @@ import pytest
 from hypothesis import settings
 
 import jsparse
-from jsparse.kernels.cpu import library
-from jsparse.primitives.base import PRIMITIVES
+from jsparse._core import native_library
+from jsparse._core.primitive import PRIMITIVES
 from tests.helpers import HAS_TRITON, NO_TRITON
 
 jax.config.update("jax_enable_x64", True)
@@ -47,14 +47,14 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_sessionstart():
-    if os.environ.get("JSPARSE_TESTS_NEED_NATIVE") and not library.is_available():
+    if os.environ.get("JSPARSE_TESTS_NEED_NATIVE") and not native_library.is_available():
         pytest.exit("the native kernels were not built, or are out of date", returncode=1)
 
 
 @pytest.fixture(params=["xla", "native", "pallas"])
 def backend(request):
     """Runs the test on each backend, or on those that it is parametrized with indirectly."""
-    if request.param == "native" and not library.is_available():
+    if request.param == "native" and not native_library.is_available():
         pytest.skip("the native kernels were not built")
     if request.param == "pallas" and not HAS_TRITON:
         pytest.skip(NO_TRITON)
@@ -91,9 +91,8 @@ def example(monkeypatch, x32):
 @pytest.fixture
 def restore_kernels():
     """Undoes `register_kernel`."""
-    kernels = PRIMITIVES["matmul"].kernels
-    before = dict(kernels)
+    family = PRIMITIVES["matmul"].family
+    before = dict(family.kernels)
     yield
-    kernels.clear()
-    kernels.update(before)
+    family.kernels = before
     jax.clear_caches()

@@ -16,16 +16,16 @@ from jax.extend.core import jaxprs_in_params
 
 import jsparse
 from jsparse._arrays import assemble
+from jsparse._core import native_library
+from jsparse._core.status import NO_ERROR
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
-from jsparse.kernels import UNMARKED
-from jsparse.kernels.cpu import library
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
 
 needs_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="../shared/data is absent")
-needs_native = pytest.mark.skipif(not library.is_available(), reason="no native kernels")
+needs_native = pytest.mark.skipif(not native_library.is_available(), reason="no native kernels")
 HAS_TRITON = importlib.util.find_spec("jax.experimental.pallas.triton") is not None
 NO_TRITON = f"jax {jax.__version__} has no Triton dialect in Pallas"
 needs_triton = pytest.mark.skipif(not HAS_TRITON, reason=NO_TRITON)
@@ -50,8 +50,8 @@ def from_mask(mask, values, layout="coo", capacity=None):
     buffers = [np.pad(axis, (0, padding), constant_values=extent) for axis, extent in pairs]
     if "csr" in layout:
         buffers = [np.cumsum([0, *mask.sum(-1).ravel()]), buffers[-1]]
-    *buffers, tally = (jax.device_put(np.int32(x)) for x in (*buffers, [len(values), UNMARKED]))
-    pattern = (CsrPattern if "csr" in layout else CooPattern)(tuple(buffers), tally, mask.shape)
+    *buffers, status = (jax.device_put(np.int32(x)) for x in (*buffers, [len(values), NO_ERROR]))
+    pattern = (CsrPattern if "csr" in layout else CooPattern)(tuple(buffers), status, mask.shape)
     data = np.concatenate([values, np.zeros((padding, *values.shape[1:]), values.dtype)])
     return assemble(pattern, jax.device_put(data))
 
@@ -139,10 +139,15 @@ def temporary_bytes(function, *args):
     return jax.jit(function).lower(*args).compile().memory_analysis().temp_size_in_bytes
 
 
-def lower_for_cuda(function, *args):
-    """The StableHLO of `function` for an H100, which need not be present."""
+def for_an_h100():
+    """A context in which to trace for a GPU that need not be present."""
     device = jax.sharding.AbstractDevice(device_kind="NVIDIA H100", num_cores=None, platform="cuda")
-    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device)):
+    return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device))
+
+
+def lower_for_cuda(function, *args):
+    """The StableHLO of `function` for an H100."""
+    with for_an_h100():
         return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
 
 

@@ -1,6 +1,6 @@
 """Writes docs/ops.md from the specs."""
 
-from jsparse._spec import KERNELS, SPARSE_LAYOUTS, SPECS
+from jsparse._core.spec import BACKENDS, OP_SPECS, PRIMITIVE_SPECS, SPARSE_LAYOUTS
 
 HEAD = """# Ops
 
@@ -13,8 +13,13 @@ native on CPU and XLA elsewhere. Sparse @ sparse has no Pallas kernel.
 """
 
 
-def kernels_of(spec):
-    return {kernel for name in spec.runs_on for kernel in kernels_of(SPECS[name])} | {*spec.kernels}
+def _backends_of(primitive):
+    spec = PRIMITIVE_SPECS[primitive]
+    return set(spec.backends).union(*map(_backends_of, spec.runs_on))
+
+
+def kernels_of(op):
+    return set().union(*map(_backends_of, op.binds + op.runs_on))
 
 
 def layouts_of(spec):
@@ -25,14 +30,16 @@ def layouts_of(spec):
 
 
 def op_table():
-    columns = ["Op", "What it gives", *SPARSE_LAYOUTS, *KERNELS]
+    columns = ["Op", "What it gives", *SPARSE_LAYOUTS, *BACKENDS]
     lines, family = [HEAD], None
-    for spec in SPECS.values():
-        if spec.arguments is None:
+    for spec in OP_SPECS.values():
+        if spec.module == "jsparse.distributed":
             continue
         if spec.family != family:
             family = spec.family
-            lines += [f"\n## {family.capitalize()}\n\n| {' | '.join(columns)} |\n"]
+            lines += [
+                f"\n## {family.replace('_', ' ').capitalize()}\n\n| {' | '.join(columns)} |\n"
+            ]
             lines += ["|---" * len(columns) + "|\n"]
         name = f"`{'F.' * (spec.module != 'jsparse')}{spec.name}{spec.arguments}`"
         marks = ["✓" * (column in layouts_of(spec) | kernels_of(spec)) for column in columns[2:]]

@@ -155,3 +155,33 @@ def test_a_hub_row_may_leave_a_device_no_rows():
     assert_close(a.join(product), star @ np.ones((100, 2)))
     with pytest.raises(ValueError, match="join: axis must be 0 or 1, got 2"):
         a.join(product, axis=2)
+
+
+CACHED_PRODUCTS = """
+import sys
+import jax, numpy as np, jsparse
+from jsparse._patterns.convert import as_rows
+from jsparse.primitives.matmul import matmul
+
+jax.config.update("jax_compilation_cache_dir", sys.argv[1])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
+
+matrix, mesh = np.tri(4, dtype="f4"), jax.sharding.Mesh(jax.devices(), "d")
+a = jsparse.to_sparse_csr(matrix)
+x = jax.device_put(np.ones((4, 4), "f4"), jax.NamedSharding(mesh, jax.P(None, "d")))
+# The two programs differ in nothing but what their kernels do.
+for transposed in (False, True):
+    def step(a, x):
+        return matmul(as_rows("step", a.pattern), a.data, x, transposed=transposed)
+    print(np.asarray(jax.jit(step)(a, x))[:, 0].tolist())
+print(events.count("cache_hits"))
+"""
+
+
+def test_the_persistent_cache_serves_several_devices_and_keeps_kernels_apart(tmp_path):
+    runs = [run_python("-c", CACHED_PRODUCTS, tmp_path, JAX_NUM_CPU_DEVICES="2") for _ in range(2)]
+    products = "[1.0, 2.0, 3.0, 4.0]\n[4.0, 3.0, 2.0, 1.0]\n"
+    assert [run.stdout for run in runs] == [products + "0\n", products + "2\n"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gpu_checks import cases, compile, run
-from jsparse.primitives.base import PRIMITIVES
+from jsparse._core.primitive import PRIMITIVES
 from jsparse.tuning import _observe
 from tests.helpers import needs_triton, run_python
 
@@ -33,15 +33,10 @@ def test_spills_and_crashes_are_read_from_the_log():
 
 
 def test_the_cases_reach_every_gpu_kernel(x32):
-    def kernel_of(op):
-        return getattr(f := PRIMITIVES[op].kernels["pallas"].function, "args", f)
-
     smallest = {case.name.split()[0]: case for case in cases.cases(0.001)}.values()
     calls = [_observe.lowered_calls(case.with_gradients, case.build(), "cuda") for case in smallest]
-    reached = {kernel_of(decision.op) for found in calls for decision in found}
-    assert reached == {
-        kernel_of(op) for op, p in PRIMITIVES.items() if "pallas" in p.kernels and op != "mv"
-    }
+    reached = {decision._key.op for found in calls for decision in found}
+    assert reached == {name for name, p in PRIMITIVES.items() if "pallas" in p.family.kernels}
 
 
 @needs_triton

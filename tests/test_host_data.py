@@ -97,6 +97,14 @@ def test_a_new_index_compiles_nothing(layout, frozen):
     assert_close([jsparse.to_dense(part) for part in parts], [expected[key] for key in keys])
 
 
+def test_a_new_slice_of_the_dense_axes_compiles_nothing():
+    a = jsparse.from_edges(edges(9), np.arange(45.0).reshape(9, 5), capacity=12)
+    with compilations() as seen:
+        parts = a[..., :3], a[:, :, 1::2]
+    assert seen == []
+    assert_close([part.data for part in parts], [a.data[:, :3], a.data[:, 1::2]])
+
+
 def test_indexing_reads_only_the_rows_that_are_wanted(layout):
     a = jsparse.from_scipy(scipy.sparse.eye_array(10**6, format=layout))
     tracemalloc.start()

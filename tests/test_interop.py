@@ -13,7 +13,15 @@ from jax.experimental import sparse
 from matplotlib.figure import Figure
 
 import jsparse
-from tests.helpers import ROOT, assert_canonical, assert_close, build, entries_of, run_python
+from tests.helpers import (
+    ROOT,
+    assert_canonical,
+    assert_close,
+    build,
+    entries_of,
+    for_an_h100,
+    run_python,
+)
 
 DENSE = np.array([[[0, 1.0, 0], [2, 0, 3]], [[0, 0, 0], [0, 4, 0]]])
 A = {(0, 1): 1, (1, 0): 2}
@@ -185,3 +193,27 @@ def test_spy_counts_entries_in_cells():
         [0, 1],
     ]
     assert image(build({}, (2,))) == [[0, 0]]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("backend", ["xla", "auto"])
+def test_export_for_several_platforms(frozen, backend):
+    a, x = build(A, (2, 2), "csr", "f4"), np.ones((2, 3), "f4")
+    a = a.freeze() if frozen else a
+
+    @jax.jit
+    def model(a, x):
+        return jsparse.nn.functional.softmax(jsparse.sin(a)) @ x, a.indices()
+
+    targets = [
+        "jsparse_spmm",
+        "jsparse_softmax",
+        "jsparse_entry_rows",
+        "__gpu$xla.gpu.triton",
+        "mosaic_gpu_v2",
+    ]
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
+    export = jax.export.export(model, platforms=("cpu", "cuda"), disabled_checks=allowed)
+    with jsparse.backend(backend), for_an_h100():
+        exported = export(a, x)
+    assert_close(jax.export.deserialize(exported.serialize()).call(a, x), model(a, x), 1e-6)

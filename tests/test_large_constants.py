@@ -1,7 +1,8 @@
-"""A large frozen pattern stays out of the compiled program, and is hashed once."""
+"""A large frozen pattern is a constant on which XLA does no work while it compiles."""
 
 import gc
 import hashlib
+import re
 import weakref
 
 import jax
@@ -12,19 +13,14 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jsparse
-from jsparse.kernels.cpu import held
-from jsparse.primitives.constants import LEAST_HELD
-from tests.helpers import assert_close, needs_native, run_python
+from tests.helpers import assert_close, run_python
 from tests.kernels.matrices import small_integers
 
-pytestmark = needs_native
 X = small_integers(1000, 4)
 
 
 def large(seed=0):
-    matrix = scipy.sparse.random_array((1000, 1000), density=0.3, format="csr", rng=seed)
-    assert matrix.nnz > LEAST_HELD
-    return matrix
+    return scipy.sparse.random_array((1000, 1000), density=0.3, format="csr", rng=seed)
 
 
 def frozen(matrix, layout="csr"):
@@ -35,18 +31,44 @@ def loss(a, x):
     return ((a @ x) ** 2).sum() / 2
 
 
-def constant_indices(compiled):
-    lines = compiled.as_text().splitlines()
-    return [line for line in lines if " constant(" in line and "s32[300000]" in line]
+def large_constants(text):
+    """The types of a compiled program's constants that have 100,000 numbers or more."""
+    shapes = re.findall(r"= (\w+)\[([\d,]+)\]\S* constant\(", text)
+    return [(dtype, dims) for dtype, dims in shapes if np.prod(np.int64(dims.split(","))) >= 10**5]
 
 
-def test_a_step_holds_no_indices_and_is_right(layout):
+def test_the_gradients_are_right(layout):
     matrix = large()
-    a = frozen(matrix, layout)
-    compiled = jax.jit(jax.grad(loss, (0, 1))).lower(a, X).compile()
-    assert constant_indices(compiled) == []
     out, (rows, cols) = matrix @ X, matrix.tocoo().coords
-    assert_close(compiled(a, X), ((out[rows] * X[cols]).sum(1), matrix.T @ out), 1e-9)
+    gradients = jax.jit(jax.grad(loss, (0, 1)))(frozen(matrix, layout), X)
+    assert_close(gradients, ((out[rows] * X[cols]).sum(1), matrix.T @ out), 1e-9)
+
+
+@pytest.mark.parametrize("backend", ["xla", "auto"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        loss,
+        lambda a, x: (jsparse.nn.functional.softmax(a) @ x).sum(),
+        lambda a, x: jsparse.sum((a.T * x[:, 0]) ** 2),
+        lambda a, x: (a.to_dense() @ x).sum(),
+    ],
+    ids=["product", "softmax", "transpose", "to_dense"],
+)
+def test_xla_derives_no_constants_from_the_indices(function, backend):
+    with jsparse.backend(backend):
+        compiled = jax.jit(jax.value_and_grad(function, (0, 1))).lower(frozen(large()), X).compile()
+    assert set(large_constants(compiled.as_text())) <= {("s32", "300000")}
+
+
+def test_with_jaxs_flag_the_indices_are_arguments():
+    program = f"""
+import jax
+from {__name__} import X, frozen, large, large_constants
+twice = jax.jit(lambda a, x: jax.lax.fori_loop(0, 2, lambda _, x: a @ x, x))
+print(large_constants(twice.lower(frozen(large()), X).compile().as_text()))
+"""
+    assert run_python("-c", program, JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="1").stdout == "[]\n"
 
 
 def test_patterns_of_one_size_are_kept_apart_under_vmap():
@@ -69,32 +91,6 @@ def test_with_operands_sharded_over_devices(kind):
         assert_close(jax.jit(lambda a, x: a @ x)(a, x), matrix @ X, 1e-9)
 
 
-def test_the_indices_last_as_long_as_the_program_and_no_longer():
-    def count():
-        jax.clear_caches()
-        gc.collect()
-        return held.count()
-
-    before, matrix = count(), large(2)
-    a = frozen(matrix)
-    compiled = jax.jit(lambda x, a=a: a @ x).lower(X).compile()
-    del a
-    count()
-    assert_close(compiled(X), matrix @ X, 1e-9)
-    del compiled
-    assert count() == before
-
-
-def test_jax_can_pass_the_indices_that_a_loop_reads_as_arguments():
-    program = """
-import jax
-from tests.test_large_constants import X, constant_indices, frozen, large
-twice = jax.jit(lambda a, x: jax.lax.fori_loop(0, 2, lambda _, x: a @ x, x))
-print(constant_indices(twice.lower(frozen(large()), X).compile()))
-"""
-    assert run_python("-c", program, JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="1").stdout == "[]\n"
-
-
 def in_scan(a, x):
     return jax.lax.scan(lambda total, _: (total + loss(a, x), None), 0.0, length=1)[0]
 
@@ -110,38 +106,13 @@ def in_shard_map(a, x):
     )(a, x)
 
 
-def on_xla(a, x):
-    with jsparse.backend("xla"):
-        return loss(a, x)
-
-
 @pytest.mark.parametrize(
-    "nested", [jax.jit(loss), jax.checkpoint(loss), in_scan, in_cond, in_shard_map, on_xla]
+    "nested", [jax.jit(loss), jax.checkpoint(loss), in_scan, in_cond, in_shard_map]
 )
-def test_nesting_brings_no_indices_in(nested):
+def test_inside_other_transformations(nested):
     matrix = large()
-    a = frozen(matrix)
-    lowered = jax.jit(jax.grad(nested, 1)).lower(a, X)
-    assert len(lowered.as_text()) < 200_000
-    assert_close(lowered.compile()(a, X), matrix.T @ (matrix @ X), 1e-9)
-    assert_close(jax.grad(nested, 1)(a, X), matrix.T @ (matrix @ X), 1e-9)
-
-
-@pytest.mark.parametrize("shape", [(LEAST_HELD, 1000), (1000, LEAST_HELD)])
-def test_few_entries_on_a_long_axis_bring_no_offsets_in(shape):
-    matrix = scipy.sparse.random_array(shape, density=1e-5, rng=0)
-    a, x = frozen(matrix, "coo"), small_integers(shape[1], 2)
-    lowered = jax.jit(jax.grad(in_scan, 1)).lower(a, x)
-    assert len(lowered.as_text()) < 500_000
-    assert_close(lowered.compile()(a, x), matrix.T @ (matrix @ x), 1e-9)
-
-
-def test_a_closed_over_pattern_is_dropped_from_the_program():
-    matrix = large()
-    a = jsparse.from_scipy(matrix)
-    compiled = jax.jit(lambda x: a @ x).lower(X).compile()
-    assert constant_indices(compiled) == []
-    assert_close(compiled(X), matrix @ X, 1e-9)
+    for gradient in (jax.grad(nested, 1), jax.jit(jax.grad(nested, 1))):
+        assert_close(gradient(frozen(matrix), X), matrix.T @ (matrix @ X), 1e-9)
 
 
 def test_tracing_keeps_no_pattern_alive():
@@ -151,12 +122,6 @@ def test_tracing_keeps_no_pattern_alive():
     del a
     gc.collect()
     assert columns() is None
-
-
-def test_an_export_is_complete_in_itself():
-    allowed = [jax.export.DisabledSafetyCheck.custom_call("jsparse_spmm")]
-    export = jax.export.export(jax.jit(jsparse.matmul), disabled_checks=allowed)
-    assert held.TARGET not in export(frozen(large()), X).mlir_module()
 
 
 def test_calls_hash_nothing(monkeypatch):

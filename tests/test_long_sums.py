@@ -13,7 +13,7 @@ import pytest
 import scipy.special
 
 import jsparse
-from jsparse.kernels.gpu import mosaic
+from jsparse.kernels.mosaic import matmul as mosaic
 from jsparse.nn import functional as F
 from jsparse.tuning import MosaicConfig, SpmmConfig
 from tests.helpers import from_mask, lower_for_cuda, needs_triton
@@ -320,7 +320,7 @@ def test_triton_products_that_take_one_entry_at_a_time(split):
 
 @needs_triton
 def test_triton_weight_gradient_in_one_program(monkeypatch):
-    monkeypatch.setattr("jsparse.kernels.gpu.convolution._PROGRAMS", 1)
+    monkeypatch.setattr("jsparse.kernels.triton.convolution._PROGRAMS", 1)
     with jsparse.backend("pallas"):
         assert_accurate(convolution_weights(200_000))
 
@@ -427,5 +427,5 @@ def test_short_sums_and_devices_without_float64_stay_in_float32(monkeypatch):
     with jsparse.backend("xla"):
         assert has_float64(1000)
         assert not has_float64(200)
-        monkeypatch.setattr("jsparse.primitives.sums._PLATFORMS_WITH_FLOAT64", ())
+        monkeypatch.setattr("jsparse._core.long_sums._PLATFORMS_WITH_FLOAT64", ())
         assert not has_float64(1001)

@@ -4,12 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import serialize_executable
 from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jsparse
 from jsparse.nn import functional as F
-from tests.helpers import build, lower_for_cuda
+from tests.helpers import build, lower_for_cuda, needs_native
 
 FULL, HALF = np.ones((4, 4)), np.eye(4)
 
@@ -89,10 +90,42 @@ def test_every_device_raises_so_that_none_waits_for_another(finish):
 def test_sound_indices_never_call_the_host(monkeypatch):
     run, stack = jax.jit(jax.vmap(messages)), np.stack([HALF, HALF])
     assert not run.trace(stack).jaxpr.effects, "effects take jit off its fast path"
-    monkeypatch.setattr(
-        "jsparse._patterns.tally._raise_for", lambda *_, **__: pytest.fail("called")
-    )
+    monkeypatch.setattr("jsparse._core.status._raise_for", lambda *_, **__: pytest.fail("called"))
     assert run(stack).tolist() == [[0, 1, 2, 3]] * 2
+
+
+@pytest.mark.parametrize("read", [lambda x: x.values().sum(), lambda x: x.indices().sum()])
+def test_no_room_at_all_raises_too(read):
+    with overflow():
+        jax.block_until_ready(jax.jit(lambda d: read(jsparse.to_sparse_coo(d, capacity=0)))(FULL))
+
+
+def test_every_point_of_an_overflowed_grid_reads_nan():
+    def at_points(points):
+        x, entries = jsparse.voxelize(points, origin=0, shape=(1, 4), capacity=2)
+        return x.values().at[entries].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+    for points in (np.arange(4.0), np.arange(4.0) + 9):
+        assert np.isnan(jax.jit(at_points)(points[:, None])).all()
+
+
+@needs_native
+def test_on_a_cpu_a_step_that_reads_indices_can_be_serialised():
+    compiled = jax.jit(messages).lower(HALF).compile()
+    restored = serialize_executable.deserialize_and_load(
+        *serialize_executable.serialize(compiled), execution_devices=jax.devices()[:1]
+    )
+    assert restored(HALF).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("batched", [lambda f: jax.jit(jax.vmap(f)), sharded])
+def test_without_the_native_kernels_the_host_raises(batched, monkeypatch):
+    monkeypatch.setattr("jsparse._core.native_library.is_available", lambda: False)
+    run = batched(lambda dense: messages(dense))
+    assert "callback" in run.lower(np.stack([HALF, HALF])).as_text()
+    assert run(np.stack([HALF, HALF])).tolist() == [[0, 1, 2, 3]] * 2
+    with overflow():
+        jax.block_until_ready(run(np.stack([HALF, FULL])))
 
 
 def test_the_count_reads_minus_one():

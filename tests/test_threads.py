@@ -7,7 +7,7 @@ import jax
 
 import jsparse
 from jsparse import tuning
-from jsparse._backend import current_settings
+from jsparse._core.settings import current_settings
 from tests.helpers import build, run_python
 
 MANY_FROZEN_ARRAYS = """

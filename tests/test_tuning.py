@@ -12,9 +12,11 @@ import scipy.io
 
 import jsparse
 from jsparse import tuning
+from jsparse._core import tuning_cache
+from jsparse._core.kernel_choice import Configs
+from jsparse._core.primitive import PRIMITIVES
+from jsparse._core.settings import current_settings
 from jsparse.nn import functional as F
-from jsparse.primitives import tuned
-from jsparse.primitives.base import PRIMITIVES
 from jsparse.tuning import _observe, _search
 from tests.helpers import HAS_TRITON, assert_close, needs_native, needs_triton, run_python
 from tests.kernels.matrices import skewed
@@ -33,9 +35,9 @@ def a():
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("JSPARSE_TUNING_CACHE", str(tmp_path / "new/cache.json"))
-    tuned.default_entries.cache_clear()
+    tuning_cache.default_entries.cache_clear()
     yield tmp_path / "new/cache.json"
-    tuned.default_entries.cache_clear()
+    tuning_cache.default_entries.cache_clear()
     jax.clear_caches()
 
 
@@ -63,6 +65,70 @@ def test_a_pin_reaches_gradients_and_functions_already_traced(a):
         assert_close(gradient(X, a), expected)
         with tuning.pin("matmul", "xla"):
             assert "@jsparse_spmm" not in gradient.lower(X, a).as_text()
+
+
+@pytest.mark.parametrize("name", ["matmul", "mv"])
+def test_a_pin_holds_for_every_op_on_the_same_kernels(a, name):
+    def products(a, x):
+        return a @ x, a @ x[:, 0], x[:, 0] @ a, jsparse.mv(a, x[:, 0]), jsparse.addmm(x, a, x)
+
+    with tuning.pin(name, "xla"):
+        assert {decision.kernel for decision in tuning.explain(products, a, X)} == {"xla"}
+        assert "@jsparse_spmm" not in jax.jit(products).lower(a, X).as_text()
+
+
+RELEASED_NAMES = """matmul mv masked_matmul softmax softmax_grad attention attention_grad
+conv3d conv2d subm_conv3d subm_conv2d inverse_conv3d inverse_conv2d
+conv_input_grad conv_weight_grad"""
+
+
+@pytest.mark.parametrize("name", RELEASED_NAMES.split())
+def test_every_released_name_can_be_pinned(name):
+    with tuning.pin(name, "xla"):
+        assert len(current_settings().pins) == 1
+
+
+@pytest.mark.parametrize(("op", "name"), [(jsparse.mv, "mv"), (F.subm_conv3d, "subm_conv3d")])
+def test_a_file_that_names_an_op_applies_until_its_family_is_tuned(a, op, name, tmp_path):
+    x = cloud(np.random.default_rng(0), (1, 4, 4, 4), 2)[0]
+    args = (a, X[:, 0]) if name == "mv" else (x, np.ones((3, 3, 3, 2, 2)))
+    path = jsparse.tune(op, *args, backends=["xla"], **QUICK).save(tmp_path / "old.json")
+    document = json.loads(path.read_text())
+    document["entries"][0]["key"]["op"] = name
+    path.write_text(json.dumps(document))
+    with tuning.load(path).apply():
+        assert (only(op, *args).op, only(op, *args).kernel) == (name, "xla")
+    jsparse.tune(op, *args, backends=["native"], **QUICK).save(path)
+    with tuning.load(path).apply():
+        assert only(op, *args).kernel == "native"
+
+
+@pytest.mark.parametrize(("name", "rank"), [("matmul", 2), ("mv", 1)])
+def test_a_kernel_for_matrices_or_for_vectors_serves_both(a, restore_kernels, name, rank):
+    def kernel(rows, values, dense, *, transposed, interpret):
+        assert dense.ndim == rank
+        terms = (values * dense[rows.cols].T).T
+        return 1 + jax.ops.segment_sum(terms, rows.entry_rows(), rows.n_rows)
+
+    expected = 1 + a @ X
+    tuning.register_kernel(name, "mine", kernel)
+    with tuning.pin(name, "mine"):
+        assert_close((a @ X, jsparse.mv(a, X[:, 0])), (expected, expected[:, 0]))
+
+
+def test_any_kernel_with_a_config_can_be_tuned(a, monkeypatch):
+    family = PRIMITIVES["gather"].family
+    native = family.kernels["native"]
+    with_config = dataclasses.replace(
+        native,
+        function=lambda *operands, config: native.function(*operands),
+        config=Configs(tuning.NativeRowsConfig),
+    )
+    monkeypatch.setitem(family.kernels, "native", with_config)
+    jax.clear_caches()
+    report = jsparse.tune(jsparse.transpose, a, **QUICK)
+    assert {trial.config.entries for trial in report.trials if trial.config} == {512, 2048, 8192}
+    jax.clear_caches()
 
 
 @pytest.mark.parametrize(
@@ -158,9 +224,9 @@ def by_xla(rows, values, dense, *, transposed, interpret, config):
 
 def test_wrong_and_failing_candidates_are_thrown_out(a, restore_kernels, tmp_path):
     for name in ("pallas", "mosaic"):
-        del PRIMITIVES["matmul"].kernels[name]
-    PRIMITIVES["matmul"].kernels["pallas"] = dataclasses.replace(
-        PRIMITIVES["matmul"].kernels["native"], name="pallas"
+        del PRIMITIVES["matmul"].family.kernels[name]
+    PRIMITIVES["matmul"].family.kernels["pallas"] = dataclasses.replace(
+        PRIMITIVES["matmul"].family.kernels["native"], name="pallas"
     )
     tuning.register_kernel("matmul", "mine", by_xla, configs=[Offset(0.1), Offset(-1), Offset(0)])
     report = jsparse.tune(jsparse.matmul, a, X, backends=["pallas"], **QUICK)
@@ -195,7 +261,7 @@ def test_saving_to_the_cache_reaches_functions_already_traced(a, cache):
     document = json.loads(cache.read_text())
     document["entries"][0]["key"]["jax"] = "0.0.1"
     cache.write_text(json.dumps(document))
-    tuned.default_entries.cache_clear()
+    tuning_cache.default_entries.cache_clear()
     assert only(product, a, X).reason == "the default on cpu"
 
 
@@ -235,7 +301,8 @@ def test_a_bad_file_is_skipped_with_a_warning_and_never_overwritten(a, cache, co
 
 WRITER = """
 import sys
-from jsparse.primitives.tuned import Entry, Key
+from jsparse._core.tuning_cache import Entry
+from jsparse._core.tuning_cache import Key
 from jsparse.tuning import Report
 for i in range(40):
     key = Key(sys.argv[2], "matmul", "float32", str(i), "")
@@ -257,7 +324,8 @@ def test_the_command_tunes_a_matrix_file(tmp_path):
     assert str(tuning.load(tmp_path / "out.json")).count("matmul float32") == 3
 
 
-def test_importing_the_command_leaves_tune_callable():
-    import jsparse.tune
+def test_tune_stays_a_function_when_its_command_is_imported():
+    import jsparse.tune.__main__
 
+    assert jsparse.tune is tuning.tune
     assert str(jsparse.tune(jnp.sin, np.ones(2))) == "no tunable calls"

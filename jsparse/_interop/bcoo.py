@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from jsparse._arrays import CooArray, CsrArray, SparseArray
-from jsparse._host import is_known
+from jsparse._core.host import is_known
+from jsparse._core.settings import standard_modes
 from jsparse._interop.checks import require_exportable
-from jsparse._modes import standard_modes
 from jsparse._ops.construct import sparse_coo_tensor
-from jsparse._ops.convert import to_sparse_csr
+from jsparse._ops.construct_conversion import to_sparse_csr
 from jsparse._patterns import accessors
 
 

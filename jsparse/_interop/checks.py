@@ -3,8 +3,8 @@
 from typing import Any
 
 from jsparse._arrays import SparseArray, require_unstacked
-from jsparse._check import require_sound
-from jsparse._host import is_known
+from jsparse._core.host import is_known
+from jsparse._patterns.guards import raise_if_invalid
 
 
 def require_exportable(op: str, x: Any) -> None:
@@ -12,7 +12,7 @@ def require_exportable(op: str, x: Any) -> None:
     if not isinstance(x, SparseArray):
         raise TypeError(f"{op}: x must be a CooArray or a CsrArray, got {type(x).__name__}")
     require_unstacked(op, "x", x)
-    require_sound(op, x.pattern, x.dtype)
+    raise_if_invalid(op, x.pattern, x.dtype)
 
 
 def require_on_host(op: str, x: Any) -> None:

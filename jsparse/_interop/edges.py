@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jsparse._arrays import CooArray
-from jsparse._host import is_known
-from jsparse._ops import index_checks as checks
+from jsparse._core.host import is_known
+from jsparse._ops import construct_checks as checks
 from jsparse._ops.construct import sparse_coo_tensor
 
 

@@ -30,9 +30,7 @@ def _register_array(kind: type) -> None:
 def _register_pattern(kind: type[Pattern]) -> None:
     def serialize(structure: Any) -> bytes:
         frozen = isinstance(structure, Pattern)
-        arrays = (
-            (structure.extents, structure.tally, *structure.buffers) if frozen else (structure,)
-        )
+        arrays = (structure.shape, structure.status, *structure.buffers) if frozen else (structure,)
         np.savez_compressed(file := io.BytesIO(), *arrays)
         return file.getvalue()
 

@@ -9,13 +9,13 @@ import scipy.sparse
 from jax.typing import DTypeLike
 
 from jsparse._arrays import CooArray, CsrArray, SparseArray, assemble
-from jsparse._host import to_device
-from jsparse._inputs import as_capacity, as_dtype, converted
+from jsparse._core.host import to_device
+from jsparse._core.inputs import as_capacity, as_dtype, converted
+from jsparse._core.limits import require_index
 from jsparse._interop.checks import require_on_host
-from jsparse._limits import require_index
-from jsparse._ops import index_checks as checks
-from jsparse._ops.convert import with_sparse_dim
-from jsparse._ops.filling import with_host_values
+from jsparse._ops import construct_checks as checks
+from jsparse._ops.construct_conversion import with_sparse_dim
+from jsparse._ops.construct_values import with_host_values
 from jsparse._patterns import host
 from jsparse._patterns.host_build import Merged, assembled, merge_coordinates, merge_rows
 

@@ -11,15 +11,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jsparse._arrays import SparseArray
-from jsparse._check import require_sound
-from jsparse._host import is_known
-from jsparse._inputs import as_dense, floating, in_dtype
-from jsparse._ops.batch_axes import broadcasts_to
-from jsparse._ops.dispatch import layout_of, public_op
+from jsparse._arrays.dispatch import layout_of, public_op
+from jsparse._core.dtypes import accumulator, floating, in_dtype
+from jsparse._core.host import is_known
+from jsparse._core.inputs import as_dense
+from jsparse._ops.matmul_batches import broadcasts_to
 from jsparse._patterns.convert import as_rows
-from jsparse.kernels import accumulator
+from jsparse._patterns.guards import raise_if_invalid
 from jsparse.primitives import attention as primitives
-from jsparse.primitives import moves
+from jsparse.primitives.construct import mask_as
 
 _OP = "attention"
 
@@ -121,7 +121,7 @@ def _entry_bias(
         return bias
     attn_mask = _keeps("attn_mask", attn_mask)
     _require_shape("attn_mask", attn_mask, "(L, S)", mask.shape[-2:])
-    flags = moves.mask_as(None, mask.pattern.coordinates()[-2:], attn_mask)[None]
+    flags = mask_as(None, mask.pattern.coordinates()[-2:], attn_mask)[None]
     bias = jnp.where(_is_set(flags), jnp.zeros((), dtype) if bias is None else bias, -jnp.inf)
     return _nan_if_additive(flags, bias)
 
@@ -160,7 +160,7 @@ def attention(
     (batch, heads, length, width), n_keys, dtype = query.shape, key.shape[2], query.dtype
     shapes = [(*lead, length, n_keys) for lead in ((batch * heads,), (batch,), (), (1,))]
     _require_shape("sparse_mask", sparse_mask, "(B * H, L, S), (B, L, S) or one (L, S)", *shapes)
-    require_sound(_OP, sparse_mask.pattern)
+    raise_if_invalid(_OP, sparse_mask.pattern)
     has_batch_axis = sparse_mask.shape[:-2] in ((batch,), (batch * heads,))
     sharing = _Sharing(batch, heads, math.prod(sparse_mask.shape[:-2]), has_batch_axis)
     bias = _entry_bias(bias, attn_mask, sparse_mask, sharing, accumulator(query.dtype))

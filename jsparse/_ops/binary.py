@@ -7,18 +7,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse._arrays import SparseArray
-from jsparse._inputs import as_capacity, as_dense, floating, in_dtype
-from jsparse._limits import require_index
-from jsparse._ops.batch_axes import broadcasts_to, with_rank
-from jsparse._ops.convert import resized, to_dense, with_sparse_dim
-from jsparse._ops.dispatch import layout_of, public_op
-from jsparse._ops.elementwise import apply, promoted
+from jsparse._arrays.dispatch import layout_of, public_op
+from jsparse._core.dtypes import floating, in_dtype
+from jsparse._core.inputs import as_capacity, as_dense
+from jsparse._core.limits import require_index
+from jsparse._core.primitive import SparsePrimitive
+from jsparse._ops.construct_conversion import resized, to_dense, with_sparse_dim
+from jsparse._ops.elementwise import apply, promoted, shown_as
+from jsparse._ops.matmul_batches import broadcasts_to, with_rank
 from jsparse._patterns import combine
 from jsparse._patterns.convert import broadcast_positions
-from jsparse._patterns.derive import with_mark_of
-from jsparse._patterns.marks import watched
-from jsparse.primitives import binary, moves
-from jsparse.primitives.base import SparsePrimitive
+from jsparse._patterns.guards import nan_grad_if_invalid
+from jsparse._patterns.index_op import with_error_of
+from jsparse.primitives import binary, indexing
+from jsparse.primitives.construct import mask_as
 
 
 def _alike(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, SparseArray]:
@@ -38,7 +40,7 @@ def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | 
     dense, block = as_dense(op, name, y if is_left else x), sparse.data.shape[1:]
     dtype = jnp.result_type(sparse.dtype, dense)
     if dense.ndim == sparse.ndim and broadcasts_to(dense.shape, sparse.shape):
-        whole = to_dense(sparse)
+        whole = to_dense(shown_as(op, sparse))
         left, right = (whole, dense) if is_left else (dense, whole)
         return left + right if op == "add" else left - right
     if dense.ndim == 0 or not broadcasts_to(dense.shape, block):
@@ -53,7 +55,7 @@ def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | 
         jnp.broadcast_to(in_dtype(dense, dtype), sparse.data.shape),
     )
     left, right = operands if is_left else operands[::-1]
-    data = primitive(sparse.pattern.padding_tally, None, left, None, right, size=sparse.capacity)
+    data = primitive(sparse.pattern.padding_status, None, left, None, right, size=sparse.capacity)
     return resized(sparse._with_data(data), capacity)
 
 
@@ -66,15 +68,15 @@ def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> An
     if op == "subtract" and dtype == jnp.bool_:
         raise TypeError(f"{op}: x and y are both boolean. Cast one of them to a number type.")
     if x.pattern.has_entries_of(y.pattern):
-        pattern, x_slots, y_slots = with_mark_of(op, x.pattern, y.pattern), None, None
+        pattern, x_slots, y_slots = with_error_of(op, x.pattern, y.pattern), None, None
     else:
         pattern, x_slots, y_slots = combine.union(
             x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity)
         )
     left, right = in_dtype(x.data, dtype), in_dtype(y.data, dtype)
     if x_slots is not None:
-        left, right = watched(pattern, left), watched(pattern, right)
-    data = primitive(pattern.padding_tally, x_slots, left, y_slots, right, size=pattern.capacity)
+        left, right = nan_grad_if_invalid(pattern, left), nan_grad_if_invalid(pattern, right)
+    data = primitive(pattern.padding_status, x_slots, left, y_slots, right, size=pattern.capacity)
     return resized(x._on(pattern, data), capacity)
 
 
@@ -102,13 +104,13 @@ def _at_entries(op: str, name: str, dense: Array, x: SparseArray) -> Array:
         )
     shape, rank = with_rank(dense.shape, x.ndim), x.sparse_dim()
     if shape[:rank] == x.shape[:rank]:
-        return moves.mask_as(x.pattern.padding_tally, x.pattern.coordinates(), dense.reshape(shape))
+        return mask_as(x.pattern.padding_status, x.pattern.coordinates(), dense.reshape(shape))
     require_index(op, f"the number of sites in {name}", math.prod(shape[:rank]))
     sites = dense.reshape(math.prod(shape[:rank]), *shape[rank:])
     if sites.shape[0] == 1:
         return sites
     positions = broadcast_positions(x.pattern, extents=shape[:rank])
-    return moves.take(positions, watched(x.pattern, sites))
+    return indexing.gather(positions, nan_grad_if_invalid(x.pattern, sites))
 
 
 def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: str) -> SparseArray:
@@ -119,7 +121,7 @@ def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: st
     if is_scalar:
         return apply(primitive, x, dtype, **{name: other})
     operands = in_dtype(x.data, dtype), _at_entries(op, name, in_dtype(other, dtype), x)
-    return x._with_data(primitive(x.pattern.padding_tally, *operands))
+    return x._with_data(primitive(x.pattern.padding_status, *operands))
 
 
 @public_op
@@ -137,13 +139,13 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     dtype = jnp.result_type(x.dtype, y.dtype)
     pattern, left, right = x.pattern, in_dtype(x.data, dtype), in_dtype(y.data, dtype)
     if pattern.has_entries_of(y.pattern):
-        pattern = with_mark_of(op, pattern, y.pattern)
+        pattern = with_error_of(op, pattern, y.pattern)
     else:
         room = as_capacity(op, capacity)
         pattern, x_source, y_source = combine.intersection(pattern, y.pattern, op=op, capacity=room)
-        left = moves.take(x_source, watched(pattern, left))
-        right = moves.take(y_source, watched(pattern, right))
-    return resized(x._on(pattern, binary.multiply(pattern.padding_tally, left, right)), capacity)
+        left = indexing.gather(x_source, nan_grad_if_invalid(pattern, left))
+        right = indexing.gather(y_source, nan_grad_if_invalid(pattern, right))
+    return resized(x._on(pattern, binary.multiply(pattern.padding_status, left, right)), capacity)
 
 
 @public_op
@@ -157,8 +159,10 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
         return resized(_with_dense(binary.divide, x, y, "y"), capacity)
     x, y = _alike(op, x, y)
     dtype = floating(jnp.result_type(x.dtype, y.dtype))
-    pattern, divisor = with_mark_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)
+    pattern, divisor = with_error_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)
     if not pattern.has_entries_of(y.pattern):
-        divisor = moves.take(combine.locate(x.pattern, y.pattern, op=op), watched(pattern, divisor))
-    data = binary.divide(pattern.padding_tally, in_dtype(x.data, dtype), divisor)
+        divisor = indexing.gather(
+            combine.locate(x.pattern, y.pattern, op=op), nan_grad_if_invalid(pattern, divisor)
+        )
+    data = binary.divide(pattern.padding_status, in_dtype(x.data, dtype), divisor)
     return resized(x._on(pattern, data), capacity)

@@ -8,16 +8,15 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jsparse._arrays import CooArray, CsrArray, assemble
-from jsparse._host import suits_numpy, to_device
-from jsparse._inputs import as_capacity, as_dtype
-from jsparse._limits import require_index, require_indexable
-from jsparse._ops import index_checks as checks
-from jsparse._ops.dispatch import public_op
-from jsparse._ops.filling import as_values, filled, filled_when_known
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.host import suits_numpy, to_device
+from jsparse._core.inputs import as_capacity, as_dtype
+from jsparse._core.limits import require_index, require_indexable
+from jsparse._ops import construct_checks as checks
+from jsparse._ops.construct_values import as_values, filled, filled_when_known
 from jsparse._patterns import build
 from jsparse._patterns.host import expand_rows
 from jsparse._patterns.host_build import assembled, merge_coordinates, merge_rows
-from jsparse.primitives import moves
 
 
 def _as_values(op: str, values: Any, dtype: DTypeLike | None, size: int, source: str) -> Any:
@@ -90,14 +89,14 @@ def sparse_coo_tensor(
             "canonical": bool(assume_canonical),
         }
         built = build.from_indices(checks.to_int32(indices), count, op=op, **how)
-        return filled(moves.sparse_coo_tensor, built, data)
+        return filled(op, built, data)
     is_plain = suits_numpy(data) and not assume_canonical
     if is_plain and (quick := assembled(op, known, np.asarray(data), extents, room)):
         return assemble(quick[0], to_device(quick[1], data))
     checks.require_coordinates(op, known, extents)
     if assume_canonical:
         _require_promise_kept(op, known)
-    return filled_when_known(moves.sparse_coo_tensor, merge_coordinates(known, extents), data, room)
+    return filled_when_known(op, merge_coordinates(known, extents), data, room)
 
 
 def _infer_csr_shape(op: str, crows: np.ndarray | None, cols: np.ndarray | None) -> tuple[int, ...]:
@@ -151,10 +150,10 @@ def sparse_csr_tensor(
     require_index(op, "the number of rows", math.prod(shape[:-1]))
     if crows.shape[0] != (wanted := math.prod(shape[:-2]) * (shape[-2] + 1)):
         raise ValueError(f"{op}: shape {shape} calls for {wanted} crows, got {crows.shape[0]}")
-    if known_cols is not None:
-        checks.require_cols(op, known_cols, shape)
     if known_crows is not None:
         checks.require_crows(op, known_crows, shape, count if isinstance(count, int) else None)
+    if known_cols is not None:
+        checks.require_cols(op, known_cols, shape)
     room = _room(op, capacity, nnz, cols.shape[0])
     if known_crows is None or known_cols is None:
         how: dict[str, Any] = {
@@ -163,9 +162,9 @@ def sparse_csr_tensor(
             "canonical": bool(assume_canonical),
         }
         built = build.from_crows(checks.to_int32(crows), checks.to_int32(cols), count, op=op, **how)
-        return filled(moves.sparse_csr_tensor, built, data)
+        return filled(op, built, data)
     lengths = np.diff(known_crows.reshape(-1, shape[-2] + 1)).ravel().astype(np.int32)
     merged = merge_rows(lengths, known_cols, shape)
     if assume_canonical and merged.order is not None:
         _require_promise_kept(op, (*expand_rows(lengths, shape[:-1]), known_cols))
-    return filled_when_known(moves.sparse_csr_tensor, merged, data, room)
+    return filled_when_known(op, merged, data, room)

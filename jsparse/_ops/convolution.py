@@ -10,10 +10,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jsparse._arrays import CooArray
-from jsparse._inputs import as_dense, as_int, in_dtype
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.dtypes import in_dtype
+from jsparse._core.inputs import as_dense, as_int
 from jsparse._ops.binary import add
-from jsparse._ops.dispatch import public_op
-from jsparse._ops.windows import (
+from jsparse._ops.convolution_windows import (
     geometry_of,
     require_channels_last,
     require_room_for_table,
@@ -21,11 +22,11 @@ from jsparse._ops.windows import (
     table_for,
 )
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.derive import with_mark_of
+from jsparse._patterns.index_op import with_error_of
 from jsparse._patterns.neighbours import NeighbourTable, table_between
 from jsparse._patterns.reuse import checked_against
-from jsparse.primitives.convolution import CONVOLUTIONS
-from jsparse.primitives.neighbours import Taps
+from jsparse.primitives.convolution import conv
+from jsparse.primitives.convolution_neighbours import Taps
 
 Sizes = int | Sequence[int]
 
@@ -69,19 +70,19 @@ class _Convolution:
         dtype = jnp.result_type(self.x.dtype, weight)
         dtype = np.dtype(np.int8) if dtype == np.bool_ else dtype
         operands = in_dtype(self.x.data, dtype), in_dtype(weight, dtype)
-        out = self.x._on(pattern, CONVOLUTIONS[self.op](taps, *operands, groups=self.groups))
+        out = self.x._on(pattern, conv.as_op[self.op](taps, *operands, groups=self.groups))
         return out if self.bias is None else add(out, self.bias)
 
     def forwards(self, *window: Any, capacity: int | None = None, table: Any) -> CooArray:
         pattern, kernel_size = self.x.pattern, self.weight.shape[:-2]
         submanifold = self.op.startswith("subm")
         geometry = geometry_of(
-            self.op, pattern.extents, kernel_size, *window, submanifold=submanifold
+            self.op, pattern.shape, kernel_size, *window, submanifold=submanifold
         )
         table, output = table_for(self.op, pattern, geometry, capacity, table)
         weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
         return self._apply(
-            Taps(table._sources, table._targets, output.padding_tally), weight, output
+            Taps(table._sources, table._targets, output.padding_status), weight, output
         )
 
     def backwards(self, like: CooArray, *window: Any, table: Any) -> CooArray:
@@ -90,15 +91,15 @@ class _Convolution:
             raise ValueError(
                 f"{op}: like must have sparse_dim={self.x.sparse_dim()}, got {like.sparse_dim()}"
             )
-        geometry = geometry_of(op, fine.extents, self.weight.shape[:-2], *window, ceil_mode=True)
-        if coarse.extents != geometry.out_extents:
-            geometry = geometry_of(op, fine.extents, self.weight.shape[:-2], *window)
-        if coarse.extents != geometry.out_extents:
+        geometry = geometry_of(op, fine.shape, self.weight.shape[:-2], *window, ceil_mode=True)
+        if coarse.shape != geometry.out_extents:
+            geometry = geometry_of(op, fine.shape, self.weight.shape[:-2], *window)
+        if coarse.shape != geometry.out_extents:
             raise ValueError(
-                f"{op}: {geometry.window} takes like's grid {fine.extents} to "
-                f"{geometry.out_extents}, but x has the grid {coarse.extents}"
+                f"{op}: {geometry.window} takes like's grid {fine.shape} to "
+                f"{geometry.out_extents}, but x has the grid {coarse.shape}"
             )
-        output = with_mark_of(op, fine, coarse)
+        output = with_error_of(op, fine, coarse)
         if table is None:
             require_room_for_table(op, geometry.window, fine.capacity, coarse.capacity)
             table = table_between(fine, coarse, geometry.window)
@@ -108,7 +109,7 @@ class _Convolution:
             output = checked_against(op, "table", output, table._output, coarse)
         weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
         return self._apply(
-            *Taps(table._sources, table._targets, output.padding_tally).reversed(weight), output
+            *Taps(table._sources, table._targets, output.padding_status).reversed(weight), output
         )
 
 

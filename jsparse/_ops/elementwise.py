@@ -8,12 +8,13 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jsparse._arrays import SparseArray, assemble
-from jsparse._check import require_sound
-from jsparse._host import is_known
-from jsparse._inputs import as_dense, as_dtype, as_scalar, floating, in_dtype
-from jsparse._ops.dispatch import public_op
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.dtypes import floating, in_dtype
+from jsparse._core.host import is_known
+from jsparse._core.inputs import as_dense, as_dtype, as_scalar
+from jsparse._core.primitive import SparsePrimitive
+from jsparse._patterns.guards import raise_if_invalid
 from jsparse.primitives import elementwise as primitives
-from jsparse.primitives.base import SparsePrimitive
 
 Sparse = TypeVar("Sparse", bound=SparseArray)
 
@@ -21,10 +22,15 @@ Sparse = TypeVar("Sparse", bound=SparseArray)
 def apply(primitive: SparsePrimitive, x: Sparse, dtype: np.dtype, /, **scalars: Any) -> Sparse:
     """Bind a pointwise primitive to the values of `x`, converted to `dtype`."""
     operands = [as_scalar(primitive.spec.name, name, v, dtype) for name, v in scalars.items()]
-    tally, data = x.pattern.padding_tally, in_dtype(x.data, dtype)
+    status, data = x.pattern.padding_status, in_dtype(x.data, dtype)
     if dtype != x.dtype and not jnp.issubdtype(x.dtype, jnp.inexact):
-        data = primitives.values(tally, data)  # Only now can a marked array's values become NaN.
-    return x._with_data(primitive(tally, data, *operands))
+        data = primitives.values(status, data)  # Only now can an invalid array's values become NaN.
+    return x._with_data(primitive(status, data, *operands))
+
+
+def shown_as(op: str, x: Sparse) -> Sparse:
+    """`x`, for a path of `op` that does no work on values, and would not show in a jaxpr."""
+    return x if is_known(x.data) else x._with_data(primitives.identity.as_op[op](None, x.data))
 
 
 def _in_floats(primitive: SparsePrimitive, x: Sparse) -> Sparse:
@@ -196,7 +202,7 @@ def cast(
         raise ValueError(f"cast: index_dtype must be int32 or int64, got {indices}")
     dtype = x.dtype if value_dtype is None else as_dtype("cast", "value_dtype", value_dtype)
     return assemble(
-        x.pattern, primitives.cast(x.pattern.padding_tally, x.data, dtype=dtype), indices
+        x.pattern, primitives.cast(x.pattern.padding_status, x.data, dtype=dtype), indices
     )
 
 
@@ -205,17 +211,43 @@ def full_like(x: Sparse, value: ArrayLike, dtype: DTypeLike | None = None) -> Sp
     """The pattern of `x` with `value` at every stored entry, in `dtype` or else that of `x`."""
     wanted = x.dtype if dtype is None else as_dtype("full_like", "dtype", dtype)
     fill = as_dense("full_like", "value", value, wanted)
-    return x._with_data(primitives.full_like(x.pattern.padding_tally, fill, shape=x.data.shape))
+    return x._with_data(primitives.full_like(x.pattern.padding_status, fill, shape=x.data.shape))
 
 
 @public_op
 def values(x: SparseArray) -> Array:
     """The stored values, with shape `(capacity, *dense axes)`. Padding reads 0."""
-    require_sound("values", x.pattern, x.dtype)
-    return primitives.values(x.pattern.padding_tally, x.data)
+    raise_if_invalid("values", x.pattern, x.dtype if x.capacity else int)  # No room for a NaN.
+    return primitives.values(x.pattern.padding_status, x.data)
 
 
 @public_op
 def coalesce(x: Sparse) -> Sparse:
     """`x` itself: every array is sorted, and has had its duplicates summed, since it was built."""
-    return apply(primitives.coalesce, x, x.dtype)
+    return x._with_data(primitives.values.as_op["coalesce"](x.pattern.padding_status, x.data))
+
+
+def _ordered_dtype(op: str, x: SparseArray, *scalars: Any) -> np.dtype:
+    dtype = promoted(x, *scalars)
+    if dtype.kind == "c":
+        raise TypeError(f"{op}: x must be real, got {dtype}")
+    return dtype
+
+
+@public_op
+def relu(x: Sparse) -> Sparse:
+    """`max(v, 0)` for each stored value `v`. The slope at 0 is 0."""
+    return apply(primitives.relu, x, _ordered_dtype("relu", x))
+
+
+@public_op
+def relu6(x: Sparse) -> Sparse:
+    """`min(max(v, 0), 6)` for each stored value `v`. The slope at 0 and at 6 is 0."""
+    return apply(primitives.relu6, x, _ordered_dtype("relu6", x))
+
+
+@public_op
+def leaky_relu(x: Sparse, negative_slope: ArrayLike = 0.01) -> Sparse:
+    """Each stored value, times `negative_slope` if it is below 0. The slope at 0 is 1."""
+    dtype = _ordered_dtype("leaky_relu", x, negative_slope)
+    return apply(primitives.leaky_relu, x, dtype, negative_slope=negative_slope)

@@ -8,14 +8,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jsparse._arrays import CooArray
-from jsparse._check import require_sound
-from jsparse._inputs import as_dense, floating, in_dtype
-from jsparse._modes import standard_modes
-from jsparse._ops.dispatch import public_op
-from jsparse._ops.windows import DATA_FORMATS, require_channels_last
-from jsparse.kernels import accumulator
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.dtypes import accumulator, floating, in_dtype
+from jsparse._core.inputs import as_dense
+from jsparse._core.settings import standard_modes
+from jsparse._ops.convolution_windows import DATA_FORMATS, require_channels_last
+from jsparse._patterns.guards import raise_if_invalid
 from jsparse.primitives import elementwise, normalization, reduction
-from jsparse.primitives.base import SparsePrimitive
 
 Normalized = tuple[CooArray, Array, Array]
 
@@ -26,20 +25,20 @@ def _statistics(x: CooArray, axis_name: Hashable | None) -> tuple[Array, Array, 
     def pooled(local: Array) -> Array:
         return local if axis_name is None else lax.psum(local, axis_name)
 
-    tally, values = x.pattern.padding_tally, in_dtype(x.data, accumulator(x.dtype))
-    count = pooled(x.pattern.tally[0].astype(values.dtype))
+    status, values = x.pattern.padding_status, in_dtype(x.data, accumulator(x.dtype))
+    count = pooled(x.pattern.status[0].astype(values.dtype))
 
     def average(terms: Array) -> Array:
-        return pooled(reduction.sum(tally, terms, axes=(0,))[0]) / jnp.maximum(count, 1)
+        return pooled(reduction.sum(status, terms, axes=(0,))[0]) / jnp.maximum(count, 1)
 
     mean = average(values)
-    return count, mean, average(elementwise.square(tally, values - mean))
+    return count, mean, average(elementwise.square(status, values - mean))
 
 
 # Statistics and parameters are meant to be of a wider dtype than half-precision values.
 @standard_modes()
 def _normalize(
-    primitive: SparsePrimitive,
+    op: str,
     x: CooArray,
     given: dict[str, Any],
     *,
@@ -49,9 +48,9 @@ def _normalize(
     epsilon: float,
     data_format: str | None,
 ) -> Normalized:
-    op, rank = primitive.spec.name, x.ndim - 2
+    rank = x.ndim - 2
     require_channels_last(op, x, rank, data_format or DATA_FORMATS.get(rank, "channels last"))
-    require_sound(op, x.pattern)
+    raise_if_invalid(op, x.pattern)
     if x.dtype.kind == "c":
         raise TypeError(f"{op}: x must be real, got {x.dtype}")
     arrays = {name: as_dense(op, name, value) for name, value in given.items() if value is not None}
@@ -77,7 +76,8 @@ def _normalize(
         in_dtype(v, wide)[None]
         for v in (used[0], factor, arrays.get("bias", jnp.zeros_like(factor)))
     ]
-    return x._with_data(primitive(x.pattern.padding_tally, x.data, *rows)), running[0], running[1]
+    data = normalization.batch_norm.as_op[op](x.pattern.padding_status, x.data, *rows)
+    return x._with_data(data), running[0], running[1]
 
 
 def _uses_batch(training: bool, use_global_stats: bool | None) -> bool:
@@ -110,7 +110,7 @@ def batch_norm(
       data_format: if given, it is checked against the rank: "NDHWC", "NHWC", "NLC" or "NC".
     """
     return _normalize(
-        normalization.batch_norm,
+        "batch_norm",
         x,
         {"mean": mean, "variance": variance, "scale": scale, "bias": bias},
         from_batch=_uses_batch(training, use_global_stats),
@@ -138,7 +138,7 @@ def sync_batch_norm(
 ) -> Normalized:
     """`batch_norm` over all stored sites along a named axis of `shard_map` or `vmap`."""
     return _normalize(
-        normalization.sync_batch_norm,
+        "sync_batch_norm",
         x,
         {"mean": mean, "variance": variance, "scale": scale, "bias": bias},
         from_batch=_uses_batch(training, use_global_stats),

@@ -7,16 +7,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jsparse._arrays import CooArray
-from jsparse._check import require_sound
-from jsparse._inputs import floating, in_dtype
-from jsparse._ops.dispatch import public_op
-from jsparse._ops.windows import geometry_of, require_channels_last, table_for
-from jsparse._patterns.marks import watched
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.dtypes import accumulator, floating, in_dtype
+from jsparse._core.status import nan_if_invalid
+from jsparse._ops.convolution_windows import geometry_of, require_channels_last, table_for
+from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.neighbours import NeighbourTable
-from jsparse.kernels import accumulator
-from jsparse.primitives import index, pooling
-from jsparse.primitives.neighbours import Taps
-from jsparse.primitives.padding import tainted
+from jsparse.primitives import indexing_patterns, pooling
+from jsparse.primitives.convolution_neighbours import Taps
+from jsparse.primitives.indexing import scatter_add
 
 
 def _require_real(op: str, x: CooArray) -> None:
@@ -45,10 +44,10 @@ def max_pool3d(
     require_channels_last(op, x, 3, data_format)
     _require_real(op, x)
     geometry = geometry_of(
-        op, x.pattern.extents, kernel_size, stride, padding, 1, ceil_mode=bool(ceil_mode)
+        op, x.pattern.shape, kernel_size, stride, padding, 1, ceil_mode=bool(ceil_mode)
     )
     table, output = table_for(op, x.pattern, geometry, capacity, table)
-    taps = Taps(table._sources, table._targets, output.padding_tally)
+    taps = Taps(table._sources, table._targets, output.padding_status)
     return x._on(output, pooling.max_pool3d(taps, pooling.pool_winners(taps, x.data), x.data))
 
 
@@ -62,18 +61,18 @@ def pool_groups(op: str, group: Array, values: Array, size: int, reduce: str) ->
     require_reduction(op, reduce)
     if reduce == "mean":
         dtype = floating(values.dtype)
-        totals = pooling.global_pool(group, in_dtype(values, accumulator(dtype)), size=size)
-        counts = index.add_indices_at(group, jnp.ones_like(group), size=size)
+        totals = scatter_add.as_op[op](group, in_dtype(values, accumulator(dtype)), size=size)
+        counts = indexing_patterns.add_indices_at(group, jnp.ones_like(group), size=size)
         divisors = jnp.maximum(counts, 1).astype(totals.dtype)
         return (totals / divisors.reshape(-1, *[1] * (values.ndim - 1))).astype(dtype)
     if reduce == "max":
         wins = _is_first_maximum(group, lax.stop_gradient(values), size)
         values = jnp.where(wins, values, 0)
-    return pooling.global_pool(group, values, size=size)
+    return scatter_add.as_op[op](group, values, size=size)
 
 
 def _is_first_maximum(group: Array, values: Array, size: int) -> Array:
-    group = jnp.where(index.within((group,), (size,)), group, size)
+    group = jnp.where(indexing_patterns.within((group,), (size,)), group, size)
     entry = lax.broadcasted_iota(jnp.int32, values.shape, 0)
     peaks = jax.ops.segment_max(values, group, size + 1)[group]
     candidates = jnp.where((values == peaks) | jnp.isnan(values), entry, values.shape[0])
@@ -90,7 +89,11 @@ def global_pool(x: CooArray, reduce: Literal["mean", "max", "sum"] = "mean") -> 
     if reduce == "max":
         _require_real(op, x)
     out = pool_groups(
-        op, x.pattern.coordinates()[0], watched(x.pattern, x.data), x.shape[0], reduce
+        op, x.pattern.coordinates()[0], nan_grad_if_invalid(x.pattern, x.data), x.shape[0], reduce
     )
-    require_sound(op, x.pattern, out.dtype)
-    return tainted(x.pattern.padding_tally, out) if jnp.issubdtype(out.dtype, jnp.inexact) else out
+    raise_if_invalid(op, x.pattern, out.dtype)
+    return (
+        nan_if_invalid(x.pattern.padding_status, out)
+        if jnp.issubdtype(out.dtype, jnp.inexact)
+        else out
+    )

@@ -7,18 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from jsparse._arrays import CsrArray, SparseArray
-from jsparse._check import require_sound
-from jsparse._inputs import as_axes, as_capacity, as_dtype, as_int, floating, in_dtype
-from jsparse._ops.convert import resized
-from jsparse._ops.dispatch import public_op
+from jsparse._arrays import SparseArray
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.dtypes import accumulator, floating, in_dtype
+from jsparse._core.inputs import as_axes, as_capacity, as_dtype, as_int
+from jsparse._ops.construct_conversion import resized
 from jsparse._ops.elementwise import Sparse
 from jsparse._patterns.convert import to_coo, to_csr
-from jsparse._patterns.marks import watched
+from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.permute import permuted
 from jsparse._patterns.regroup import group_offsets, projected
-from jsparse.kernels import accumulator
-from jsparse.primitives import elementwise, moves, reduction
+from jsparse.primitives import elementwise, indexing, reduction
 
 
 def _sum_dtype(x: SparseArray, dtype: DTypeLike | None) -> Any:
@@ -48,19 +47,21 @@ def sum(
     kept = tuple(None if a in axes else a for a in range(rank) if keepdim or a not in axes)
     summed = (() if kept else (0,)) + tuple(sorted(a - rank + 1 for a in axes if a >= rank))
     data = in_dtype(x.data, _sum_dtype(x, dtype))
-    if summed:
-        data = reduction.sum(x.pattern.padding_tally, data, axes=summed)
+    if summed or not axes:
+        data = reduction.sum(x.pattern.padding_status, data, axes=summed)
         data = data if keepdim else data.squeeze(summed)
     if not kept:
-        require_sound(op, x.pattern, data.dtype)
+        raise_if_invalid(op, x.pattern, data.dtype)
         return data
     if kept == tuple(range(rank)):
         return resized(x._on(x.pattern, data), capacity)
     pattern, slots = projected(x.pattern, op=op, axes=kept, capacity=as_capacity(op, capacity))
-    data = moves.scatter_add(slots, watched(pattern, data), size=pattern.capacity)
-    data = elementwise.values(pattern.padding_tally, data)
+    data = indexing.scatter_add.as_op[op](
+        slots, nan_grad_if_invalid(pattern, data), size=pattern.capacity
+    )
+    data = elementwise.values(pattern.padding_status, data)
     return x._on(
-        to_csr(op, pattern) if isinstance(x, CsrArray) and len(kept) > 1 else pattern, data
+        to_csr(op, pattern) if x.pattern.layout == "csr" and len(kept) > 1 else pattern, data
     )
 
 
@@ -74,16 +75,16 @@ def softmax(x: Sparse, axis: int = -1) -> Sparse:
     (axis,) = as_axes(op, "axis", as_int(op, "axis", axis), x.ndim)
     if x.dtype.kind == "c":
         raise TypeError(f"{op}: x must be real, got {x.dtype}")
-    data, tally = in_dtype(x.data, floating(x.dtype)), x.pattern.padding_tally
+    data, status = in_dtype(x.data, floating(x.dtype)), x.pattern.padding_status
     if axis >= rank:
         wide = in_dtype(data, accumulator(data.dtype))
         is_masked = jnp.all(wide == -jnp.inf, axis - rank + 1, keepdims=True)
         weights = jax.nn.softmax(jnp.where(is_masked, 0, wide), axis - rank + 1)
         weights = jnp.where(is_masked, 0, weights)
-        return x.with_values(in_dtype(weights, data.dtype))
+        return x._with_data(elementwise.values.as_op[op](status, in_dtype(weights, data.dtype)))
     if axis == rank - 1:
-        return x._with_data(reduction.softmax(tally, group_offsets(x.pattern), data))
+        return x._with_data(reduction.softmax(status, group_offsets(x.pattern), data))
     perm = (*range(axis), *range(axis + 1, rank), axis)
     pattern, source = permuted(to_coo(x.pattern), perm=perm)
-    weights = reduction.softmax(tally, group_offsets(pattern), moves.take(source, data))
-    return x.with_values(moves.scatter_add(source, weights, size=x.capacity))
+    weights = reduction.softmax(status, group_offsets(pattern), indexing.gather(source, data))
+    return x.with_values(indexing.scatter_add(source, weights, size=x.capacity))

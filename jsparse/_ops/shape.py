@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from jsparse._arrays import CsrArray, SparseArray
-from jsparse._inputs import as_axes, as_ints
-from jsparse._limits import require_index
-from jsparse._ops.convert import resized, with_sparse_dim
-from jsparse._ops.dispatch import public_op
-from jsparse._ops.elementwise import Sparse
+from jsparse._arrays import SparseArray
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.inputs import as_axes, as_ints
+from jsparse._core.limits import require_index
+from jsparse._ops.construct_conversion import resized, with_sparse_dim
+from jsparse._ops.elementwise import Sparse, shown_as
 from jsparse._patterns.convert import to_csr, with_full_axes
 from jsparse._patterns.permute import permuted
 from jsparse._patterns.regroup import reshaped
-from jsparse.primitives import elementwise, moves
+from jsparse.primitives import elementwise, indexing
 
 
 @public_op
@@ -38,7 +38,9 @@ def transpose(
     x = with_sparse_dim("transpose", x, rank)
     if axes[:rank] != tuple(range(rank)):
         pattern, source = permuted(x.pattern, perm=axes[:rank])
-        x = x._on(pattern, moves.transpose(source, x.data))
+        x = x._on(pattern, indexing.gather.as_op["transpose"](source, x.data))
+    else:
+        x = shown_as("transpose", x)
     return resized(x, capacity)
 
 
@@ -84,12 +86,12 @@ def with_shape(op: str, x: SparseArray, shape: tuple[int, ...]) -> Any:
         require_index(op, "a sparse axis of shape", size)
     freed = 1 if block == shape[rank:] else math.prod(block) // math.prod(shape[rank:])
     pattern = x.pattern if freed == 1 else with_full_axes(op, x.pattern, (freed,))
-    if pattern.extents != shape[:rank]:
+    if pattern.shape != shape[:rank]:
         pattern = reshaped(pattern, extents=shape[:rank])
-    if isinstance(x, CsrArray) and rank in (2, 3):
+    if x.pattern.layout == "csr" and rank in (2, 3):
         pattern = to_csr(op, pattern)
     data = x.data.reshape(pattern.capacity, *shape[rank:])
-    return x._on(pattern, elementwise.reshape(pattern.padding_tally, data))
+    return x._on(pattern, elementwise.values.as_op["reshape"](pattern.padding_status, data))
 
 
 @public_op
@@ -99,11 +101,12 @@ def reshape(x: Sparse, shape: Sequence[int], *, capacity: int | None = None) -> 
     Dense axes stay dense as far as the new shape allows, and otherwise become sparse.
     """
     sizes = _resolve_shape(x.shape, shape)
-    if isinstance(x, CsrArray) and len(sizes) not in (2, 3):
+    if x.pattern.layout == "csr" and len(sizes) not in (2, 3):
         raise ValueError(
             f"reshape: CSR has rank 2 or 3, not shape {sizes}. Reshape x.to_sparse_coo()."
         )
-    return resized(with_shape("reshape", x, sizes), capacity)
+    x = shown_as("reshape", x) if sizes == x.shape else with_shape("reshape", x, sizes)
+    return resized(x, capacity)
 
 
 @public_op

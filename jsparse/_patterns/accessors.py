@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsparse._host import copied, eagerly, to_device
+from jsparse._core._compat import eagerly
+from jsparse._core.host import copied, to_device
+from jsparse._core.status import raise_on_error
 from jsparse._patterns import host
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.marks import guarded
-from jsparse._patterns.tally import raise_if_marked
+from jsparse._patterns.guards import guarded
 
 
 def _read(
@@ -27,9 +28,9 @@ def _read(
 ) -> Array:
     if not pattern.is_known:
         return guarded(op, pattern, in_jax()).astype(dtype)
-    raise_if_marked(op, pattern.host_tally)
+    raise_on_error(op, pattern.host_status)
     if pattern.suits_numpy:
-        return to_device(in_numpy().astype(dtype), pattern.tally)
+        return to_device(in_numpy().astype(dtype), pattern.status)
     with eagerly():
         return copied(in_jax().astype(dtype))
 

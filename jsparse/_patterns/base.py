@@ -4,7 +4,7 @@ import abc
 import functools
 import hashlib
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,10 @@ from jax import Array
 from jax.tree_util import GetAttrKey
 
 from jsparse import _pickling
-from jsparse._host import copied, is_known, suits_numpy, to_device
-from jsparse._interning import interned
+from jsparse._core.host import copied, is_known, suits_numpy, to_device
+from jsparse._core.interning import interned
+from jsparse._core.status import error_of, make_status
 from jsparse._patterns.memo import Memo
-from jsparse._patterns.tally import mark_of, tally_of
 
 
 def resize(buffer: Array, size: int, fill: int = 0) -> Array:
@@ -35,11 +35,12 @@ class Pattern(abc.ABC):
     object, whose buffers never reach a user, who might donate them.
     """
 
+    layout: ClassVar[str]  # "coo" or "csr".
     frozen = False
     _digest: bytes
 
-    def __init__(self, buffers: tuple[Array, ...], tally: Array, extents: tuple[int, ...]) -> None:
-        self.buffers, self.tally, self.extents = buffers, tally, extents
+    def __init__(self, buffers: tuple[Array, ...], status: Array, shape: tuple[int, ...]) -> None:
+        self.buffers, self.status, self.shape = buffers, status, shape
 
     def __init_subclass__(cls) -> None:
         def unflatten(structure: Any, children: Any) -> Pattern:
@@ -50,11 +51,11 @@ class Pattern(abc.ABC):
         )
 
     def _flatten(self) -> tuple[tuple[Any, ...], Hashable]:
-        return ((), self) if self.frozen else ((self.buffers, self.tally), self.extents)
+        return ((), self) if self.frozen else ((self.buffers, self.status), self.shape)
 
     def _flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Hashable]:
         children, structure = self._flatten()
-        keys = (GetAttrKey("buffers"), GetAttrKey("tally"))
+        keys = (GetAttrKey("buffers"), GetAttrKey("tally"))  # Checkpoints hold these names.
         return list(zip(keys, children, strict=False)), structure
 
     @property
@@ -63,26 +64,26 @@ class Pattern(abc.ABC):
 
     @functools.cached_property
     def is_known(self) -> bool:
-        return is_known((self.buffers, self.tally))
+        return is_known((self.buffers, self.status))
 
     @functools.cached_property
     def suits_numpy(self) -> bool:
         """Whether it is one known pattern, on one device."""
-        return suits_numpy((self.buffers, self.tally)) and self.tally.ndim == 1
+        return suits_numpy((self.buffers, self.status)) and self.status.ndim == 1
 
     @functools.cached_property
-    def host_tally(self) -> list[int]:
-        """The tally of a known pattern."""
-        return np.asarray(self.tally).tolist()
+    def host_status(self) -> list[int]:
+        """The status of a known pattern."""
+        return np.asarray(self.status).tolist()
 
     @property
-    def mark(self) -> Array:
-        return mark_of(self.tally)
+    def error(self) -> Array:
+        return error_of(self.status)
 
     @property
-    def padding_tally(self) -> Array | None:
-        """The tally for a primitive: None where it is certain that nothing needs masking."""
-        return None if self.frozen and self.host_tally[0] == self.capacity else self.tally
+    def padding_status(self) -> Array | None:
+        """The status for a primitive: None where it is certain that nothing needs masking."""
+        return None if self.frozen and self.host_status[0] == self.capacity else self.status
 
     @abc.abstractmethod
     def coordinates(self) -> tuple[Array, ...]:
@@ -90,21 +91,21 @@ class Pattern(abc.ABC):
 
     @abc.abstractmethod
     def resized(self, capacity: int) -> Self:
-        """The same entries in buffers of another size, marked if they do not fit."""
+        """The same entries in buffers of another size, invalid if they do not fit."""
 
     def freeze(self) -> Self:
         """The frozen pattern with this content. Its buffers are copies, committed to no device."""
         if self.frozen:
             return self
-        buffers, tally = to_device(jax.tree.map(np.array, (self.buffers, self.tally)))
-        return type(self)(buffers, tally, self.extents).freeze_owned()
+        buffers, status = to_device(jax.tree.map(np.array, (self.buffers, self.status)))
+        return type(self)(buffers, status, self.shape).freeze_owned()
 
     def freeze_owned(self) -> Self:
         """`freeze`, without a copy, for buffers that no user holds."""
         if self.frozen:
             return self
-        digest = hashlib.sha256(repr((type(self).__name__, self.extents)).encode())
-        for buffer in (self.tally, *self.buffers):
+        digest = hashlib.sha256(repr((type(self).__name__, self.shape)).encode())
+        for buffer in (self.status, *self.buffers):
             digest.update(np.ascontiguousarray(buffer).data)
         frozen = self.as_leaves()
         frozen.frozen, frozen._digest = True, digest.digest()
@@ -112,7 +113,7 @@ class Pattern(abc.ABC):
 
     def as_leaves(self) -> Self:
         """An unfrozen pattern on the same buffers."""
-        return type(self)(self.buffers, self.tally, self.extents)
+        return type(self)(self.buffers, self.status, self.shape)
 
     def copy(self) -> Self:
         """An unfrozen pattern with buffers of its own, which is still known to be this one."""
@@ -122,15 +123,15 @@ class Pattern(abc.ABC):
             twin.memo = self.memo
         return twin
 
-    def marked_by(self, mark: Array) -> Self:
-        """The same buffers, which take `mark` unless they have one already."""
-        return type(self)(self.buffers, tally_of(self.tally[0], self.mark, mark), self.extents)
+    def with_error(self, error: Array) -> Self:
+        """The same buffers, which take `error` unless they have one already."""
+        return type(self)(self.buffers, make_status(self.status[0], self.error, error), self.shape)
 
     def has_entries_of(self, other: "Pattern") -> bool:
-        """Whether two patterns are certainly identical but for their marks. It reads no buffer."""
+        """Whether two patterns are certainly identical but for their errors. It reads no buffer."""
         if self._origin is other._origin:
             return True
-        alike = type(self) is type(other) and self.extents == other.extents
+        alike = type(self) is type(other) and self.shape == other.shape
         return alike and all(a is b for a, b in zip(self.buffers, other.buffers, strict=True))
 
     @functools.cached_property
@@ -144,9 +145,9 @@ class Pattern(abc.ABC):
         return Memo()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = self.buffers, self.tally, self.extents, self.frozen
+        fields = self.buffers, self.status, self.shape, self.frozen
         return _pickling.restore, (_pickling.VERSION, type(self).__name__, *fields)
 
     def __repr__(self) -> str:
         content = f", frozen as {self._digest.hex()[:8]}" if self.frozen else ""
-        return f"{type(self).__name__}({self.extents}{content})"
+        return f"{type(self).__name__}({self.shape}{content})"

@@ -1,7 +1,7 @@
 """Canonical patterns from indices as users give them.
 
 Each builder returns the pattern and the slot of each given entry, or None for slots if the
-entries stay where they are. What cannot be checked on the host is checked here, and marked.
+entries stay where they are. What cannot be checked on the host is checked here, and recorded.
 """
 
 import math
@@ -10,14 +10,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse._limits import MAX_INDEX
+from jsparse._core.limits import MAX_INDEX
+from jsparse._core.status import BAD_COUNT, BAD_CROWS, BAD_INDICES, make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import to_csr
 from jsparse._patterns.coo import CooPattern, unravel
 from jsparse._patterns.csr import CsrPattern, running_offsets
-from jsparse._patterns.derive import compiled, derived, fit
-from jsparse._patterns.tally import BAD_COUNT, BAD_CROWS, BAD_INDICES, tally_of
-from jsparse.primitives import index
+from jsparse._patterns.index_op import fit, index_op
+from jsparse.primitives import indexing_patterns
 
 Built = tuple[Pattern, Array | None]
 
@@ -30,30 +30,34 @@ def narrowed(indices: Array) -> Array:
 
 
 def _given_entries(
-    coordinates: tuple[Array, ...], count: Any, extents: tuple[int, ...], *marks: Array
+    coordinates: tuple[Array, ...], count: Any, extents: tuple[int, ...], *errors: Array
 ) -> CooPattern:
     """The first `count` entries, in the order given."""
     size, count = coordinates[0].shape[0], narrowed(jnp.asarray(count))
     given = jnp.arange(size, dtype=jnp.int32) < count
-    inside = index.within(coordinates, extents)
-    marks += (BAD_COUNT * ((count < 0) | (count > size)), BAD_INDICES * jnp.any(given & ~inside))
-    tally = tally_of(jnp.clip(count, 0, size), *marks)
-    return CooPattern(index.pad_unless(given & inside, coordinates, extents), tally, extents)
+    inside = indexing_patterns.within(coordinates, extents)
+    errors += (BAD_COUNT * ((count < 0) | (count > size)), BAD_INDICES * jnp.any(given & ~inside))
+    status = make_status(jnp.clip(count, 0, size), *errors)
+    return CooPattern(
+        indexing_patterns.pad_unless(given & inside, coordinates, extents), status, extents
+    )
 
 
 def _canonical(entries: CooPattern, canonical: bool) -> Built:
     if canonical:
         return entries, None
-    slots, count, coordinates = index.merge_duplicates(entries.buffers, extents=entries.extents)
-    return CooPattern(coordinates, tally_of(count, entries.mark), entries.extents), slots
+    slots, count, coordinates = indexing_patterns.merge_duplicates(
+        entries.buffers, extents=entries.shape
+    )
+    return CooPattern(coordinates, make_status(count, entries.error), entries.shape), slots
 
 
-@compiled
+@index_op(cache=None)
 def _from_indices(indices: Array, count: Any, *, extents: Any, canonical: bool) -> Built:
     return _canonical(_given_entries(tuple(narrowed(indices)), count, extents), canonical)
 
 
-@compiled
+@index_op(cache=None)
 def _from_crows(crows: Array, cols: Array, count: Any, *, extents: Any, canonical: bool) -> Built:
     crows, size = narrowed(crows), cols.shape[0]
     table = crows.reshape(math.prod(extents[:-2]), extents[-2] + 1)
@@ -61,21 +65,21 @@ def _from_crows(crows: Array, cols: Array, count: Any, *, extents: Any, canonica
     sound = jnp.all(table[:, 0] == 0) & jnp.all(offsets[1:] >= offsets[:-1])
     sound &= jnp.all(offsets >= 0) & (offsets[-1] == count)
     offsets = jnp.where(sound, jnp.minimum(offsets, size), 0)
-    rows = unravel(index.entry_rows(offsets, capacity=size), extents[:-1])
+    rows = unravel(indexing_patterns.entry_rows(offsets, capacity=size), extents[:-1])
     entries = _given_entries((*rows, narrowed(cols)), count, extents, BAD_CROWS * ~sound)
     if canonical:
-        return CsrPattern((offsets, entries.buffers[-1]), entries.tally, extents), None
+        return CsrPattern((offsets, entries.buffers[-1]), entries.status, extents), None
     pattern, slots = _canonical(entries, canonical)
     return to_csr("sparse_csr_tensor", pattern), slots
 
 
-@derived
+@index_op(jit=False)
 def from_indices(indices: Array, count: Any, *, op: str, capacity: int | None, **how: Any) -> Built:
     pattern, slots = _from_indices(indices, count, **how)
     return fit(op, pattern, capacity), slots
 
 
-@derived
+@index_op(jit=False)
 def from_crows(
     crows: Array, cols: Array, count: Any, *, op: str, capacity: int | None, **how: Any
 ) -> Built:

@@ -2,54 +2,52 @@
 
 import dataclasses
 import math
-import operator
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse._host import is_known
-from jsparse._limits import MAX_INDEX, require_index
+from jsparse._core.host import is_known
+from jsparse._core.limits import MAX_INDEX, require_index
+from jsparse._core.status import limited, make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern, is_stored, ravel, unravel
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import capacity_for, compiled, derived
-from jsparse._patterns.tally import limited, tally_of
-from jsparse.primitives import index
-from jsparse.primitives.constants import Reference
-from jsparse.primitives.rows import Rows
+from jsparse._patterns.index_op import capacity_for, index_op
+from jsparse.primitives import indexing_patterns
+from jsparse.primitives.indexing_rows import Rows
 
 
-def to_coo(pattern: Pattern) -> CooPattern:
-    return pattern if isinstance(pattern, CooPattern) else _expanded_rows(pattern)
+def to_coo(pattern: Any) -> CooPattern:
+    return pattern if pattern.layout == "coo" else _expanded_rows(pattern)
 
 
-def to_csr(op: str, pattern: Pattern) -> CsrPattern:
-    if isinstance(pattern, CsrPattern):
+def to_csr(op: str, pattern: Any) -> CsrPattern:
+    if pattern.layout == "csr":
         return pattern
-    require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
+    require_index(op, "the number of rows", math.prod(pattern.shape[:-1]))
     return _compressed_rows(pattern)
 
 
 def in_layout_of(op: str, like: Pattern, pattern: Pattern) -> Pattern:
-    return to_csr(op, pattern) if isinstance(like, CsrPattern) else to_coo(pattern)
+    return to_csr(op, pattern) if like.layout == "csr" else to_coo(pattern)
 
 
-@derived
+@index_op(jit=False)
 def _expanded_rows(pattern: Pattern) -> CooPattern:
-    return CooPattern(pattern.coordinates(), pattern.tally, pattern.extents)
+    return CooPattern(pattern.coordinates(), pattern.status, pattern.shape)
 
 
-@derived
+@index_op(jit=False)
 def _compressed_rows(pattern: Pattern) -> CsrPattern:
     offsets = _row_numbers(pattern)[0]
-    return CsrPattern((offsets, pattern.buffers[-1]), pattern.tally, pattern.extents)
+    return CsrPattern((offsets, pattern.buffers[-1]), pattern.status, pattern.shape)
 
 
-@compiled
+@index_op(cache=None)
 def _row_numbers(pattern: Pattern) -> tuple[Array, Array]:
-    row_of = ravel(pattern.coordinates()[:-1], pattern.extents[:-1], is_stored(pattern))
-    return index.row_offsets(row_of, n_rows=math.prod(pattern.extents[:-1])), row_of
+    row_of = ravel(pattern.coordinates()[:-1], pattern.shape[:-1], is_stored(pattern))
+    return indexing_patterns.row_offsets(row_of, n_rows=math.prod(pattern.shape[:-1])), row_of
 
 
 def is_worth_compressing(size: int, *patterns: Pattern) -> bool:
@@ -65,46 +63,41 @@ def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
     Batches are stacked. Along the axes in `blocks` they also get columns of their own, which
     makes the matrix block diagonal.
     """
-    if isinstance(pattern, CsrPattern) and not blocks and not pattern.frozen:
-        return Rows(pattern.offsets, pattern.cols, pattern.tally, pattern.extents[-1])
-    require_index(op, "the number of rows", math.prod(pattern.extents[:-1]))
-    n_cols = math.prod(pattern.extents[axis] for axis in (*blocks, -1))
+    if pattern.layout == "csr" and not blocks and not pattern.frozen:
+        return Rows(pattern.buffers[0], pattern.buffers[1], pattern.status, pattern.shape[-1])
+    require_index(op, "the number of rows", math.prod(pattern.shape[:-1]))
+    n_cols = math.prod(pattern.shape[axis] for axis in (*blocks, -1))
     require_index(op, "the number of columns in all batches", n_cols)
-    if pattern.frozen:
-        rows = jax.tree.map(operator.call, _frozen_rows(pattern, blocks=blocks))
-    else:
-        rows = _as_rows(pattern, blocks=blocks)
-    return dataclasses.replace(rows, tally=pattern.padding_tally)
+    rows = (_frozen_rows if pattern.frozen else _as_rows)(pattern, blocks=blocks)
+    return dataclasses.replace(rows, status=pattern.padding_status)
 
 
-@derived
+@index_op(jit=False)
 def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
-    extents = [pattern.extents[axis] for axis in (*blocks, -1)]
+    extents = [pattern.shape[axis] for axis in (*blocks, -1)]
     cols = _block_columns(pattern, blocks=blocks) if blocks else pattern.buffers[-1]
-    if isinstance(pattern, CsrPattern):
-        return Rows(pattern.offsets, cols, None, math.prod(extents))
+    if pattern.layout == "csr":
+        return Rows(pattern.buffers[0], cols, None, math.prod(extents))
     offsets, row_of = _row_numbers(pattern)
     return Rows(offsets, cols, None, math.prod(extents), row_of)
 
 
-@derived
+@index_op(jit=False)
 def _frozen_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
-    """With all that follows from the rows worked out, and a `Reference` for each buffer."""
+    """With all that follows from the rows worked out."""
     rows = _as_rows(pattern, blocks=blocks)
-    mirror = index.transpose_rows(rows.offsets, rows.cols, n_cols=rows.n_cols)
-    complete = dataclasses.replace(rows, row_of=rows.entry_rows(), mirror=mirror)
-    return jax.tree.map(Reference, complete)
+    transpose = indexing_patterns.transpose_rows(rows.offsets, rows.cols, n_cols=rows.n_cols)
+    return dataclasses.replace(rows, row_of=rows.entry_rows(), cached_transpose=transpose)
 
 
-@compiled
+@index_op(cache=None)
 def _block_columns(pattern: Pattern, *, blocks: tuple[int, ...]) -> Array:
     coordinates, axes = pattern.coordinates(), (*blocks, -1)
-    extents = [pattern.extents[axis] for axis in axes]
+    extents = [pattern.shape[axis] for axis in axes]
     return ravel([coordinates[axis] for axis in axes], extents, is_stored(pattern))
 
 
-@derived
-@compiled
+@index_op()
 def broadcast_positions(pattern: Pattern, *, extents: tuple[int, ...]) -> Array:
     """Each entry's row-major position in a grid that has size 1 on some of the pattern's axes."""
     axes = [axis for axis, size in enumerate(extents) if size != 1]
@@ -120,19 +113,18 @@ def with_full_axes(op: str, pattern: Pattern, extents: tuple[int, ...]) -> Patte
     return _with_full_axes(pattern, extents=extents)
 
 
-@derived
-@compiled
+@index_op()
 def _with_full_axes(pattern: Pattern, *, extents: tuple[int, ...]) -> CooPattern:
     block = math.prod(extents)
     outer = [jnp.repeat(axis, block) for axis in pattern.coordinates()]
     position = jnp.where(is_stored(pattern)[:, None], jnp.arange(block, dtype=jnp.int32), -1)
-    tally = tally_of(pattern.tally[0] * block, pattern.mark)
+    status = make_status(pattern.status[0] * block, pattern.error)
     return CooPattern(
-        (*outer, *unravel(position.ravel(), extents)), tally, pattern.extents + extents
+        (*outer, *unravel(position.ravel(), extents)), status, pattern.shape + extents
     )
 
 
-@derived
+@index_op(jit=False)
 def of_flags(keep: Array, *, op: str, capacity: int | None) -> CooPattern:
     """The pattern of the flags that are set. Traced flags get room for all, by default."""
     if is_known(keep):
@@ -140,7 +132,9 @@ def of_flags(keep: Array, *, op: str, capacity: int | None) -> CooPattern:
     return _of_flags(keep, capacity=keep.size if capacity is None else capacity)
 
 
-@compiled
+@index_op(cache=None)
 def _of_flags(keep: Array, *, capacity: int) -> CooPattern:
-    position, count = index.compact(keep.ravel(), size=capacity)
-    return CooPattern(unravel(position, keep.shape), limited(tally_of(count), capacity), keep.shape)
+    position, count = indexing_patterns.compact(keep.ravel(), size=capacity)
+    return CooPattern(
+        unravel(position, keep.shape), limited(make_status(count), capacity), keep.shape
+    )

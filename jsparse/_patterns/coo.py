@@ -6,25 +6,27 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._core.status import limited
 from jsparse._patterns.base import Pattern, resize
-from jsparse._patterns.tally import limited
 
 
 class CooPattern(Pattern):
     """The buffers are the coordinates, one vector per sparse axis."""
 
+    layout = "coo"
+
     def coordinates(self) -> tuple[Array, ...]:
         return self.buffers
 
     def resized(self, capacity: int) -> "CooPattern":
-        pairs = zip(self.buffers, self.extents, strict=True)
+        pairs = zip(self.buffers, self.shape, strict=True)
         buffers = tuple(resize(axis, capacity, extent) for axis, extent in pairs)
-        return CooPattern(buffers, limited(self.tally, capacity), self.extents)
+        return CooPattern(buffers, limited(self.status, capacity), self.shape)
 
 
 def is_stored(pattern: Pattern) -> Array:
     """Which entries are not padding."""
-    return jnp.arange(pattern.capacity, dtype=jnp.int32) < pattern.tally[0]
+    return jnp.arange(pattern.capacity, dtype=jnp.int32) < pattern.status[0]
 
 
 def ravel(coordinates: Sequence[Array], extents: Sequence[int], stored: Array) -> Array:

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jsparse._host import padded, to_device
+from jsparse._core.host import padded, to_device
+from jsparse._core.status import NO_ERROR, raise_on_error
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import capacity_for, derived
-from jsparse._patterns.tally import raise_if_marked
-from jsparse.kernels import UNMARKED
+from jsparse._patterns.index_op import capacity_for, index_op
 
 Vectors = tuple[np.ndarray, ...]
 
@@ -40,16 +38,16 @@ def adopted(
     beside: Any = None,
 ) -> Any:
     """The pattern of padded buffers that nobody else holds."""
-    *indices, tally = to_device([*buffers, np.array([count, UNMARKED], np.int32)], beside)
-    pattern = kind(tuple(indices), tally, extents)
-    pattern.host_tally = [count, UNMARKED]
+    *indices, status = to_device([*buffers, np.array([count, NO_ERROR], np.int32)], beside)
+    pattern = kind(tuple(indices), status, extents)
+    pattern.host_status = [count, NO_ERROR]
     return pattern
 
 
 def stored_buffers(pattern: Pattern) -> Vectors:
     """Read-only views of the buffers, without their padding."""
-    count, buffers = pattern.host_tally[0], map(np.asarray, pattern.buffers)
-    offsets = (next(buffers),) if isinstance(pattern, CsrPattern) else ()
+    count, buffers = pattern.host_status[0], map(np.asarray, pattern.buffers)
+    offsets = (next(buffers),) if pattern.layout == "csr" else ()
     return (*offsets, *(buffer[:count] for buffer in buffers))
 
 
@@ -73,41 +71,41 @@ def compress_rows(coordinates: Vectors, extents: tuple[int, ...]) -> Vectors:
 def stored_coordinates(pattern: Pattern) -> Vectors:
     """One vector for each sparse axis, without padding."""
     buffers = stored_buffers(pattern)
-    if isinstance(pattern, CooPattern):
+    if pattern.layout == "coo":
         return buffers
-    return (*expand_rows(np.diff(buffers[0]), pattern.extents[:-1]), buffers[1])
+    return (*expand_rows(np.diff(buffers[0]), pattern.shape[:-1]), buffers[1])
 
 
 def padded_coordinates(pattern: Pattern, capacity: int) -> np.ndarray:
     """Of shape `(sparse axes, capacity)`."""
-    pairs = zip(stored_coordinates(pattern), pattern.extents, strict=True)
+    pairs = zip(stored_coordinates(pattern), pattern.shape, strict=True)
     return np.stack([padded(axis, capacity, extent) for axis, extent in pairs])
 
 
 def restarting_offsets(pattern: Pattern) -> np.ndarray:
     """`CsrPattern.crows`."""
-    offsets, n_rows = np.asarray(pattern.buffers[0]), pattern.extents[-2]
-    firsts = n_rows * np.arange(math.prod(pattern.extents[:-2]))
+    offsets, n_rows = np.asarray(pattern.buffers[0]), pattern.shape[-2]
+    firsts = n_rows * np.arange(math.prod(pattern.shape[:-2]))
     table = offsets[firsts[:, None] + np.arange(n_rows + 1)]
     return (table - table[:, :1]).ravel()
 
 
-@derived
+@index_op(jit=False)
 def in_layout(pattern: Pattern, *, kind: type[Pattern]) -> Any:
-    """The entries and capacity of an unmarked pattern, in the other layout."""
-    coordinates, extents = stored_coordinates(pattern), pattern.extents
+    """The entries and capacity of a valid pattern, in the other layout."""
+    coordinates, extents = stored_coordinates(pattern), pattern.shape
     if kind is CsrPattern:
         leading = [compress_rows(coordinates, extents)[0]]
     else:
         pairs = zip(coordinates[:-1], extents, strict=False)
         leading = [padded(axis, pattern.capacity, extent) for axis, extent in pairs]
-    return kind((*to_device(leading, pattern.tally), pattern.buffers[-1]), pattern.tally, extents)
+    return kind((*to_device(leading, pattern.status), pattern.buffers[-1]), pattern.status, extents)
 
 
-@derived
+@index_op(jit=False)
 def with_capacity(pattern: Pattern, *, op: str, capacity: int | None) -> Any:
     """The same entries with room for `capacity`, or by default with no padding."""
-    raise_if_marked(op, pattern.host_tally)
-    if (room := capacity_for(op, pattern.host_tally[0], capacity)) == pattern.capacity:
+    raise_on_error(op, pattern.host_status)
+    if (room := capacity_for(op, pattern.host_status[0], capacity)) == pattern.capacity:
         return pattern
-    return placed(type(pattern), stored_buffers(pattern), pattern.extents, room, pattern.tally)
+    return placed(type(pattern), stored_buffers(pattern), pattern.shape, room, pattern.status)

@@ -8,12 +8,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jsparse._host import with_padding
+from jsparse._core.host import with_padding
 from jsparse._patterns import host
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import capacity_for
+from jsparse._patterns.index_op import capacity_for
 from jsparse.kernels.cpu import triplets
 
 

@@ -4,12 +4,12 @@ import functools
 
 import numpy as np
 
+from jsparse._core.status import raise_on_error
 from jsparse._patterns import host
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import capacity_for
-from jsparse._patterns.tally import raise_if_marked
+from jsparse._patterns.index_op import capacity_for
 
 
 def _numbers(wanted: range) -> np.ndarray:
@@ -40,12 +40,12 @@ def _search(axes: host.Vectors, ranges: tuple[range, ...], begin: int, end: int)
 def _candidates(pattern: Pattern, ranges: tuple[range, ...]) -> tuple[np.ndarray, host.Vectors]:
     """Some entries, among which are all that are wanted, and their coordinates."""
     buffers = host.stored_buffers(pattern)
-    if not isinstance(pattern, CsrPattern):
+    if pattern.layout == "coo":
         source = _search(buffers, ranges, 0, len(buffers[0]))
         return source, tuple(axis.take(source) for axis in buffers)
     offsets, cols = buffers
     leading = [grid.ravel() for grid in np.meshgrid(*map(_numbers, ranges[:-1]), indexing="ij")]
-    rows = np.ravel_multi_index(leading, pattern.extents[:-1])
+    rows = np.ravel_multi_index(leading, pattern.shape[:-1])
     starts, stops = offsets[rows], offsets[rows + 1]
     if len(rows) == 1:
         source = _search((cols,), ranges[-1:], starts[0], stops[0])
@@ -82,13 +82,13 @@ def sliced(
     capacity: int | None,
 ) -> tuple[Pattern, np.ndarray]:
     """`select.sliced`, on `extents` that may add or drop axes of size 1. The source is unpadded."""
-    raise_if_marked(op, pattern.host_tally)
+    raise_on_error(op, pattern.host_status)
     coordinates, source = entries_within(pattern, ranges)
     others = (axis for axis, wanted in zip(coordinates, ranges, strict=True) if len(wanted) != 1)
     buffers = tuple(np.zeros_like(source) if n == 1 else next(others) for n in extents)
     kind: type[Pattern] = CooPattern
-    if isinstance(pattern, CsrPattern) and len(extents) in (2, 3):
+    if pattern.layout == "csr" and len(extents) in (2, 3):
         kind, buffers = CsrPattern, host.compress_rows(buffers, extents)
     room = capacity_for(op, len(source), capacity)
-    out = host.placed(kind, buffers, extents, room, pattern.tally)
+    out = host.placed(kind, buffers, extents, room, pattern.status)
     return out.freeze_owned() if pattern.frozen else out, source

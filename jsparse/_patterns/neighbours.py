@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern, is_stored
-from jsparse._patterns.derive import compiled, derived, fit, remembered
-from jsparse._patterns.tally import tally_of
+from jsparse._patterns.index_op import fit, index_op
 from jsparse.kernels.window import Window
-from jsparse.primitives import index
-from jsparse.primitives.neighbours import find_neighbours, reverse_neighbours
+from jsparse.primitives import indexing_patterns
+from jsparse.primitives.convolution_neighbours import find_neighbours, reverse_neighbours
 
 
 @jax.tree_util.register_dataclass
@@ -29,7 +29,7 @@ class NeighbourTable:
     _is_submanifold: bool = dataclasses.field(metadata={"static": True})
 
     def __repr__(self) -> str:
-        shapes = f"{self._input.extents} -> {self._output.extents}"
+        shapes = f"{self._input.shape} -> {self._output.shape}"
         return f"NeighbourTable({shapes}, {self._window}, capacity={self._output.capacity})"
 
 
@@ -42,7 +42,7 @@ def _outputs_reached(position: Array, out_extent: int, axis: tuple[int, int, int
     return jnp.where((tap < size) & (rest == 0) & (out < out_extent), out, -1).max(1)
 
 
-@compiled
+@index_op(cache=None)
 def _reached(pattern: Pattern, *, window: Window, extents: tuple[int, ...]) -> CooPattern:
     batch, *spatial = pattern.coordinates()
     positions = zip(
@@ -56,11 +56,11 @@ def _reached(pattern: Pattern, *, window: Window, extents: tuple[int, ...]) -> C
         ).ravel()
         for axis, rows in enumerate(reached)
     )
-    _, count, coordinates = index.merge_duplicates(candidates, extents=extents)
-    return CooPattern(coordinates, tally_of(count, pattern.mark), extents)
+    _, count, coordinates = indexing_patterns.merge_duplicates(candidates, extents=extents)
+    return CooPattern(coordinates, make_status(count, pattern.error), extents)
 
 
-@remembered
+@index_op(cache="recent", jit=False)
 def reached(
     pattern: Pattern, *, op: str, window: Window, extents: tuple[int, ...], capacity: int | None
 ) -> CooPattern:
@@ -75,17 +75,15 @@ def _is_centred(window: Window) -> bool:
     )
 
 
-@remembered
-@compiled
+@index_op(cache="recent")
 def _within_one(pattern: Pattern, *, window: Window) -> tuple[Array, Array | None]:
     sources, targets = _between(pattern, pattern, window=window)
     return sources, None if _is_centred(window) else targets
 
 
-@derived
-@compiled
+@index_op()
 def _between(input: Pattern, output: Pattern, *, window: Window) -> tuple[Array, Array]:
-    shapes = {"extents": input.extents, "query_extents": output.extents}
+    shapes = {"extents": input.shape, "query_extents": output.shape}
     sources = find_neighbours(input.coordinates(), output.coordinates(), window=window, **shapes)
     return sources, reverse_neighbours(sources, size=input.capacity)
 

@@ -6,34 +6,33 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import as_rows, is_worth_compressing
 from jsparse._patterns.coo import CooPattern, is_stored
-from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.derive import compiled, derived, fit
-from jsparse._patterns.tally import tally_of
-from jsparse.primitives import index
+from jsparse._patterns.index_op import fit, index_op
+from jsparse.primitives import indexing_patterns
+from jsparse.primitives.shape import reshape_coordinates
 
 
-@derived
-@compiled
+@index_op()
 def reshaped(pattern: Pattern, *, extents: tuple[int, ...]) -> CooPattern:
-    moved = index.reshape_coordinates(
-        pattern.coordinates(), extents=pattern.extents, new_extents=extents
+    moved = reshape_coordinates(pattern.coordinates(), extents=pattern.shape, new_extents=extents)
+    return CooPattern(
+        indexing_patterns.pad_unless(is_stored(pattern), moved, extents), pattern.status, extents
     )
-    return CooPattern(index.pad_unless(is_stored(pattern), moved, extents), pattern.tally, extents)
 
 
-@compiled
+@index_op(cache=None)
 def _projected(pattern: Pattern, *, axes: tuple[int | None, ...]) -> tuple[CooPattern, Array]:
     coordinates, unit = pattern.coordinates(), (~is_stored(pattern)).astype(jnp.int32)
     kept = tuple(unit if axis is None else coordinates[axis] for axis in axes)
-    extents = tuple(1 if axis is None else pattern.extents[axis] for axis in axes)
-    slots, count, merged = index.merge_duplicates(kept, extents=extents)
-    return CooPattern(merged, tally_of(count, pattern.mark), extents), slots
+    extents = tuple(1 if axis is None else pattern.shape[axis] for axis in axes)
+    slots, count, merged = indexing_patterns.merge_duplicates(kept, extents=extents)
+    return CooPattern(merged, make_status(count, pattern.error), extents), slots
 
 
-@derived
+@index_op(jit=False)
 def projected(
     pattern: Pattern, *, op: str, axes: tuple[int | None, ...], capacity: int | None
 ) -> tuple[CooPattern, Array]:
@@ -42,17 +41,14 @@ def projected(
     return fit(op, out, capacity, bounded=True), slots
 
 
-@derived
-@compiled
+@index_op()
 def group_offsets(pattern: Pattern) -> Array:
     """Where each run of entries that differ only on the last axis starts. Some may be empty."""
-    if isinstance(pattern, CsrPattern) or is_worth_compressing(
-        math.prod(pattern.extents[:-1]), pattern
-    ):
+    if pattern.layout == "csr" or is_worth_compressing(math.prod(pattern.shape[:-1]), pattern):
         return as_rows("softmax", pattern).offsets
     changed = [axis != jnp.roll(axis, 1) for axis in pattern.coordinates()[:-1]]
     starts = functools.reduce(jnp.logical_or, changed) & is_stored(pattern)
-    first, _ = index.compact(
+    first, _ = indexing_patterns.compact(
         starts | (jnp.arange(pattern.capacity) == 0), size=pattern.capacity + 1
     )
-    return jnp.where(first < 0, pattern.tally[0], first)
+    return jnp.where(first < 0, pattern.status[0], first)

@@ -5,23 +5,23 @@ import functools
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import in_layout_of
 from jsparse._patterns.coo import CooPattern, is_stored
-from jsparse._patterns.derive import compiled, derived, fit, fit_sources
-from jsparse._patterns.tally import tally_of
-from jsparse.primitives import index, moves
+from jsparse._patterns.index_op import fit, fit_sources, index_op
+from jsparse.primitives import indexing, indexing_patterns
 
 
 def selected(pattern: Pattern, keep: Array, room: int) -> tuple[CooPattern, Array]:
     """The entries to `keep`, of which there are at most `room`, and the source of each."""
-    source, count = index.compact(keep, size=room)
-    kept = tuple(moves.take(source, axis) for axis in pattern.coordinates())
-    coordinates = index.pad_unless(source >= 0, kept, pattern.extents)
-    return CooPattern(coordinates, tally_of(count, pattern.mark), pattern.extents), source
+    source, count = indexing_patterns.compact(keep, size=room)
+    kept = tuple(indexing.gather(source, axis) for axis in pattern.coordinates())
+    coordinates = indexing_patterns.pad_unless(source >= 0, kept, pattern.shape)
+    return CooPattern(coordinates, make_status(count, pattern.error), pattern.shape), source
 
 
-@compiled
+@index_op(cache=None)
 def _sliced(pattern: Pattern, *, ranges: tuple[range, ...]) -> tuple[Pattern, Array]:
     extents = tuple(map(len, ranges))
     moved, on_step = [], [is_stored(pattern)]
@@ -30,19 +30,23 @@ def _sliced(pattern: Pattern, *, ranges: tuple[range, ...]) -> tuple[Pattern, Ar
         position, rest = jnp.divmod(axis - wanted.start, step)
         moved.append(position)
         on_step.append(rest == 0)
-    keep = functools.reduce(jnp.logical_and, on_step, index.within(tuple(moved), extents))
-    coordinates = index.pad_unless(keep, tuple(moved), extents)
+    keep = functools.reduce(
+        jnp.logical_and, on_step, indexing_patterns.within(tuple(moved), extents)
+    )
+    coordinates = indexing_patterns.pad_unless(keep, tuple(moved), extents)
     if all(wanted.step > 0 for wanted in ranges):
         out, source = selected(
-            CooPattern(coordinates, pattern.tally, extents), keep, pattern.capacity
+            CooPattern(coordinates, pattern.status, extents), keep, pattern.capacity
         )
     else:
-        source, count, coordinates = index.sort_coordinates(coordinates, extents=extents)
-        out = CooPattern(coordinates, tally_of(count, pattern.mark), extents)
+        source, count, coordinates = indexing_patterns.sort_coordinates(
+            coordinates, extents=extents
+        )
+        out = CooPattern(coordinates, make_status(count, pattern.error), extents)
     return in_layout_of("slice", pattern, out), source
 
 
-@derived
+@index_op(jit=False)
 def sliced(
     pattern: Pattern, *, ranges: tuple[range, ...], capacity: int | None
 ) -> tuple[Pattern, Array]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from jax.typing import DTypeLike
 
 from jsparse._arrays import CooArray, CsrArray, SparseArray
-from jsparse._files import replacing
-from jsparse._inputs import as_dtype
+from jsparse._core.files import replacing
+from jsparse._core.inputs import as_dtype
 from jsparse._interop.checks import require_on_host
 from jsparse.io import _matrix_market, _npz
 from jsparse.io._state import from_state, to_state

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.io
 
-from jsparse._limits import require_index
+from jsparse._core.limits import require_index
 
 _DIGITS = rb"\+?\d++"
 _REAL = rb"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][-+]?\d++)?|inf(?:inity)?|nan)"

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from jsparse._arrays import SparseArray
+from jsparse._core.limits import require_index
 from jsparse._interop.scipy import from_scipy, to_scipy
-from jsparse._limits import require_index
 from jsparse.io._archive import Archive
 from jsparse.io._state import FORMAT_KEY, VERSION, array_of, state_of
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jsparse._arrays import CsrArray, SparseArray, assemble
-from jsparse._host import padded
-from jsparse._inputs import converted
+from jsparse._arrays import SparseArray, assemble
+from jsparse._core.host import padded
+from jsparse._core.inputs import converted
 from jsparse._interop.checks import require_on_host
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._patterns import host
@@ -22,7 +22,7 @@ def state_of(x: SparseArray) -> dict[str, Any]:
     # Orbax stores no empty array, so there is always room for one entry; NumPy has no bfloat16.
     count, size = x.nnz(), max(x.capacity, 1)
     values = padded(np.asarray(x.data), size)
-    if isinstance(x, CsrArray):
+    if x.pattern.layout == "csr":
         cols = padded(np.asarray(x.pattern.buffers[1]), size)
         pattern = {"crows": host.restarting_offsets(x.pattern), "cols": cols}
     else:

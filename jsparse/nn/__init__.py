@@ -4,8 +4,7 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-import jax
-
+from jsparse._core._compat import JAX_VERSION
 from jsparse.nn import functional
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def __getattr__(name: str) -> Any:
         if isinstance(error, ModuleNotFoundError) and error.name in ("flax", "flax.nnx"):
             problem = "which is not installed"
         else:
-            problem = f"which is installed but fails to import on jax {jax.__version__} ({error!r})"
+            problem = f"which is installed but fails to import on jax {JAX_VERSION} ({error!r})"
         raise ImportError(
             f"jsparse.nn's layers need Flax, {problem}. Install jsparse with its `flax` extra, "
             "which takes a Flax and a jax that work together, or use jsparse.nn.functional."

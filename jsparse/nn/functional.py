@@ -1,6 +1,5 @@
 """Neural network ops as plain functions. They need no Flax."""
 
-from jsparse._ops.activations import leaky_relu, relu, relu6
 from jsparse._ops.attention import attention
 from jsparse._ops.convolution import (
     conv2d,
@@ -10,11 +9,12 @@ from jsparse._ops.convolution import (
     subm_conv2d,
     subm_conv3d,
 )
-from jsparse._ops.graph import aggregate, edge_scores
+from jsparse._ops.convolution_windows import neighbour_table
+from jsparse._ops.elementwise import leaky_relu, relu, relu6
+from jsparse._ops.message_passing import aggregate, edge_scores
 from jsparse._ops.normalization import batch_norm, sync_batch_norm
 from jsparse._ops.pooling import global_pool, max_pool3d
 from jsparse._ops.reduction import softmax
-from jsparse._ops.windows import neighbour_table
 from jsparse._patterns.neighbours import NeighbourTable
 
 __all__ = [

@@ -14,26 +14,26 @@ import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
-from jsparse.kernels import accumulator
+from jsparse._core.dtypes import accumulator
+from jsparse._core.infer_meta import infer_meta, require, require_rank, require_same_dtype
+from jsparse._core.kernel_choice import Configs, Kernel
+from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.sharding import Split
+from jsparse._core.status import filler, mask_padding
 from jsparse.kernels.cpu import attention as native
 from jsparse.kernels.cpu.configs import NativeRowsConfig
-from jsparse.kernels.gpu import attention as pallas
-from jsparse.kernels.gpu import block_attention as pallas_blocks
-from jsparse.primitives import moves, reduction
-from jsparse.primitives.base import SparsePrimitive, infer_meta
-from jsparse.primitives.blocks import blocks_or_rows
-from jsparse.primitives.checks import require, require_rank, require_same_dtype
-from jsparse.primitives.padding import filler, seal
-from jsparse.primitives.partitioning import Split
-from jsparse.primitives.products import masked_matmul, matmul
-from jsparse.primitives.registry import Tunable
-from jsparse.primitives.rows import Rows, require_rows
+from jsparse.kernels.triton import attention as pallas
+from jsparse.kernels.triton import block_attention as pallas_blocks
+from jsparse.primitives import indexing, reduction
+from jsparse.primitives.attention_blocks import blocks_or_rows
+from jsparse.primitives.indexing_rows import Rows, require_rows
+from jsparse.primitives.matmul import masked_matmul, matmul
 
 INPUTS = ("query", "key", "value", "bias")
 
 
 @infer_meta
-def attended(
+def attention_infer_meta(
     op: str, rows: Any, visible: Any, query: Any, key: Any, value: Any, bias: Any, *, scale: float
 ) -> Any:
     require_rows(op, rows)
@@ -60,11 +60,11 @@ def attended(
 
 
 @infer_meta
-def attention_gradients(
+def attention_grad_infer_meta(
     op: str, rows: Any, visible: Any, *operands: Any, scale: float, needs: Any
 ) -> Any:
     *inputs, _, _, g = operands
-    shape = attended(op, rows, visible, *inputs, scale=scale)[0].shape
+    shape = attention_infer_meta(op, rows, visible, *inputs, scale=scale)[0].shape
     require(g.shape == shape, op, f"g must have shape {shape}, got {g.shape}")
     if "bias" in needs:  # It is given for each head, even if they share the bias.
         inputs[3] = ShapeDtypeStruct((shape[0], rows.capacity), inputs[3].dtype)
@@ -79,7 +79,7 @@ def _scores(rows: Rows, visible: Any, query: Array, key: Array, bias: Any, scale
     )
     hidden = jnp.zeros(scores.shape, bool)
     if visible is not None:
-        hidden |= ~jax.vmap(lambda keys: moves.take(rows.cols, keys))(visible)
+        hidden |= ~jax.vmap(lambda keys: indexing.gather(rows.cols, keys))(visible)
     if bias is not None:
         hidden |= bias == -jnp.inf
         scores += bias.astype(wide)
@@ -91,8 +91,8 @@ def weights_of(
 ) -> Array:
     """The softmax, of shape `(heads, entries)`, from differentiable primitives."""
     scores, hidden = _scores(rows, visible, query, key, bias, scale)
-    weights = jax.vmap(lambda head: reduction.softmax(rows.tally, rows.offsets, head))(scores)
-    return jnp.where(hidden, filler(rows.tally, weights.dtype), weights)
+    weights = jax.vmap(lambda head: reduction.softmax(rows.status, rows.offsets, head))(scores)
+    return jnp.where(hidden, filler(rows.status, weights.dtype), weights)
 
 
 def _weighted(rows: Rows, weights: Array, dense: Array, transposed: bool) -> Array:
@@ -109,7 +109,7 @@ def _attention_xla(
         jax.ops.segment_max(scores, row, rows.n_rows + 1), jnp.finfo(scores.dtype).min
     )
     terms = jnp.exp(scores - peak[row])
-    total = moves.scatter_add(row, terms, size=rows.n_rows + 1)
+    total = indexing.scatter_add(row, terms, size=rows.n_rows + 1)
     total = jnp.where(total == 0, 1, total)
     out = _weighted(rows, (terms / total[row]).T, value, False)
     return out, jnp.stack([peak[:-1].T, total[:-1].T], -1)
@@ -128,7 +128,7 @@ def _from_entries(rows: Rows, inputs: Any, g: Array, parts: Any, scale: float, n
 
 
 def _to_bias(rows: Rows, d_scores: Array, bias: Array) -> Array:
-    return seal(rows.tally, d_scores.T).T.astype(bias.dtype)
+    return mask_padding(rows.status, d_scores.T).T.astype(bias.dtype)
 
 
 def composed_gradients(
@@ -139,7 +139,7 @@ def composed_gradients(
     weights = weights_of(rows, visible, query, key, bias, scale)
     wide_g, wide_value = g.astype(weights.dtype), value.astype(weights.dtype)
     d_weights = jax.vmap(lambda g, v: masked_matmul(rows, g, v))(wide_g, wide_value)
-    d_scores = jax.vmap(lambda y, g: reduction.softmax_grad(rows.tally, rows.offsets, y, g))(
+    d_scores = jax.vmap(lambda y, g: reduction.softmax_grad(rows.status, rows.offsets, y, g))(
         weights, d_weights
     )
     d_query = _weighted(rows, d_scores * scale, key, False) if "query" in needs else None
@@ -151,7 +151,7 @@ def _gradients_xla(rows: Rows, visible: Any, *operands: Any, scale: float, needs
 
 
 def _attention_native(rows: Rows, visible: Any, *inputs: Any, scale: float, config: Any) -> Any:
-    return native.attention((rows.offsets, rows.cols), rows.tally, visible, inputs, scale, config)
+    return native.attention((rows.offsets, rows.cols), rows.status, visible, inputs, scale, config)
 
 
 def _gradients_native(
@@ -159,7 +159,7 @@ def _gradients_native(
 ) -> Any:
     *inputs, _, _, g = operands
     parts = native.attention_grad(
-        (rows.offsets, rows.cols), rows.tally, visible, inputs, scale, g, config
+        (rows.offsets, rows.cols), rows.status, visible, inputs, scale, g, config
     )
     return _from_entries(rows, inputs, g, parts, scale, needs)
 
@@ -174,7 +174,7 @@ def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, **ke
         lambda blocks: pallas_blocks.attention(blocks, operands, **how),
         lambda: pallas.attention(rows.offsets, rows.cols, operands, **how),
     )
-    return out + filler(rows.tally, out.dtype), statistics
+    return out + filler(rows.status, out.dtype), statistics
 
 
 def _gradients_pallas(
@@ -205,7 +205,7 @@ def _gradients_pallas(
         return _from_entries(rows, inputs, g, parts, scale, needs)
 
     gradients = blocks_or_rows(rows, by_blocks, by_rows)
-    return jax.tree.map(lambda x: x + filler(rows.tally, x.dtype), gradients)
+    return jax.tree.map(lambda x: x + filler(rows.status, x.dtype), gradients)
 
 
 def _pallas_config(
@@ -217,11 +217,13 @@ def _pallas_config(
 
 
 def _fused(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
-    on_gpu = Tunable(on_gpu, pallas.AttentionConfig, _pallas_config)
+    kernels = [
+        Kernel.xla(xla),
+        Kernel.native(on_cpu, Configs(NativeRowsConfig)),
+        Kernel.pallas(on_gpu, Configs(pallas.AttentionConfig, _pallas_config)),
+    ]
     heads = Split(dict.fromkeys(("visible", *INPUTS, "out", "statistics", "g"), 0), 0)
-    return SparsePrimitive(
-        name, xla, native=Tunable(on_cpu, NativeRowsConfig), pallas=on_gpu, split=heads
-    )
+    return SparsePrimitive(name, kernels, split=heads)
 
 
 attention = _fused("attention", _attention_xla, _attention_native, _attention_pallas)

@@ -9,18 +9,24 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
-from jsparse.kernels import accumulator
+from jsparse._core.dtypes import accumulator
+from jsparse._core.infer_meta import (
+    infer_meta,
+    require,
+    require_entries,
+    require_rank,
+    require_same_dtype,
+)
+from jsparse._core.kernel_choice import Configs, Kernel
+from jsparse._core.long_sums import sum_over_taps
+from jsparse._core.loops import RUN, ceil_div, is_long
+from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.status import filler
 from jsparse.kernels.cpu import convolution as native
 from jsparse.kernels.cpu.configs import NativeConvConfig
-from jsparse.kernels.gpu import convolution as pallas
-from jsparse.kernels.gpu.loops import RUN, ceil_div, is_long
-from jsparse.primitives.base import SparsePrimitive, infer_meta
-from jsparse.primitives.checks import require, require_entries, require_rank, require_same_dtype
-from jsparse.primitives.moves import gather
-from jsparse.primitives.neighbours import Taps, require_taps
-from jsparse.primitives.padding import filler
-from jsparse.primitives.registry import Tunable
-from jsparse.primitives.sums import sum_over_taps
+from jsparse.kernels.triton import convolution as pallas
+from jsparse.primitives.convolution_neighbours import Taps, require_taps
+from jsparse.primitives.indexing import gather_or_zero
 
 
 def _require_input(op: str, taps: Any, x: Any) -> None:
@@ -30,7 +36,7 @@ def _require_input(op: str, taps: Any, x: Any) -> None:
 
 
 @infer_meta
-def convolved(op: str, taps: Any, x: Any, weight: Any, *, groups: int) -> ShapeDtypeStruct:
+def conv_infer_meta(op: str, taps: Any, x: Any, weight: Any, *, groups: int) -> ShapeDtypeStruct:
     _require_input(op, taps, x)
     require_rank(op, "weight", weight, 3)
     require_same_dtype(op, x=x, weight=weight)
@@ -45,7 +51,9 @@ def convolved(op: str, taps: Any, x: Any, weight: Any, *, groups: int) -> ShapeD
 
 
 @infer_meta
-def correlated(op: str, taps: Any, x: Any, g: Any, *, groups: int) -> ShapeDtypeStruct:
+def conv_weight_grad_infer_meta(
+    op: str, taps: Any, x: Any, g: Any, *, groups: int
+) -> ShapeDtypeStruct:
     _require_input(op, taps, x)
     require_entries(op, "g", g, taps.sources.shape[1])
     require_same_dtype(op, x=x, g=g)
@@ -66,12 +74,12 @@ def _convolve_xla(taps: Taps, x: Array, weight: Array, *, groups: int) -> Array:
     def of_tap(tap: Any) -> Array:
         sources, matrix = tap
         terms = _contract(
-            "ngi,igo->ngo", _grouped(gather(x, sources), groups), _grouped(matrix, groups)
+            "ngi,igo->ngo", _grouped(gather_or_zero(x, sources), groups), _grouped(matrix, groups)
         )
         return jnp.where(sources[:, None] >= 0, terms, 0)
 
     shape = taps.sources.shape[1], weight.shape[2]
-    start = jnp.full(shape, filler(taps.tally, accumulator(x.dtype)))
+    start = jnp.full(shape, filler(taps.status, accumulator(x.dtype)))
     return sum_over_taps(of_tap, start, (taps.sources, weight), x.dtype)
 
 
@@ -85,27 +93,27 @@ def _correlate_xla(taps: Taps, x: Array, g: Array, *, groups: int) -> Array:
 
     def of_tap(sources: Array) -> Array:
         live = jnp.where(sources[:, None] >= 0, g, 0)
-        a, b = (_grouped(m, groups) for m in (gather(x, sources), live))
+        a, b = (_grouped(m, groups) for m in (gather_or_zero(x, sources), live))
         a, b = (m.reshape(runs, run, *m.shape[1:]) for m in (a, b))
         return _contract("rngi,rngo->rigo", a, b).sum(0).reshape(a.shape[-1], g.shape[1])
 
-    return lax.map(of_tap, sources).astype(x.dtype) + filler(taps.tally, x.dtype)
+    return lax.map(of_tap, sources).astype(x.dtype) + filler(taps.status, x.dtype)
 
 
 def _convolve_native(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:
-    return native.convolve(taps.sources, taps.tally, x, weight, **how)
+    return native.convolve(taps.sources, taps.status, x, weight, **how)
 
 
 def _correlate_native(taps: Taps, x: Array, g: Array, **how: Any) -> Array:
-    return native.correlate(taps.sources, taps.tally, x, g, **how)
+    return native.correlate(taps.sources, taps.status, x, g, **how)
 
 
 def _convolve_pallas(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:
-    return pallas.convolve(taps.sources, x, weight, filler(taps.tally, x.dtype), **how)
+    return pallas.convolve(taps.sources, x, weight, filler(taps.status, x.dtype), **how)
 
 
 def _correlate_pallas(taps: Taps, x: Array, g: Array, **how: Any) -> Array:
-    return pallas.correlate(taps.sources, x, g, **how) + filler(taps.tally, x.dtype)
+    return pallas.correlate(taps.sources, x, g, **how) + filler(taps.status, x.dtype)
 
 
 def _pallas_config(taps: Taps, x: Any, other: Any, *, groups: int) -> pallas.ConvConfig:
@@ -113,23 +121,15 @@ def _pallas_config(taps: Taps, x: Any, other: Any, *, groups: int) -> pallas.Con
 
 
 def _through_taps(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
-    on_gpu = Tunable(on_gpu, pallas.ConvConfig, _pallas_config)
-    return SparsePrimitive(name, xla, native=Tunable(on_cpu, NativeConvConfig), pallas=on_gpu)
+    kernels = [
+        Kernel.xla(xla),
+        Kernel.native(on_cpu, Configs(NativeConvConfig)),
+        Kernel.pallas(on_gpu, Configs(pallas.ConvConfig, _pallas_config)),
+    ]
+    return SparsePrimitive(name, kernels)
 
 
-CONVOLUTIONS = {
-    name: _through_taps(name, _convolve_xla, _convolve_native, _convolve_pallas)
-    for name in (
-        "conv3d",
-        "conv2d",
-        "subm_conv3d",
-        "subm_conv2d",
-        "inverse_conv3d",
-        "inverse_conv2d",
-        "conv_input_grad",
-    )
-}
-conv_input_grad = CONVOLUTIONS["conv_input_grad"]
+conv = _through_taps("conv", _convolve_xla, _convolve_native, _convolve_pallas)
 conv_weight_grad = _through_taps(
     "conv_weight_grad", _correlate_xla, _correlate_native, _correlate_pallas
 )

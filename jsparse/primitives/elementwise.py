@@ -2,22 +2,22 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct
+from jax import ShapeDtypeStruct
 
-from jsparse.kernels import accumulator
-from jsparse.primitives.base import SparsePrimitive, infer_meta
-from jsparse.primitives.checks import require, require_rank, require_tally
-from jsparse.primitives.padding import seal
+from jsparse._core.infer_meta import infer_meta, require, require_rank, require_status
+from jsparse._core.kernel_choice import Kernel
+from jsparse._core.pointwise import pointwise
+from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.status import mask_padding
 
 
 @infer_meta
-def like_values(op: str, tally: Any, x: Any, *scalars: Any) -> ShapeDtypeStruct:
-    require_tally(op, tally)
+def unary_infer_meta(op: str, status: Any, x: Any, *scalars: Any) -> ShapeDtypeStruct:
+    require_status(op, status)
     require(x.ndim > 0, op, "x must have an axis of entries, got a scalar")
     for scalar in scalars:
         require_rank(op, "a scalar operand", scalar, 0)
@@ -25,61 +25,40 @@ def like_values(op: str, tally: Any, x: Any, *scalars: Any) -> ShapeDtypeStruct:
 
 
 @infer_meta
-def broadcast_values(op: str, tally: Any, x: Any, *others: Any) -> ShapeDtypeStruct:
+def broadcast_infer_meta(op: str, status: Any, x: Any, *others: Any) -> ShapeDtypeStruct:
     for other in others:
         sizes = zip(other.shape, x.shape, strict=False)
         fits = other.ndim in (0, x.ndim) and all(size in (1, wanted) for size, wanted in sizes)
         require(fits, op, f"an operand {other.shape} does not broadcast to x's values {x.shape}")
-    return like_values(op, tally, x)
+    return unary_infer_meta(op, status, x)
 
 
 @infer_meta
-def like_operand(op: str, tally: Any, x: Any) -> ShapeDtypeStruct:
-    require_tally(op, tally)
+def identity_infer_meta(op: str, status: Any, x: Any) -> ShapeDtypeStruct:
+    require_status(op, status)
     return x
 
 
 @infer_meta
-def converted_values(op: str, tally: Any, x: Any, *, dtype: Any) -> ShapeDtypeStruct:
-    return ShapeDtypeStruct(like_values(op, tally, x).shape, dtype)
+def cast_infer_meta(op: str, status: Any, x: Any, *, dtype: Any) -> ShapeDtypeStruct:
+    return ShapeDtypeStruct(unary_infer_meta(op, status, x).shape, dtype)
 
 
 @infer_meta
-def real_values(op: str, tally: Any, x: Any) -> ShapeDtypeStruct:
-    return converted_values(op, tally, x, dtype=np.zeros((), x.dtype).real.dtype)
+def abs_infer_meta(op: str, status: Any, x: Any) -> ShapeDtypeStruct:
+    return cast_infer_meta(op, status, x, dtype=np.zeros((), x.dtype).real.dtype)
 
 
 @infer_meta
-def boolean_values(op: str, tally: Any, x: Any) -> ShapeDtypeStruct:
-    return converted_values(op, tally, x, dtype=np.bool_)
+def isnan_infer_meta(op: str, status: Any, x: Any) -> ShapeDtypeStruct:
+    return cast_infer_meta(op, status, x, dtype=np.bool_)
 
 
 @infer_meta
-def filled_values(op: str, tally: Any, value: Any, *, shape: tuple[int, ...]) -> ShapeDtypeStruct:
-    return like_values(op, tally, ShapeDtypeStruct(shape, value.dtype), value)
-
-
-def pointwise(
-    name: str, function: Callable[..., Array], *, keeps_zero: bool = False
-) -> SparsePrimitive:
-    """The primitive that applies `function` to values, in at least single precision.
-
-    A function that takes 0 to 0, and NaN to NaN, leaves padding as it should be without a mask.
-    """
-
-    def lower(tally: Array | None, x: Array, *scalars: Array) -> Array:
-        wide = x.astype(accumulator(x.dtype))
-        out = function(wide, *scalars)
-        out = out.astype(x.dtype) if out.dtype == wide.dtype else out
-        if keeps_zero:
-            return out
-        if scalars and not any(s.ndim for s in scalars) and jnp.issubdtype(x.dtype, jnp.floating):
-            # For constant scalars XLA works this out, and drops the mask.
-            zero, nan = (function(jnp.asarray(v, wide.dtype), *scalars) for v in (0, jnp.nan))
-            return jnp.where((zero == 0) & jnp.isnan(nan), out, seal(tally, out))
-        return seal(tally, out)
-
-    return SparsePrimitive(name, lower)
+def full_like_infer_meta(
+    op: str, status: Any, value: Any, *, shape: tuple[int, ...]
+) -> ShapeDtypeStruct:
+    return unary_infer_meta(op, status, ShapeDtypeStruct(shape, value.dtype), value)
 
 
 _keeping_zero = functools.partial(pointwise, keeps_zero=True)
@@ -111,11 +90,16 @@ pow = pointwise("pow", jnp.power)
 scale = pointwise("scale", lambda x, scale, bias: x * scale + bias)
 divide_scalar = pointwise("divide_scalar", jnp.divide)
 
-values = SparsePrimitive("values", seal)
-watch_mark = SparsePrimitive("watch_mark", lambda tally, x: x)
-coalesce = SparsePrimitive("coalesce", seal)
-reshape = SparsePrimitive("reshape", seal)
-cast = SparsePrimitive("cast", lambda tally, x, *, dtype: seal(tally, x.astype(dtype)))
+values = SparsePrimitive("values", [Kernel.xla(mask_padding)])
+identity = SparsePrimitive("identity", [Kernel.xla(lambda status, x: x)])
+cast = SparsePrimitive(
+    "cast", [Kernel.xla(lambda status, x, *, dtype: mask_padding(status, x.astype(dtype)))]
+)
 full_like = SparsePrimitive(
-    "full_like", lambda tally, value, *, shape: seal(tally, jnp.broadcast_to(value, shape))
+    "full_like",
+    [
+        Kernel.xla(
+            lambda status, value, *, shape: mask_padding(status, jnp.broadcast_to(value, shape))
+        )
+    ],
 )

@@ -1,8 +1,8 @@
-"""The primitives that apply batch norm, once its statistics are known."""
+"""The primitive that applies batch norm, once its statistics are known."""
 
 from jax import Array
 
-from jsparse.primitives.elementwise import pointwise
+from jsparse._core.pointwise import pointwise
 
 
 def _normalize(x: Array, mean: Array, factor: Array, bias: Array) -> Array:
@@ -10,4 +10,3 @@ def _normalize(x: Array, mean: Array, factor: Array, bias: Array) -> Array:
 
 
 batch_norm = pointwise("batch_norm", _normalize)
-sync_batch_norm = pointwise("sync_batch_norm", _normalize)

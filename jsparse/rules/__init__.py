@@ -1,23 +1,16 @@
 """One `jax.custom_vjp` rule per differentiable primitive. Importing a family installs its rules."""
 
-from jsparse.rules import (
+from jsparse.rules import (  # noqa: F401
     attention,
     binary,
+    construct,
     convolution,
     elementwise,
-    moves,
-    products,
+    indexing,
+    matmul,
+    matmul_sparse,
+    message_passing,
+    normalization,
+    pooling,
     reduction,
-    sparse_products,
 )
-
-__all__ = [
-    "attention",
-    "binary",
-    "convolution",
-    "elementwise",
-    "moves",
-    "products",
-    "reduction",
-    "sparse_products",
-]

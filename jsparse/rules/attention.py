@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse.primitives import elementwise, graph, moves
+from jsparse._core.autodiff import Saved, define_fused_rule
 from jsparse.primitives.attention import INPUTS, attention, attention_grad, composed_gradients
-from jsparse.rules.base import Saved, define_fused_rule, define_rule
 
 
 def _backward(g: tuple[Array, Array], saved: Saved) -> dict[str, Any]:
@@ -41,15 +40,5 @@ def _backward_of_backward(h: Any, saved: Saved) -> dict[str, Any]:
     return jax.vjp(unfused, {name: point[name] for name in saved.wanted})[1](h)[0]
 
 
-def _sum_along(axis: int, name: str, g: Array, saved: Saved) -> Array:
-    terms = elementwise.values(saved.tally, g)
-    return moves.scatter_add(saved.coordinates[axis], terms, size=saved.type_of(name).shape[0])
-
-
 define_fused_rule(attention, INPUTS, _backward)
 define_fused_rule(attention_grad, (*INPUTS, "g"), _backward_of_backward)
-define_rule(
-    graph.edge_scores,
-    row_terms=lambda g, s: _sum_along(0, "row_terms", g, s),
-    col_terms=lambda g, s: _sum_along(1, "col_terms", g, s),
-)

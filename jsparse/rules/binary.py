@@ -2,25 +2,25 @@
 
 from jax import Array
 
-from jsparse.primitives import binary, elementwise, moves
-from jsparse.rules.base import define_rule
-from jsparse.rules.elementwise import define_pointwise
+from jsparse._core.autodiff import define_rule
+from jsparse._core.pointwise import define_pointwise
+from jsparse.primitives import binary, elementwise, indexing
 
 
-def _from_slots(tally: Array | None, slots: Array | None, g: Array) -> Array:
-    g = elementwise.values(tally, g)
-    return g if slots is None else moves.take(slots, g)
+def _from_slots(status: Array | None, slots: Array | None, g: Array) -> Array:
+    g = elementwise.values(status, g)
+    return g if slots is None else indexing.gather(slots, g)
 
 
 define_rule(
     binary.add,
-    x=lambda g, s: _from_slots(s.tally, s.x_slots, g),
-    y=lambda g, s: _from_slots(s.tally, s.y_slots, g),
+    x=lambda g, s: _from_slots(s.status, s.x_slots, g),
+    y=lambda g, s: _from_slots(s.status, s.y_slots, g),
 )
 define_rule(
     binary.subtract,
-    x=lambda g, s: _from_slots(s.tally, s.x_slots, g),
-    y=lambda g, s: _from_slots(s.tally, s.y_slots, -g),
+    x=lambda g, s: _from_slots(s.status, s.x_slots, g),
+    y=lambda g, s: _from_slots(s.status, s.y_slots, -g),
 )
 define_pointwise(binary.multiply, x=lambda g, s: g * s.y, y=lambda g, s: g * s.x)
 define_pointwise(binary.divide, x=lambda g, s: g / s.y, y=lambda g, s: -g * (s.out / s.y))

@@ -1,14 +1,11 @@
-"""Gradients of convolution, pooling and batch norm.
-
-A convolution and its weight gradient are each other's transposes.
-"""
+"""Gradients of convolution, which is bilinear: it and its weight gradient are transposes."""
 
 from jax import Array
 
-from jsparse.primitives import moves, normalization, pooling
-from jsparse.primitives.convolution import CONVOLUTIONS, conv_input_grad, conv_weight_grad
-from jsparse.rules.base import Saved, define_rule
-from jsparse.rules.elementwise import define_pointwise
+from jsparse._core.autodiff import Saved, define_rule
+from jsparse.primitives.convolution import conv, conv_weight_grad
+
+conv_input_grad = conv.as_op["conv_input_grad"]
 
 
 def _convolve_backwards(g: Array, weight: Array, saved: Saved) -> Array:
@@ -18,28 +15,13 @@ def _convolve_backwards(g: Array, weight: Array, saved: Saved) -> Array:
     return conv_input_grad(taps, g, swapped, groups=groups)
 
 
-for _convolution in CONVOLUTIONS.values():
-    define_rule(
-        _convolution,
-        x=lambda g, s: _convolve_backwards(g, s.weight, s),
-        weight=lambda g, s: conv_weight_grad(s.taps, s.x, g, groups=s.groups),
-    )
+define_rule(
+    conv,
+    x=lambda g, s: _convolve_backwards(g, s.weight, s),
+    weight=lambda g, s: conv_weight_grad(s.taps, s.x, g, groups=s.groups),
+)
 define_rule(
     conv_weight_grad,
     x=lambda h, s: _convolve_backwards(s.g, h, s),
     g=lambda h, s: conv_input_grad(s.taps, s.x, h, groups=s.groups),
 )
-
-define_rule(pooling.pool_winners)
-define_rule(pooling.max_pool3d, x=lambda g, s: pooling.max_pool_grad(s.taps, s.winners, g))
-define_rule(pooling.max_pool_grad, x=lambda g, s: pooling.max_pool3d(s.taps, s.winners, g))
-define_rule(pooling.global_pool, x=lambda g, s: moves.take(s.target, g))
-
-for _norm in (normalization.batch_norm, normalization.sync_batch_norm):
-    define_pointwise(
-        _norm,
-        x=lambda g, s: g * s.factor,
-        mean=lambda g, s: -g * s.factor,
-        factor=lambda g, s: g * (s.x - s.mean),
-        bias=lambda g, s: g,
-    )

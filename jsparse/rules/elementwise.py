@@ -1,60 +1,14 @@
 """Gradients of the ops on stored values."""
 
-import dataclasses
 import math
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse.kernels import accumulator
+from jsparse._core.autodiff import Saved, define_rule
+from jsparse._core.pointwise import define_pointwise
+from jsparse._core.status import nan_if_invalid
 from jsparse.primitives import elementwise as primitives
-from jsparse.primitives import reduction
-from jsparse.primitives.base import SparsePrimitive, aval_beside
-from jsparse.primitives.padding import fill_padding, seal, tainted
-from jsparse.rules.base import Gradient, Saved, define_fused_rule, define_rule
-from jsparse.rules.linear_map import LinearMap
-
-
-def _widened(tally: Array | None, buffer: Array, g: Array, padding: int) -> Array:
-    wide = buffer.astype(accumulator(buffer.dtype))
-    return fill_padding(tally, jnp.broadcast_to(wide, g.shape), padding) if wide.ndim else wide
-
-
-def _to_operand(tally: Array | None, terms: Array, operand: jax.ShapeDtypeStruct) -> Array:
-    sizes = operand.shape or (1,) * terms.ndim
-    broadcast = tuple(axis for axis, size in enumerate(sizes) if size != terms.shape[axis])
-    gradient = reduction.sum(tally, terms, axes=broadcast) if broadcast else seal(tally, terms)
-    gradient = gradient.reshape(operand.shape)
-    real = not jnp.issubdtype(operand.dtype, jnp.complexfloating)
-    return (gradient.real if real else gradient).astype(operand.dtype)
-
-
-def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
-    """Install a rule from formulas that need not care about padding, dtypes or broadcasting.
-
-    The backward pass is the primitive `jsparse_<op>_grad`.
-    """
-    grad_primitive = LinearMap(f"{primitive.primitive.name}_grad")
-
-    def compute(saved: Saved, cotangents: list[Array]) -> list[Array]:
-        # Padding is replaced on the way in too, or its NaNs would reach higher derivatives.
-        tally, (g,) = saved.tally, cotangents
-        wide = {n: _widened(tally, x, g, 1) for n, x in saved.buffers.items() if n != "tally"}
-        g, saved = (
-            _widened(tally, tainted(tally, g), g, 0),
-            dataclasses.replace(saved, buffers=wide),
-        )
-        return [_to_operand(tally, formulas[n](g, saved), saved.type_of(n)) for n in saved.wanted]
-
-    def backward(g: Array, saved: Saved) -> dict[str, Any]:
-        types = [
-            aval_beside(jax.typeof(g), t.shape, t.dtype) for t in map(saved.type_of, saved.wanted)
-        ]
-        return dict(zip(saved.wanted, grad_primitive(compute, saved, [g], types), strict=True))
-
-    define_fused_rule(primitive, formulas, backward)
 
 
 def _abs(g: Array, saved: Saved) -> Array:
@@ -119,8 +73,6 @@ define_pointwise(
     scalar=lambda g, s: -g * (s.out / s.scalar),
 )
 define_pointwise(primitives.values, x=lambda g, s: g)
-define_pointwise(primitives.coalesce, x=lambda g, s: g)
-define_pointwise(primitives.reshape, x=lambda g, s: g)
 define_pointwise(primitives.cast, x=lambda g, s: g)
 define_pointwise(primitives.full_like, value=lambda g, s: g)
-define_rule(primitives.watch_mark, x=lambda g, s: tainted(s.tally, g))
+define_rule(primitives.identity, x=lambda g, s: nan_if_invalid(s.status, g))

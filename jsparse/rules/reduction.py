@@ -3,20 +3,20 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse.kernels import accumulator
+from jsparse._core.autodiff import Saved, define_rule
+from jsparse._core.dtypes import accumulator
 from jsparse.primitives import elementwise, reduction
 from jsparse.primitives.reduction import row_totals, softmax_grad
-from jsparse.rules.base import Saved, define_rule
 
 
 def _spread(g: Array, saved: Saved) -> Array:
-    return elementwise.values(saved.tally, jnp.broadcast_to(g, saved.type_of("x").shape))
+    return elementwise.values(saved.status, jnp.broadcast_to(g, saved.type_of("x").shape))
 
 
 def _softmax_curvature(h: Array, saved: Saved) -> Array:
     """The derivative of `h . (y * (g - y . g))` by `y`."""
     wide = (
-        elementwise.values(saved.tally, x).astype(accumulator(h.dtype))
+        elementwise.values(saved.status, x).astype(accumulator(h.dtype))
         for x in (h, saved.y, saved.g)
     )
     wide_h, y, g = wide
@@ -27,7 +27,7 @@ def _softmax_curvature(h: Array, saved: Saved) -> Array:
 
 
 define_rule(reduction.sum, x=_spread)
-define_rule(reduction.softmax, x=lambda g, s: softmax_grad(s.tally, s.offsets, s.out, g))
+define_rule(reduction.softmax, x=lambda g, s: softmax_grad(s.status, s.offsets, s.out, g))
 define_rule(
-    softmax_grad, y=_softmax_curvature, g=lambda h, s: softmax_grad(s.tally, s.offsets, s.y, h)
+    softmax_grad, y=_softmax_curvature, g=lambda h, s: softmax_grad(s.status, s.offsets, s.y, h)
 )

@@ -1,15 +1,14 @@
 """Choosing, tuning and adding kernels."""
 
-from jsparse._errors import TuningCacheWarning
-from jsparse.kernels import UnsupportedError
+from jsparse._core.errors import TuningCacheWarning, UnsupportedError
+from jsparse._core.kernel_choice import Decision
 from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, NativeRowsConfig
-from jsparse.kernels.gpu.attention import AttentionConfig
-from jsparse.kernels.gpu.convolution import ConvConfig
-from jsparse.kernels.gpu.mosaic import MosaicConfig
-from jsparse.kernels.gpu.sddmm import SddmmConfig
-from jsparse.kernels.gpu.softmax import SoftmaxConfig
-from jsparse.kernels.gpu.spmm import SpmmConfig
-from jsparse.primitives.lowering import Decision
+from jsparse.kernels.mosaic.matmul import MosaicConfig
+from jsparse.kernels.triton.attention import AttentionConfig
+from jsparse.kernels.triton.convolution import ConvConfig
+from jsparse.kernels.triton.sddmm import SddmmConfig
+from jsparse.kernels.triton.softmax import SoftmaxConfig
+from jsparse.kernels.triton.spmm import SpmmConfig
 from jsparse.tuning._kernels import pin, register_kernel
 from jsparse.tuning._observe import explain
 from jsparse.tuning._report import Report, Trial, load

@@ -1,48 +1,63 @@
 """Pinning a kernel, and registering one's own."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 
-from jsparse._backend import changed_settings
-from jsparse.primitives.base import PRIMITIVES, SparsePrimitive
-from jsparse.primitives.padding import filler
-from jsparse.primitives.registry import Kernel
-from jsparse.primitives.tuned import survives_saving
+from jsparse._core.kernel_choice import Configs, Kernel
+from jsparse._core.primitive import PRIMITIVES, SparsePrimitive
+from jsparse._core.settings import changed_settings
+from jsparse._core.status import filler
+from jsparse._core.tuning_cache import survives_saving
+from jsparse.primitives.matmul import also_on_vectors
 
 
-def _tunable(caller: str, op: str) -> SparsePrimitive:
-    names = sorted(name for name, primitive in PRIMITIVES.items() if "pallas" in primitive.kernels)
-    if op not in names:
-        raise ValueError(f"{caller}: op must be one of {', '.join(names)}; got {op!r}")
-    return PRIMITIVES[op]
+def tunable(caller: str, op: str) -> SparsePrimitive:
+    """The primitive whose kernels serve `op`."""
+    tunables = (primitive for primitive in PRIMITIVES.values() if primitive.family.is_tunable)
+    by_name = {name: primitive for primitive in tunables for name in primitive.family.names}
+    if op not in by_name:
+        raise ValueError(f"{caller}: op must be one of {', '.join(sorted(by_name))}; got {op!r}")
+    return by_name[op]
 
 
 def pin(op: str, kernel: str | None = None, config: Any = None) -> AbstractContextManager[None]:
     """Inside a `with` block, run every call of `op`, in gradients too, on one kernel.
 
-    Give the kernel's name, a config of its type, or both. If it cannot serve a call,
-    `BackendError` says why.
+    The pin holds for all ops that share their kernels with `op`, such as `matmul` and `mv`. Give
+    the kernel's name, a config of its type, or both. If it cannot serve a call, `BackendError`
+    says why.
     """
-    kernels = _tunable("pin", op).kernels
+    family = tunable("pin", op).family
+    types = {name: k.config and k.config.type for name, k in family.kernels.items()}
     matches = [
         name
-        for name, candidate in kernels.items()
-        if kernel in (None, name) and (config is None or type(config) is candidate.config_type)
+        for name, kind in types.items()
+        if kernel in (None, name) and (config is None or type(config) is kind)
     ]
     if len(matches) != 1:
         known = (
-            f"{name} ({getattr(k.config_type, '__name__', 'no config')})"
-            for name, k in kernels.items()
+            f"{name} ({kind.__name__ if kind else 'no config'})" for name, kind in types.items()
         )
         raise ValueError(
             f"pin: kernel={kernel!r} and config={config!r} must select one of "
             f"{op}'s kernels: {', '.join(known)}"
         )
-    return changed_settings(pins=((op, matches[0], config),))
+    return changed_settings(pins=((family.name, matches[0], config),))
+
+
+def _by_columns(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel for `mv`, which must serve matrices too."""
+
+    def run(rows: Any, values: Any, dense: Any, **how: Any) -> Any:
+        product = functools.partial(function, rows, values, **how)
+        return product(dense) if dense.ndim == 1 else jax.vmap(product, 1, 1)(dense)
+
+    return run
 
 
 def _guarded(
@@ -55,14 +70,14 @@ def _guarded(
         attributes = {attribute: keywords[attribute] for attribute in primitive.spec.attributes}
         got, wanted = (
             [f"{x.dtype}{list(x.shape)}" for x in jax.tree.leaves(tree)]
-            for tree in (results, primitive.infer_meta(*operands, **attributes))
+            for tree in (results, primitive.infer_meta(name, *operands, **attributes))
         )
         if got != wanted:
             raise TypeError(
                 f"{primitive.spec.name}: the kernel {name} must return {wanted}, got {got}"
             )
-        tally = getattr(operands[0], "tally", operands[0])
-        return jax.tree.map(lambda x: x + filler(tally, x.dtype), results)
+        status = getattr(operands[0], "status", operands[0])
+        return jax.tree.map(lambda x: x + filler(status, x.dtype), results)
 
     return run
 
@@ -86,7 +101,7 @@ def register_kernel(
         candidates for tuning. If there are any, `function` also gets `config`.
       default: whether to try it before the built-in Pallas kernels, without a pin or tuning.
     """
-    primitive, configs = _tunable("register_kernel", op), tuple(configs)
+    primitive, configs = tunable("register_kernel", op), tuple(configs)
     if name in ("xla", "native", "pallas", "mosaic"):
         raise ValueError(f"register_kernel: {name!r} is a built-in kernel. Choose another name.")
     kinds = {type(config) for config in configs}
@@ -102,15 +117,11 @@ def register_kernel(
         )
     if not callable(function):
         raise TypeError(f"register_kernel: function must be callable, got {function!r}")
-    kernel = Kernel(name, "pallas", _guarded(primitive, name, function), is_automatic=default)
-    if configs:
-        kernel = dataclasses.replace(
-            kernel,
-            default_config=lambda *_, **__: configs[0],
-            config_type=kinds.pop(),
-            candidates=lambda _: configs,
-        )
-    others = {key: value for key, value in primitive.kernels.items() if key != name}
-    primitive.kernels.clear()
-    primitive.kernels.update({name: kernel} | others)
+    function = _guarded(primitive, name, function)
+    if op in ("matmul", "mv"):
+        function = also_on_vectors(function) if op == "matmul" else _by_columns(function)
+    space = Configs(kinds.pop(), lambda *_, **__: configs[0], lambda _: configs) if kinds else None
+    kernel = dataclasses.replace(Kernel.pallas(function, space, name), is_automatic=default)
+    others = {key: value for key, value in primitive.family.kernels.items() if key != name}
+    primitive.family.kernels = {name: kernel} | others
     jax.clear_caches()

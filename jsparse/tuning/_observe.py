@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jsparse._backend import changed_settings
-from jsparse.primitives.lowering import Decision
+from jsparse._core.kernel_choice import Decision
+from jsparse._core.settings import changed_settings
 
 
 def _jitted(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, list[Any]]:

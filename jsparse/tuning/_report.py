@@ -8,8 +8,8 @@ from typing import Any
 
 import jax
 
-from jsparse._backend import changed_settings
-from jsparse.primitives import tuned
+from jsparse._core import tuning_cache
+from jsparse._core.settings import changed_settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Trial:
 class Report:
     """The fastest kernel and config for each call, and all `trials`. It prints."""
 
-    _entries: tuple[tuned.Entry, ...]
+    _entries: tuple[tuning_cache.Entry, ...]
     trials: tuple[Trial, ...] = ()
 
     def apply(self) -> AbstractContextManager[None]:
@@ -37,10 +37,10 @@ class Report:
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Add these results to a JSON file: by default the cache, which every program reads."""
-        path = tuned.default_path() if path is None else Path(path).expanduser()
-        tuned.merge_into(path, self._entries)
-        if path.resolve() == tuned.default_path().resolve():
-            tuned.default_entries.cache_clear()
+        path = tuning_cache.default_path() if path is None else Path(path).expanduser()
+        tuning_cache.merge_into(path, self._entries)
+        if path.resolve() == tuning_cache.default_path().resolve():
+            tuning_cache.default_entries.cache_clear()
             jax.clear_caches()
         return path
 
@@ -75,4 +75,4 @@ def load(path: str | os.PathLike[str]) -> Report:
     """The results in a file that `Report.save` wrote. A corrupt one gives none, with a warning."""
     if not (path := Path(path).expanduser()).exists():
         raise FileNotFoundError(f"load: there is no tuning file {path}")
-    return Report(tuned.read(path))
+    return Report(tuning_cache.read(path))

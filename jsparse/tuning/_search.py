@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jsparse._backend import Settings
-from jsparse._spec import KERNELS
-from jsparse.primitives import tuned
-from jsparse.primitives.base import PRIMITIVES
-from jsparse.primitives.lowering import Decision
+from jsparse._core import tuning_cache
+from jsparse._core.kernel_choice import Decision
+from jsparse._core.primitive import PRIMITIVES
+from jsparse._core.settings import Settings
+from jsparse._core.spec import BACKENDS
 from jsparse.tuning._observe import recorded_calls
 from jsparse.tuning._report import Report, Trial
 
@@ -28,7 +28,7 @@ def candidates_of(
     """Each kernel's name with each of its configs, and whether that is its default."""
     call = decision._call
     operands = call.tree.unflatten(call.unbatched(buffers)[1])
-    for kernel in PRIMITIVES[decision.op].kernels.values():
+    for kernel in PRIMITIVES[decision._key.op].family.kernels.values():
         if kernel.backend in backends:
             for i, config in enumerate(kernel.configs(operands, dict(call.attributes))):
                 yield kernel.name, config, i == 0
@@ -37,9 +37,9 @@ def candidates_of(
 def alone(decision: Decision, kernel: str, config: Any) -> Any:
     """A jitted function of a call's buffers, which runs it on one kernel."""
     backend = "xla" if kernel == "xla" else "auto"
-    settings = Settings(backend, pins=((decision.op, kernel, config),))
+    settings = Settings(backend, pins=((decision._key.op, kernel, config),))
     call = dataclasses.replace(decision._call, settings=settings)
-    return jax.jit(lambda *buffers: PRIMITIVES[decision.op].primitive.bind(*buffers, call=call))
+    return jax.jit(lambda *buffers: PRIMITIVES[decision._key.op].bind(call, buffers))
 
 
 def disagreement(results: Any, reference: Any) -> str | None:
@@ -126,8 +126,8 @@ def tune(
     """
     if backends is None:
         backends = "xla", "pallas" if jax.default_backend() == "gpu" else "native"
-    if isinstance(backends, str) or not backends or not set(backends) <= set(KERNELS):
-        raise ValueError(f"tune: backends must be a list of some of {KERNELS}, got {backends!r}")
+    if isinstance(backends, str) or not backends or not set(backends) <= set(BACKENDS):
+        raise ValueError(f"tune: backends must be a list of some of {BACKENDS}, got {backends!r}")
     calls, entries, trials = recorded_calls(function, args, {}), [], []
     for number, (decision, host) in enumerate(calls, 1):
 
@@ -147,6 +147,6 @@ def tune(
             show("no candidate worked", "\n")
             continue
         config = None if best.config is None else tuple(dataclasses.asdict(best.config).items())
-        entries.append(tuned.Entry(decision._key, best.kernel, config, best.seconds))
+        entries.append(tuning_cache.Entry(decision._key, best.kernel, config, best.seconds))
         show(f"{best.kernel}, {best.seconds * 1e3:.3f} ms, best of {len(found)}", "\n")
     return Report(tuple(entries), tuple(trials))

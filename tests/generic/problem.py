@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jsparse import SparseArray
-from jsparse._spec import KERNELS, SPECS
+from jsparse._core.spec import BACKENDS, OP_SPECS, PRIMITIVE_SPECS
 from tests.helpers import densify, from_mask
 from tests.op_table import kernels_of
 from tests.samples import SAMPLES
@@ -18,13 +18,13 @@ from tests.samples.sample import Masked, Sparse
 
 def backends_of(sample):
     """Each backend that the op has a kernel for. Index work has native kernels too."""
-    spec = SPECS[sample.op]
+    spec = OP_SPECS[sample.op]
     kernels = kernels_of(spec)
     if sample.when_traced.get("capacity"):
-        kernels &= set(SPECS["sparse_product"].kernels)
+        kernels &= set(PRIMITIVE_SPECS["sparse_product"].backends)
     if spec.family != "elementwise":
         kernels.add("native")
-    return [kernel for kernel in KERNELS if kernel in kernels]
+    return [kernel for kernel in BACKENDS if kernel in kernels]
 
 
 def _usual_backends(names, turn, half):

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import jsparse
-from jsparse._ops.dispatch import layout_of
-from jsparse._spec import SPARSE_LAYOUTS, SPECS
+from jsparse._arrays.dispatch import layout_of
+from jsparse._core.spec import OP_SPECS, SPARSE_LAYOUTS
 from tests.generic.problem import (
     Problem,
     first_order,
@@ -122,7 +122,7 @@ def test_frozen_and_known_patterns_give_exact_sizes_under_jit(sample):
 
 @on_samples(is_slow=False)
 def test_the_result_has_a_layout_of_the_spec(sample):
-    problem, spec = Problem(sample), SPECS[sample.op]
+    problem, spec = Problem(sample), OP_SPECS[sample.op]
     out = getattr(
         jax.eval_shape(problem.result, problem.templates, problem.inputs), "layout", "dense"
     )
@@ -132,14 +132,18 @@ def test_the_result_has_a_layout_of_the_spec(sample):
     assert out in listed | kept
 
 
-def test_every_public_primitive_is_bound_by_samples_of_every_layout():
-    for name, spec in SPECS.items():
-        if spec.arguments is None or not spec.operands:
+@on_samples(is_slow=False)
+def test_the_op_shows_by_name_in_a_jaxpr(sample):
+    problem = Problem(sample)
+    assert sample.op in primitives_in(problem.result, problem.templates, problem.inputs)
+
+
+def test_every_op_has_samples_of_every_layout():
+    for name, spec in OP_SPECS.items():
+        if spec.composite:
             continue
         samples = [sample for sample in SAMPLES if sample.op == name]
         covered = {arg.layout for s in samples for arg in s.args if isinstance(arg, Sparse)}
         accepted = {x for s in spec.layouts for layouts in s.inputs.values() for x in layouts}
         assert samples, name
         assert covered == accepted & set(SPARSE_LAYOUTS), name
-        problems = map(Problem, samples)
-        assert any(name in primitives_in(p.result, p.templates, p.inputs) for p in problems), name

@@ -4,19 +4,19 @@ import jax
 import numpy as np
 import pytest
 
-from jsparse.kernels.cpu import library
-from jsparse.kernels.gpu import triton
+from jsparse._core import native_library
+from jsparse.kernels.triton import dialect as triton
 
 
 @pytest.fixture
 def use_instruction_set():
     """Switches to an instruction set until the test ends."""
-    before = library.active_instruction_set()
-    yield library.use_instruction_set
-    library.use_instruction_set(before)
+    before = native_library.active_instruction_set()
+    yield native_library.use_instruction_set
+    native_library.use_instruction_set(before)
 
 
-@pytest.fixture(params=library.instruction_sets() if library.is_available() else [])
+@pytest.fixture(params=native_library.instruction_sets() if native_library.is_available() else [])
 def instruction_set(request, use_instruction_set):
     use_instruction_set(request.param)
 

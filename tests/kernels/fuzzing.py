@@ -4,15 +4,10 @@ import functools
 
 import numpy as np
 
-from jsparse.kernels.cpu import (
-    attention,
-    convolution,
-    index,
-    moves,
-    products,
-    softmax,
-    sparse_products,
-)
+from jsparse.kernels.cpu import attention, convolution, matmul_sparse, softmax
+from jsparse.kernels.cpu import gather_scatter as moves
+from jsparse.kernels.cpu import indexing as index
+from jsparse.kernels.cpu import matmul as products
 from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, NativeRowsConfig
 from jsparse.kernels.window import Window
 
@@ -157,7 +152,7 @@ def _sparse_product(kernel, draw):
         "product_columns": (factors, n_cols, product[0], sizes[2]),
         "sparse_product": ([*factors, *product], n_cols, None, values, role),
     }[kernel]
-    return getattr(sparse_products, kernel), *operands
+    return getattr(matmul_sparse, kernel), *operands
 
 
 def _on_indices(kernel, draw):
@@ -168,7 +163,6 @@ def _on_indices(kernel, draw):
         "entry_rows": ({"capacity": 2 * size}, rows[0]),
         "transpose_rows": ({"n_cols": n_cols}, *rows),
         "unite_rows": ({"n_cols": n_cols}, *rows, *draw.rows(n_rows, n_cols, more)),
-        "copy_indices": ({}, rows[1]),
         "compact": ({"size": more}, draw.rng.random(size) < 0.5),
         "reverse_neighbours": ({"size": n_cols}, draw.indices(n_cols, 3, size)),
     }[kernel]
@@ -203,6 +197,6 @@ CALLS = {
     **_family(_sort, "sort_coordinates merge_duplicates"),
     **_family(_sparse_product, "product_offsets product_columns sparse_product"),
     **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),
-    **_family(_on_indices, "compact copy_indices reverse_neighbours"),
+    **_family(_on_indices, "compact reverse_neighbours"),
     **_family(_move, "take scatter_add add_at_slots"),
 }

@@ -168,38 +168,38 @@ void RunKernels(Workers& workers) {
   constexpr int64_t n = 6000, kGrain = 1 << 14, kPrefetch = 16;
   const auto [offsets, cols] = Skewed(n);
   const int64_t size = cols.dims[0];
-  const Array values = Floats({size}), tally({int32_t(size), kUnmarked}), absent = Floats({0, 0});
+  const Array values = Floats({size}), status({int32_t(size), kNoError}), absent = Floats({0, 0});
 
   for (const auto& [width, columns] : {std::pair(1, 0), {17, 0}, {40, 16}, {80, 16}}) {
     const Array dense = Floats({n, width});
     const std::vector<int64_t> config{kGrain, kPrefetch, columns};
-    Check(workers, "spmm", {offsets, cols, values, dense, tally}, {dense}, config);
-    Check(workers, "spmm_transposed", {offsets, cols, values, dense, tally}, {dense}, config);
-    Check(workers, "sddmm", {offsets, cols, dense, dense, tally}, {values}, config);
+    Check(workers, "spmm", {offsets, cols, values, dense, status}, {dense}, config);
+    Check(workers, "spmm_transposed", {offsets, cols, values, dense, status}, {dense}, config);
+    Check(workers, "sddmm", {offsets, cols, dense, dense, status}, {values}, config);
   }
 
   const Array blocks = Floats({size, 8}), by_row = Floats({n, 8});
   Check(workers, "scatter_add", {cols, blocks}, {by_row});
   Check(workers, "take", {cols, by_row}, {blocks});
-  Check(workers, "softmax", {offsets, blocks, tally}, {blocks}, {512});
-  Check(workers, "softmax_grad", {offsets, blocks, blocks, tally}, {blocks}, {512});
+  Check(workers, "softmax", {offsets, blocks, status}, {blocks}, {512});
+  Check(workers, "softmax_grad", {offsets, blocks, blocks, status}, {blocks}, {512});
 
   const Array by_head = Floats({n, 8, 2});
-  Check(workers, "head_sums", {offsets, cols, blocks, by_head, tally}, {by_head});
-  Check(workers, "head_dots", {offsets, cols, by_head, by_head, tally}, {blocks});
+  Check(workers, "head_sums", {offsets, cols, blocks, by_head, status}, {by_head});
+  Check(workers, "head_dots", {offsets, cols, by_head, by_head, status}, {blocks});
 
   const Array tokens = Floats({2, n, 4}), scores = Floats({2, size}), scale = Floats({});
-  Check(workers, "attention", {offsets, cols, absent, tokens, tokens, tokens, scores, scale, tally},
+  Check(workers, "attention", {offsets, cols, absent, tokens, tokens, tokens, scores, scale, status},
         {tokens, Floats({2, n, 2})}, {512});
   Check(workers, "attention_grad",
-        {offsets, cols, absent, tokens, tokens, tokens, scores, scale, tokens, tally},
+        {offsets, cols, absent, tokens, tokens, tokens, scores, scale, tokens, status},
         {tokens, scores, scores}, {512});
 
   const Array table = Indices({3, size}, 2 * n);
   for (const int64_t groups : {1, 8}) {
     const Array weight = Floats({3, 8 / groups, 8});
-    Check(workers, "convolve", {table, by_row, weight, tally}, {blocks}, {groups, 512});
-    Check(workers, "correlate", {table, by_row, blocks, tally}, {weight}, {groups, 512});
+    Check(workers, "convolve", {table, by_row, weight, status}, {blocks}, {groups, 512});
+    Check(workers, "correlate", {table, by_row, blocks, status}, {weight}, {groups, 512});
   }
 
   const Array unsorted = Indices({4 * size}, n), count = Indices({});
@@ -212,7 +212,7 @@ void RunKernels(Workers& workers) {
   const Arrays mirror = Check(workers, "transpose_rows", {offsets, cols}, {offsets, cols, cols});
   const Arrays united = Check(workers, "unite_rows", {offsets, cols, mirror[0], mirror[1]},
                               {offsets, Indices({2 * size}), cols, cols}, {n});
-  Check(workers, "add_at_slots", {united[2], values, united[3], values, tally},
+  Check(workers, "add_at_slots", {united[2], values, united[3], values, status},
         {Floats({2 * size})}, {0});
 
   Arrays patterns{offsets, cols, offsets, cols};
@@ -222,7 +222,7 @@ void RunKernels(Workers& workers) {
   const Array product = Floats({terms});
   for (const int64_t role : {0, 1, 2}) {
     Arrays operands = patterns;
-    operands.insert(operands.end(), {values, role == 2 ? values : product, tally});
+    operands.insert(operands.end(), {values, role == 2 ? values : product, status});
     Check(workers, "sparse_product", operands, {role == 2 ? product : values}, {n, role});
   }
 }

@@ -7,8 +7,8 @@ import pytest
 
 import jsparse
 from jsparse.nn import functional
-from jsparse.primitives.blocks import blocks_or_rows
-from jsparse.primitives.rows import Rows
+from jsparse.primitives.attention_blocks import blocks_or_rows
+from jsparse.primitives.indexing_rows import Rows
 from tests.helpers import assert_close, from_mask, lower_for_cuda, needs_native, needs_triton
 from tests.kernels.matrices import corrupted, skewed
 from tests.samples.attention import dense_softmax

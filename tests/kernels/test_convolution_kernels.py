@@ -8,7 +8,7 @@ import pytest
 import jsparse
 from jsparse.nn import functional
 from jsparse.primitives.convolution import conv_input_grad, conv_weight_grad
-from jsparse.primitives.neighbours import Taps
+from jsparse.primitives.convolution_neighbours import Taps
 from tests.helpers import from_mask, lower_for_cuda, needs_native, needs_triton
 from tests.kernels.matrices import assert_exact, corrupted, small_integers
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from jsparse.kernels.cpu import library
+from jsparse._core import native_library
 from tests.helpers import needs_native
 from tests.kernels.fuzzing import CALLS, Draw
 
@@ -36,14 +36,15 @@ def compiled_call(kernel, seed):
 
 
 def test_every_kernel_has_a_random_call():
-    assert sorted(CALLS) == library.kernel_names()
+    reads_no_index = ["require_valid"]
+    assert sorted([*CALLS, *reads_no_index]) == native_library.kernel_names()
 
 
 @pytest.mark.parametrize("kernel", CALLS)
 def test_corrupt_indices_do_no_harm(kernel, use_instruction_set):
     for seed in SEEDS:
         call = compiled_call(kernel, seed)
-        for name in library.instruction_sets():
+        for name in native_library.instruction_sets():
             use_instruction_set(name)
             sound = list(map(np.array, call(0)))
             for contents in range(1, 8):

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jsparse.primitives import index, moves
+from jsparse.primitives import indexing, indexing_patterns
 from tests.helpers import on_cpu_backends
 from tests.kernels.matrices import skewed
 
@@ -36,13 +36,13 @@ def test_sorting_and_merging(backend, size, extents):
 
     order = inside[np.lexsort(sites[::-1, inside])]
     source = np.pad(order, (0, size - len(order)), constant_values=-1)
-    sorted_ = index.sort_coordinates(tuple(sites), extents=extents)
+    sorted_ = indexing_patterns.sort_coordinates(tuple(sites), extents=extents)
     assert_equal(sorted_, (source, len(order), padded(sites[:, order])))
 
     distinct, inverse = np.unique(sites[:, inside], axis=1, return_inverse=True)
     slots = np.full(size, -1)
     slots[inside] = inverse
-    merged = index.merge_duplicates(tuple(sites), extents=extents)
+    merged = indexing_patterns.merge_duplicates(tuple(sites), extents=extents)
     assert_equal(merged, (slots, distinct.shape[1], padded(distinct)))
 
 
@@ -55,11 +55,13 @@ def test_compressing_expanding_and_transposing(backend, shape):
         return np.pad(buffer.astype(np.int32), (0, 70), constant_values=fill)
 
     offsets, rows = matrix.indptr.astype(np.int32), padded(matrix.tocoo().row, shape[0])
-    assert_equal(index.row_offsets(rows, n_rows=shape[0]), offsets)
-    assert_equal(index.entry_rows(offsets, capacity=len(rows)), rows)
+    assert_equal(indexing_patterns.row_offsets(rows, n_rows=shape[0]), offsets)
+    assert_equal(indexing_patterns.entry_rows(offsets, capacity=len(rows)), rows)
     mirror = matrix.tocsc()
     assert_equal(
-        index.transpose_rows(offsets, padded(matrix.indices, shape[1]), n_cols=shape[1]),
+        indexing_patterns.transpose_rows(
+            offsets, padded(matrix.indices, shape[1]), n_cols=shape[1]
+        ),
         (mirror.indptr, padded(mirror.indices, shape[0]), padded(mirror.data, -1)),
     )
 
@@ -68,7 +70,7 @@ def test_compressing_expanding_and_transposing(backend, shape):
 def test_compacting(backend, size):
     keep = np.random.default_rng(0).random(1000) < 0.5
     source = np.pad(np.flatnonzero(keep), (0, 900), constant_values=-1)[:size]
-    assert_equal(index.compact(keep, size=size), (source, keep.sum()))
+    assert_equal(indexing_patterns.compact(keep, size=size), (source, keep.sum()))
 
 
 @pytest.mark.parametrize(("block", "dtype"), [((), "f2"), ((), "f4"), ((), "f8"), ((3, 4), "f4")])
@@ -80,5 +82,5 @@ def test_moving_values_ignores_wild_positions(backend, block, dtype):
     taken, summed = np.zeros_like(values), np.zeros_like(values)
     taken[valid] = values[places[valid]]
     np.add.at(summed, places[valid], values[valid])
-    assert_equal(moves.take(places, values), taken)
-    assert_equal(moves.scatter_add(places, values, size=30_000), summed)
+    assert_equal(indexing.take(places, values), taken)
+    assert_equal(indexing.scatter_add(places, values, size=30_000), summed)

@@ -1,4 +1,4 @@
-"""The Pallas products: interpreted with every access watched, and lowered for CUDA."""
+"""The Pallas products: interpreted with every access nan_grad_if_invalid, and lowered for CUDA."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,8 @@ import pytest
 
 import jsparse
 from jsparse.kernels.config import TritonConfig
-from jsparse.kernels.gpu import mosaic, triton
+from jsparse.kernels.mosaic import matmul as mosaic
+from jsparse.kernels.triton import dialect as triton
 from jsparse.tuning import MosaicConfig
 from tests.helpers import lower_for_cuda, needs_triton
 from tests.kernels.matrices import (

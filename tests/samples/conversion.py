@@ -53,11 +53,30 @@ def from_dense(op, keep, *extra):
     )
 
 
+def voxelized(reduce):
+    """The points lie in the cells of INDICES."""
+    counts = np.zeros((3, 4, 2))
+    np.add.at(counts, tuple(INDICES), 1)
+
+    def call(features, trace=np.asarray):
+        options = {"shape": (1, 3, 4), "origin": 0, "reduce": reduce}
+        return jsparse.voxelize(trace(INDICES.T + 0.5), features, **options)[0]
+
+    def reference(features):
+        sums = scattered(INDICES, (3, 4, 2))(features)
+        divisors = jnp.maximum(counts, 1) if reduce == "mean" else 1
+        return Masked((sums.dense / divisors)[None], sums.stored[None])
+
+    traced = {"trace": lambda points: jnp.asarray(points) + 0}
+    return Sample("voxelize", (Dense((6, 2)),), call, reference, reduce, traced)
+
+
 def sampled(x, mask):
     return Masked(jnp.where(mask.stored, x, 0), mask.stored)
 
 
 SAMPLES = [
+    voxelized("mean"),
     coo_constructor(()),
     coo_constructor((2,)),
     csr_constructor(CROWS, CSR_SITES, (2, 3, 4)),

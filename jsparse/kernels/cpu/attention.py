@@ -6,15 +6,15 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
-from jsparse.kernels import accumulator, require_real_float
-from jsparse.kernels.cpu.calls import call, tally_or_unmarked
+from jsparse._core.dtypes import accumulator, require_real_float
+from jsparse.kernels.cpu.calls import call, status_or_valid
 from jsparse.kernels.cpu.configs import NativeRowsConfig
 
 
 def _run(
     kernel: str,
     pattern: Any,
-    tally: Any,
+    status: Any,
     visible: Any,
     inputs: Any,
     scale: float,
@@ -30,13 +30,13 @@ def _run(
     floats = [jnp.asarray(x, wide) for x in (*dense, bias, scale, *extra)]
     results = [ShapeDtypeStruct(shape, wide) for shape in shapes]
     return call(
-        kernel, [*pattern, visible, *floats, tally_or_unmarked(tally)], results, [config.entries]
+        kernel, [*pattern, visible, *floats, status_or_valid(status)], results, [config.entries]
     )
 
 
 def attention(
     pattern: Sequence[Array],
-    tally: Array | None,
+    status: Array | None,
     visible: Array | None,
     inputs: Sequence[Any],
     scale: float,
@@ -46,14 +46,14 @@ def attention(
     query, _, value, _ = inputs
     shapes = [(*query.shape[:2], width) for width in (value.shape[2], 2)]
     out, statistics = _run(
-        "attention", pattern, tally, visible, inputs, scale, (), shapes, config=config
+        "attention", pattern, status, visible, inputs, scale, (), shapes, config=config
     )
     return out.astype(query.dtype), statistics
 
 
 def attention_grad(
     pattern: Sequence[Array],
-    tally: Array | None,
+    status: Array | None,
     visible: Array | None,
     inputs: Sequence[Any],
     scale: float,
@@ -64,5 +64,5 @@ def attention_grad(
     entries = g.shape[0], pattern[1].shape[0]
     shapes = inputs[0].shape, entries, entries
     return _run(
-        "attention_grad", pattern, tally, visible, inputs, scale, [g], shapes, config=config
+        "attention_grad", pattern, status, visible, inputs, scale, [g], shapes, config=config
     )

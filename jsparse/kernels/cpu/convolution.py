@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from jax import Array, ShapeDtypeStruct
 
-from jsparse.kernels import accumulator, require_real_float
-from jsparse.kernels.cpu.calls import call, int32s, tally_or_unmarked
+from jsparse._core.dtypes import accumulator, require_real_float
+from jsparse._core.infer_meta import int32s
+from jsparse.kernels.cpu.calls import call, status_or_valid
 from jsparse.kernels.cpu.configs import NativeConvConfig
 from jsparse.kernels.window import Window
 
@@ -33,7 +34,7 @@ def reverse_neighbours(sources: Array, *, size: int) -> Array:
 def _run(
     kernel: str,
     sources: Array,
-    tally: Array | None,
+    status: Array | None,
     operands: Sequence[Array],
     shape: tuple[int, ...],
     groups: int,
@@ -43,24 +44,24 @@ def _run(
     require_real_float(dtype)
     result = ShapeDtypeStruct(shape, accumulator(dtype))
     wide = [operand.astype(result.dtype) for operand in operands]
-    buffers = [sources, *wide, tally_or_unmarked(tally)]
+    buffers = [sources, *wide, status_or_valid(status)]
     return call(kernel, buffers, [result], [groups, config.rows])[0].astype(dtype)
 
 
 def convolve(
     sources: Array,
-    tally: Array | None,
+    status: Array | None,
     x: Array,
     weight: Array,
     groups: int,
     config: NativeConvConfig,
 ) -> Array:
     shape = sources.shape[1], weight.shape[2]
-    return _run("convolve", sources, tally, (x, weight), shape, groups, config)
+    return _run("convolve", sources, status, (x, weight), shape, groups, config)
 
 
 def correlate(
-    sources: Array, tally: Array | None, x: Array, g: Array, groups: int, config: NativeConvConfig
+    sources: Array, status: Array | None, x: Array, g: Array, groups: int, config: NativeConvConfig
 ) -> Array:
     shape = sources.shape[0], x.shape[1] // groups, g.shape[1]
-    return _run("correlate", sources, tally, (x, g), shape, groups, config)
+    return _run("correlate", sources, status, (x, g), shape, groups, config)

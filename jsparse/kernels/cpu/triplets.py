@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jsparse.kernels.cpu import library
+from jsparse._core import native_library
 
 _FEWEST = 1 << 15  # Below this, starting threads takes longer than NumPy does.
 
@@ -31,7 +31,7 @@ class MergedTriplets:
     def write(self, rows: np.ndarray, cols: np.ndarray, values: np.ndarray) -> None:
         """Fill the first `count` items of each."""
         pointers = (ctypes.c_void_p(buffer.ctypes.data) for buffer in (rows, cols, values))
-        library.loaded().jsparse_write_triplets(ctypes.byref(self._job), *pointers)
+        native_library.loaded().jsparse_write_triplets(ctypes.byref(self._job), *pointers)
 
 
 def merge(coordinates: Any, values: np.ndarray, extents: tuple[int, ...]) -> MergedTriplets | None:
@@ -43,7 +43,7 @@ def merge(coordinates: Any, values: np.ndarray, extents: tuple[int, ...]) -> Mer
         and coordinates[0].dtype == coordinates[1].dtype in (np.int32, np.int64)
         and values.dtype in (np.float32, np.float64)
         and values.ndim == 1
-        and library.is_available()
+        and native_library.is_available()
     ):
         return None
     given = [np.require(x[:size], requirements=("C", "A")) for x in (*coordinates, values)]
@@ -51,6 +51,6 @@ def merge(coordinates: Any, values: np.ndarray, extents: tuple[int, ...]) -> Mer
     scratch = [np.empty((size, 2), values.dtype), *offsets]
     sizes = size, *extents, given[0].itemsize, values.itemsize, min(os.cpu_count() or 1, 8)
     job = _Job(*(x.ctypes.data for x in given), *sizes, *(x.ctypes.data for x in scratch))
-    run = library.loaded().jsparse_merge_triplets
+    run = native_library.loaded().jsparse_merge_triplets
     run.restype = ctypes.c_bool
     return MergedTriplets(job, scratch) if run(ctypes.byref(job)) else None

@@ -9,7 +9,7 @@ from flax import nnx
 from jax.nn import initializers
 
 from jsparse._arrays import CooArray
-from jsparse._ops.windows import DATA_FORMATS, per_axis
+from jsparse._ops.convolution_windows import DATA_FORMATS, per_axis
 from jsparse.nn import functional
 from jsparse.nn._layers.parameters import parameter, value_of
 

@@ -10,10 +10,10 @@ from jax import Array
 from jax.nn import initializers
 
 from jsparse._arrays import CsrArray, SparseArray, assemble
-from jsparse._limits import require_index
+from jsparse._core.limits import require_index
+from jsparse._core.status import make_status
 from jsparse._ops.construct import sparse_coo_tensor
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.tally import tally_of
 from jsparse.nn._layers.parameters import parameter, value_of
 
 
@@ -64,7 +64,7 @@ class Linear(nnx.Module):
 
     def _by_output(self) -> CsrArray:
         buffers, extents = (self.crows[...], self.cols[...]), (self.out_features, self.in_features)
-        return assemble(CsrPattern(buffers, tally_of(buffers[0][-1]), extents), self.values[...])
+        return assemble(CsrPattern(buffers, make_status(buffers[0][-1]), extents), self.values[...])
 
     @property
     def weight(self) -> CsrArray:

@@ -1,9 +1,8 @@
-// The XLA FFI handlers: they find the kernel by name and run it over any vmapped axes.
+// The XLA FFI handler: it finds the kernel by name and runs it over any vmapped axes.
 #include <map>
 #include <string>
 #include <string_view>
 
-#include "held.h"
 #include "kernel.h"
 #include "scratch.h"
 #include "xla/ffi/api/ffi.h"
@@ -68,39 +67,8 @@ void RunBatched(Kernel kernel, const Call& call, int64_t batch_rank) {
   call.pool.ForRange(items, 1, [&](int64_t begin, int64_t end) { run(begin, end, Pool()); });
 }
 
-// A program's shares of held indices, one for each operand. They are null for ordinary operands.
-struct Shares {
-  static inline ffi::TypeId id = {};
-  std::vector<std::shared_ptr<const HeldIndices>> of_operand;
-};
-
-ffi::ErrorOr<std::unique_ptr<Shares>> TakeShares(ffi::Dictionary attributes) {
-  const auto digests = attributes.get<Numbers>("digests");
-  if (digests.has_error()) return ffi::Unexpected(digests.error());
-  auto shares = std::make_unique<Shares>();
-  for (const int64_t digest : *digests) {
-    if (!shares->of_operand.emplace_back(digest ? FindHeld(digest) : nullptr) && digest) {
-      return ffi::Unexpected(ffi::Error::InvalidArgument(
-          "jsparse: this program refers to a large constant pattern that is no longer held. "
-          "Lower it again, or save it with jax.export."));
-    }
-  }
-  return shares;
-}
-
-// A held operand's stand-in has its shape, but for one more axis, of size 0, after the batch's.
-void Substitute(Buffer& operand, const HeldIndices& held, int64_t batch_rank,
-                std::vector<int64_t>& dims) {
-  Require(operand.dim(batch_rank) == 0 && operand.dtype == Dtype::kI32, "no stand-in was passed");
-  dims.assign(operand.dims, operand.dims + operand.rank);
-  dims.erase(dims.begin() + batch_rank);
-  operand.data = held.data.get(), operand.dims = dims.data(), --operand.rank;
-  Require(operand.size() == held.size, "held indices do not fit their stand-in");
-}
-
 ffi::Error Handle(ffi::ThreadPool threads, ffi::RemainingArgs operands, ffi::RemainingRets results,
-                  std::string_view name, int64_t result_rank, Numbers attributes,
-                  Numbers digests, const Shares* shares) {
+                  std::string_view name, int64_t result_rank, Numbers attributes) {
   try {
     const auto found = Kernels().find(name);
     Require(found != Kernels().end(), "no such kernel");
@@ -118,11 +86,6 @@ ffi::Error Handle(ffi::ThreadPool threads, ffi::RemainingArgs operands, ffi::Rem
     }
     const int64_t batch_rank = call.out(0).rank - result_rank;
     Require(batch_rank >= 0, "a result has too few axes");
-    std::vector<std::vector<int64_t>> held_dims(digests.size());
-    for (size_t i = 0; i < digests.size(); ++i) {
-      const auto& held = shares->of_operand.at(i);
-      if (held) Substitute(call.operands.at(i), *held, batch_rank, held_dims[i]);
-    }
     if (batch_rank == 0) {
       found->second(call);
     } else {
@@ -134,26 +97,14 @@ ffi::Error Handle(ffi::ThreadPool threads, ffi::RemainingArgs operands, ffi::Rem
   }
 }
 
-auto BindCall() {
-  return ffi::Ffi::Bind()
-      .Ctx<ffi::ThreadPool>()
-      .RemainingArgs()
-      .RemainingRets()
-      .Attr<std::string_view>("kernel")
-      .Attr<int64_t>("result_rank")
-      .Attr<Numbers>("attributes");
-}
-
-ffi::Error HandlePlain(ffi::ThreadPool threads, ffi::RemainingArgs operands,
-                       ffi::RemainingRets results, std::string_view name, int64_t result_rank,
-                       Numbers attributes) {
-  return Handle(threads, operands, results, name, result_rank, attributes, {}, nullptr);
-}
-
-XLA_FFI_DEFINE_HANDLER(kHandler, HandlePlain, BindCall());
-XLA_FFI_DEFINE_HANDLER(kHeldHandler, Handle,
-                       BindCall().Attr<Numbers>("digests").Ctx<ffi::State<Shares>>());
-XLA_FFI_DEFINE_HANDLER(kTakeShares, TakeShares, ffi::Ffi::BindInstantiate().Attrs());
+XLA_FFI_DEFINE_HANDLER(kHandler, Handle,
+                       ffi::Ffi::Bind()
+                           .Ctx<ffi::ThreadPool>()
+                           .RemainingArgs()
+                           .RemainingRets()
+                           .Attr<std::string_view>("kernel")
+                           .Attr<int64_t>("result_rank")
+                           .Attr<Numbers>("attributes"));
 
 }  // namespace
 
@@ -167,19 +118,6 @@ bool RegisterKernel(const char* name, Kernel kernel) {
 extern "C" {
 
 XLA_FFI_Error* jsparse_handler(XLA_FFI_CallFrame* frame) { return jsparse::kHandler(frame); }
-
-XLA_FFI_Error* jsparse_held_handler(XLA_FFI_CallFrame* frame) {
-  return jsparse::kHeldHandler(frame);
-}
-
-XLA_FFI_Error* jsparse_take_shares(XLA_FFI_CallFrame* frame) { return jsparse::kTakeShares(frame); }
-
-XLA_FFI_TypeId* jsparse_shares_type_id() { return &jsparse::Shares::id; }
-
-const XLA_FFI_TypeInfo* jsparse_shares_type_info() {
-  static const XLA_FFI_TypeInfo info = xla::ffi::MakeTypeInfo<jsparse::Shares>();
-  return &info;
-}
 
 const char* jsparse_kernel_names() {
   static const std::string names = [] {

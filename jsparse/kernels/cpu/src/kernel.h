@@ -68,14 +68,14 @@ void WithFloatType(const Buffer& buffer, Body body) {
   body(float{});
 }
 
-constexpr int32_t kUnmarked = -1;
+constexpr int32_t kNoError = -1;
 
-// Runs `kernel`, unless the last operand, a tally, is marked: then every result is NaN.
+// Runs `kernel`, unless the last operand, a status, holds an error: then every result is NaN.
 template <Kernel kernel>
-void UnlessMarked(const Call& call) {
-  const Buffer& tally = call.in(call.operands.size() - 1);
-  Require(tally.size() == 2, "the last operand is not a tally");
-  if (tally.as<int32_t>()[1] == kUnmarked) return kernel(call);
+void IfValid(const Call& call) {
+  const Buffer& status = call.in(call.operands.size() - 1);
+  Require(status.size() == 2, "the last operand is not a status");
+  if (status.as<int32_t>()[1] == kNoError) return kernel(call);
   for (const Buffer& result : call.results) {
     WithFloatType(result, [&](auto zero) {
       using T = decltype(zero);
@@ -87,7 +87,7 @@ void UnlessMarked(const Call& call) {
 // The same, for a kernel that is written once for each type of result.
 template <Kernel on_floats, Kernel on_doubles>
 void OnFloats(const Call& call) {
-  (call.out(0).dtype == Dtype::kF64 ? UnlessMarked<on_doubles> : UnlessMarked<on_floats>)(call);
+  (call.out(0).dtype == Dtype::kF64 ? IfValid<on_doubles> : IfValid<on_floats>)(call);
 }
 
 }  // namespace jsparse

@@ -127,7 +127,7 @@ void SparseProductKernel(const Call& call) {
   });
 }
 
-JSPARSE_KERNEL(sparse_product, UnlessMarked<SparseProductKernel>);
+JSPARSE_KERNEL(sparse_product, IfValid<SparseProductKernel>);
 
 }  // namespace
 }  // namespace jsparse

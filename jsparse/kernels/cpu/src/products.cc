@@ -265,9 +265,9 @@ void SddmmKernel(const Call& call) {
   });
 }
 
-JSPARSE_KERNEL(spmm, UnlessMarked<SpmmKernel>);
-JSPARSE_KERNEL(spmm_transposed, UnlessMarked<SpmmTransposedKernel>);
-JSPARSE_KERNEL(sddmm, UnlessMarked<SddmmKernel>);
+JSPARSE_KERNEL(spmm, IfValid<SpmmKernel>);
+JSPARSE_KERNEL(spmm_transposed, IfValid<SpmmTransposedKernel>);
+JSPARSE_KERNEL(sddmm, IfValid<SddmmKernel>);
 
 }  // namespace
 }  // namespace jsparse

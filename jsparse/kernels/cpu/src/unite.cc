@@ -144,7 +144,7 @@ void AddAtSlotsKernel(const Call& call) {
 }
 
 JSPARSE_KERNEL(unite_rows, UniteRowsKernel);
-JSPARSE_KERNEL(add_at_slots, UnlessMarked<AddAtSlotsKernel>);
+JSPARSE_KERNEL(add_at_slots, IfValid<AddAtSlotsKernel>);
 
 }  // namespace
 }  // namespace jsparse

@@ -1,0 +1,24 @@
+"""Raises the errors that arrays have recorded under `jit`."""
+
+from typing import TypeVar
+
+import jax
+
+from jsparse._core.status import require_int32
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.guards import raise_if_invalid
+
+Tree = TypeVar("Tree")
+
+
+def check(x: Tree) -> Tree:
+    """Raise if any sparse array in the pytree `x` overflowed or got bad indices under `jit`.
+
+    An overflow raises `CapacityError` with the capacity that was needed. Inside `jit` the same
+    message arrives in JAX's runtime error, when the function runs. Returns `x`.
+    """
+    for node in jax.tree.leaves(x, is_leaf=lambda node: isinstance(node, Pattern)):
+        if isinstance(node, Pattern):
+            require_int32("check", "an array", node.status)
+            raise_if_invalid("check", node, int)
+    return x

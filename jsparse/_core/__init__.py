@@ -1,0 +1,1 @@
+"""The framework under every op: specs, primitives, autodiff, kernel choice and sharding."""

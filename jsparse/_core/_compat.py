@@ -1,0 +1,114 @@
+"""All that depends on the version of JAX, or on its internals."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+import jax
+from jax.interpreters import mlir
+
+from jsparse._core.errors import UnsupportedError
+
+JAX_VERSION = jax.__version__
+_NO_MESH = jax.sharding.AbstractMesh((), ())
+
+# From jax 0.11, `inline=True` leaves a call in the jaxpr, behind which constants cannot be seen.
+_WHILE_TRACING = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
+
+# `jax.jit` for its caches and quick dispatch alone.
+inlined_jit = functools.partial(jax.jit, inline=_WHILE_TRACING)
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Step outside any `jit` or `shard_map` that is being traced."""
+    with jax.core.eval_context(), jax.sharding.use_abstract_mesh(_NO_MESH):
+        yield
+
+
+def varying_axes(buffer: Any) -> frozenset[Any]:
+    """The axes of an enclosing `shard_map` over which a buffer varies."""
+    return jax.typeof(buffer).mat.varying
+
+
+def aval_beside(aval: Any, shape: tuple[int, ...], dtype: Any, spec: Any = ()) -> Any:
+    """The type of an array on the same mesh as `aval`, which varies over the same axes."""
+    sharding = aval.sharding.update(spec=jax.sharding.PartitionSpec(*spec or [None] * len(shape)))
+    return aval.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+
+
+def without_explicit_axes() -> Any:
+    """A context in which types hold no shardings, which kernels are not written to track."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if not mesh.explicit_axes or mesh.manual_axes:
+        return contextlib.nullcontext()
+    return jax.sharding.use_abstract_mesh(
+        jax.sharding.AbstractMesh((), (), abstract_device=mesh.abstract_device)
+    )
+
+
+def local_lowering(function: Callable[..., Sequence[Any]], context: Any) -> Callable[..., Any]:
+    """The lowering of a function on one device's data, which need not track what varies."""
+    local = [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]
+    return functools.partial(mlir.lower_fun(function), context.replace(avals_in=local))
+
+
+def is_export(context: Any) -> bool:
+    """Whether a lowering is for `jax.export`."""
+    return context.module_context.lowering_parameters.for_export
+
+
+def _stand_in_mesh(count: int) -> Any:
+    """A mesh on which any sharding over `count` devices can be written, if one is known."""
+    sizes = jax.sharding.get_abstract_mesh().axis_sizes
+    if math.prod(sizes) != count:
+        prime = next(n for n in range(2, count + 1) if count % n == 0)
+        sizes = (prime,) * round(math.log(count, prime))
+    names = tuple(f"jsparse{axis}" for axis in range(len(sizes)))
+    return jax.sharding.AbstractMesh(sizes, names) if math.prod(sizes) == count else None
+
+
+def context_for_partitioning(context: Any) -> Any:
+    """A lowering context in which `custom_partitioning` works, or None if there are no shards.
+
+    JAX names the devices and the mesh only if it met its own primitive while tracing. Shards go by
+    position, so any devices and any mesh of the right size will do.
+    """
+    module, axes = context.module_context, context.module_context.axis_context
+    count = getattr(axes, "num_devices", 1)
+    if not 1 < count <= jax.device_count() or is_export(context):
+        return None
+    if (mesh := _stand_in_mesh(count)) is None:
+        return None
+    devices = axes.device_assignment or tuple(jax.devices()[:count])
+    axes = dataclasses.replace(axes, device_assignment=devices, abstract_mesh=mesh)
+    return context.replace(module_context=module.replace(axis_context=axes))
+
+
+@functools.cache
+def _optional(name: str) -> ModuleType | ImportError:
+    """Pallas is imported on first use, because that takes a while."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        return error
+
+
+def triton_dialect() -> ModuleType:
+    """It is deprecated from jax 0.11, and gone from 0.12.2."""
+    if isinstance(module := _optional("jax.experimental.pallas.triton"), ImportError):
+        raise UnsupportedError(f"jax {JAX_VERSION} has no Triton dialect in Pallas")
+    return module
+
+
+def mosaic_dialect(interpret: bool) -> ModuleType:
+    if isinstance(module := _optional("jax.experimental.pallas.mosaic_gpu"), ImportError):
+        raise UnsupportedError(f"Mosaic GPU does not import: {module}")
+    if interpret and not hasattr(module, "InterpretGPUParams"):
+        raise UnsupportedError(f"jax {JAX_VERSION} has no public interpreter for Mosaic GPU")
+    return module

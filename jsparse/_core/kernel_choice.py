@@ -1,0 +1,190 @@
+"""The kernels that can serve a primitive, and the choice of one with its config."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+from jsparse._core import _compat, tuning_cache
+from jsparse._core.call import Call
+from jsparse._core.errors import BackendError, TuningCacheWarning, UnsupportedError
+from jsparse._core.settings import standard_modes, using
+from jsparse._core.sharding import partitioned
+
+_FASTEST = {"cpu": "native", "cuda": "pallas"}
+Function = Callable[..., Any]
+
+
+class Configs(NamedTuple):
+    """A kernel's type of config, its `default(*operands, **attributes)`, and others to try."""
+
+    type: type
+    default: Function | None = None  # Without one, the type's own defaults.
+    candidates: Callable[[Any], Iterable[Any]] = lambda default: default.candidates()
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """`function(*operands, **attributes)` computes one unbatched call.
+
+    It also gets `config` if it has one, and `interpret` if its backend is Pallas. With None for
+    `platforms` it runs on all. Unless it `is_automatic`, it runs only if pinned or tuned.
+    """
+
+    name: str
+    backend: str
+    platforms: tuple[str, ...] | None
+    function: Function
+    config: Configs | None = None
+    is_automatic: bool = True
+
+    @classmethod
+    def xla(cls, function: Function) -> Self:
+        return cls("xla", "xla", None, function)
+
+    @classmethod
+    def native(cls, function: Function, config: Configs | None = None) -> Self:
+        return cls("native", "native", ("cpu",), function, config)
+
+    @classmethod
+    def pallas(cls, function: Function, config: Configs | None, name: str = "pallas") -> Self:
+        return cls(name, "pallas", ("cuda", "cpu"), function, config)
+
+    def configs(self, operands: Sequence[Any], attributes: dict[str, Any]) -> Iterator[Any]:
+        """The default config for a call, which may be None, and then the other candidates."""
+        if self.config is None:
+            yield None
+            return
+        kind, default_for, candidates = self.config
+        yield (default := default_for(*operands, **attributes) if default_for else kind())
+        yield from (other for other in dict.fromkeys(candidates(default)) if other != default)
+
+    def configured(self, platform: str | None, config: Any) -> Function:
+        if self.platforms and platform not in self.platforms:
+            raise UnsupportedError(f"it runs on {' and '.join(self.platforms)} only")
+        extra = {} if self.config is None else {"config": config}
+        extra |= {"interpret": platform != "cuda"} if self.backend == "pallas" else {}
+        return functools.partial(self.function, **extra)
+
+
+class _Option(NamedTuple):
+    kernel: Kernel
+    config: Any  # None for the default.
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    """The kernel and config that one call of an op gets, and why."""
+
+    op: str
+    shapes: tuple[tuple[int, ...], ...]
+    kernel: str
+    config: Any
+    reason: str
+    _key: tuning_cache.Key = dataclasses.field(repr=False)
+    _call: Call = dataclasses.field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        choice = f"{self.kernel} {self.config}" if self.config else self.kernel
+        return f"{self.call_name()}: {choice} ({self.reason})"
+
+    def call_name(self) -> str:
+        """The op, with its dtype, the shapes of its floating operands, and its attributes."""
+        shapes = " ".join("x".join(map(str, shape)) for shape in self.shapes)
+        return f"{self.op} {self._key.dtype} [{shapes}] {self._key.attributes}".strip()
+
+
+def _not_folded(buffer: Any) -> Any:
+    """Keeps XLA from working on large constant indices while it compiles, which takes seconds."""
+    is_large = isinstance(buffer.size, int) and buffer.size >= 1 << 16
+    return lax.optimization_barrier(buffer) if is_large and buffer.dtype == "int32" else buffer
+
+
+class KernelFamily:
+    """The kernels of one primitive. Pins and tuning results hold for it under all its `names`."""
+
+    def __init__(self, names: Sequence[str], kernels: Sequence[Kernel], labels: Function) -> None:
+        self.name, self.names, self._labels = names[0], names, labels
+        self.kernels = {kernel.name: kernel for kernel in kernels}
+        self._trace = _compat.inlined_jit(self._run_first_that_serves, static_argnums=(0, 1))
+
+    @property
+    def is_tunable(self) -> bool:
+        return any(kernel.config for kernel in self.kernels.values())
+
+    def register_lowerings(self, primitive: Primitive) -> None:
+        for platform in (None, *_FASTEST) if len(self.kernels) > 1 else (None,):
+            rule = functools.partial(self._lower, platform)
+            mlir.register_lowering(primitive, rule, platform=platform)
+
+    def _lower(self, platform: str | None, context: Any, *buffers: Any, call: Call) -> Any:
+        function: Function = functools.partial(self._trace, platform, call)
+        # An observer may call the host, which a shard cannot.
+        may_split = len(self.kernels) > 1 and call.settings.observer is None
+        if may_split and (sharded := _compat.context_for_partitioning(context)):
+            labels, context = self._labels(call, context.avals_in), sharded
+            function = partitioned(function, repr(call.settings), *labels)
+        with _compat.without_explicit_axes(), standard_modes(*context.avals_in):
+            return _compat.local_lowering(function, context)(*buffers)
+
+    def _run_first_that_serves(self, platform: str | None, call: Call, *buffers: Any) -> list[Any]:
+        attributes, operands = (
+            dict(call.attributes),
+            call.tree.unflatten(call.unbatched(buffers)[1]),
+        )
+        key = self.is_tunable and tuning_cache.key_of(self.name, platform, buffers, attributes)
+        # A kernel may bind other primitives, or fall back on its own, which is then not pinned.
+        pins = tuple(pin for pin in call.settings.pins if pin[0] != self.name)
+        refusals = []
+        for kernel, config, reason in self._options(platform, call, key):
+            config = next(kernel.configs(operands, attributes)) if config is None else config
+            try:
+                given = buffers if kernel.backend == "native" else map(_not_folded, buffers)
+                with using(dataclasses.replace(call.settings, pins=pins)):
+                    results = call.over_buffers(kernel.configured(platform, config))(*given)
+            except UnsupportedError as error:
+                refusals.append(f"the {kernel.name} kernel cannot serve: {error}")
+                continue
+            if key and (observer := call.settings.observer):
+                shapes = tuple(buffer.shape for buffer in buffers if buffer.dtype.kind not in "ib")
+                why = "; ".join([reason, *refusals])
+                observer(Decision(call.op, shapes, kernel.name, config, why, key, call), buffers)
+            return results
+        raise BackendError(f"{call.op}: {'; '.join(refusals)}")
+
+    def _options(self, platform: str | None, call: Call, key: Any) -> list[_Option]:
+        """What to try, in order: pinned, tuned, the backend's default, and XLA unless forced."""
+        settings, kernels = call.settings, self.kernels.values()
+        for family, name, config in settings.pins:
+            if family == self.name:
+                return [_Option(self.kernels[name], config, "pinned")]
+        forced = settings.backend in {kernel.backend for kernel in kernels}
+        backend = settings.backend if forced else _FASTEST.get(platform or "", "xla")
+        found = self._tuned_options(key, settings.tables) if key else ()
+        reason = f"the {backend} backend is forced" if forced else f"the default on {platform}"
+        return [
+            *(option for option in found if not forced or option.kernel.backend == backend),
+            *(_Option(k, None, reason) for k in kernels if k.backend == backend and k.is_automatic),
+            *([] if forced else [_Option(self.kernels["xla"], None, "the fallback")]),
+        ]
+
+    def _tuned_options(self, key: tuning_cache.Key, tables: Any) -> Iterator[_Option]:
+        cache = tuning_cache.default_entries(), str(tuning_cache.default_path())
+        # Older files name the op, where newer ones name the family, which comes first.
+        keys = [dataclasses.replace(key, op=name) for name in self.names]
+        for entries, source in (*((table, "an applied report") for table in tables), cache):
+            for entry in (entry for key in keys for entry in entries if entry.key == key):
+                if (kernel := self.kernels.get(entry.kernel)) is None:
+                    continue
+                try:
+                    config = kernel.config and kernel.config.type(**dict(entry.config or ()))
+                except (TypeError, ValueError) as error:
+                    warnings.warn(f"skipped a config in {source}: {error}", TuningCacheWarning, 1)
+                else:
+                    yield _Option(kernel, config, f"tuned, from {source}")

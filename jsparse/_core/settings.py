@@ -1,0 +1,77 @@
+"""The context that ops run in: which kernels the user has asked for, and JAX's own modes."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from jsparse._core.interning import Interned
+from jsparse._core.spec import BACKENDS
+
+_NEED_X64 = tuple(map(np.dtype, ("float64", "complex128", "int64", "uint64")))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Settings(metaclass=Interned):
+    """All that bears on the choice of a kernel. Of several pins or tables, the first counts."""
+
+    backend: str = "auto"
+    pins: tuple[tuple[str, str, Any], ...] = ()  # A family, a kernel's name, and a config or None.
+    tables: tuple[Any, ...] = ()  # Results of tuning.
+    observer: Any = None  # Is told of each choice.
+
+
+# Part of jit's cache key, so that a change takes effect on functions already traced.
+_current = jax.make_user_context(Settings())
+
+
+def current_settings() -> Settings:
+    return _current.value
+
+
+def using(settings: Settings) -> AbstractContextManager[None]:
+    return _current(settings)
+
+
+@contextlib.contextmanager
+def changed_settings(**changes: Any) -> Iterator[None]:
+    """The current settings with another backend or observer, or with more pins or tables."""
+    settings = current_settings()
+    more = {
+        name: changes[name] + getattr(settings, name)
+        for name in changes.keys() & {"pins", "tables"}
+    }
+    with using(dataclasses.replace(settings, **changes | more)):
+        yield
+
+
+def backend(name: Literal["auto", "xla", "native", "pallas"] | str) -> AbstractContextManager[None]:
+    """Run the ops inside a `with` block, and their gradients, on one kind of kernel.
+
+    `"auto"` takes the fastest kernel that can serve each op. Any other name is binding for ops
+    that have such a kernel: if it cannot serve the call, `BackendError` says why. Without a GPU,
+    `"pallas"` runs in the Pallas interpreter.
+    """
+    if name not in ("auto", *BACKENDS):
+        raise ValueError(f"backend: name must be one of {('auto', *BACKENDS)}, got {name!r}")
+    return changed_settings(backend=name)
+
+
+@contextlib.contextmanager
+def standard_modes(*operands: Any) -> Iterator[None]:
+    """JAX's usual promotion rules, with 64 bits if any operand has them.
+
+    Strict promotion is a check on the caller's arguments, which the ops make before they get here.
+    An array of 64 bits outlives the `enable_x64` block that it was made in.
+    """
+    is_wide = any(operand.dtype in _NEED_X64 for operand in operands)
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.enable_x64(True) if is_wide else contextlib.nullcontext(),
+    ):
+        yield

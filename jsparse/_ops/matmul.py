@@ -1,0 +1,163 @@
+"""Matrix products."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jsparse._arrays import SparseArray
+from jsparse._arrays.dispatch import public_op
+from jsparse._core.dtypes import in_dtype
+from jsparse._core.inputs import as_dense, as_scalar
+from jsparse._ops.binary import add
+from jsparse._ops.construct_conversion import to_dense
+from jsparse._ops.elementwise import Sparse, scale, shown_as
+from jsparse._ops.matmul_batches import Folding, broadcast_batch, broadcasts_to, require_inner
+from jsparse._ops.matmul_sparse import sparse_times_sparse
+from jsparse._patterns.convert import as_rows
+from jsparse._patterns.guards import raise_if_invalid
+from jsparse._patterns.product import MatmulPlan
+from jsparse.primitives import matmul as primitives
+
+
+def _operands(op: str, sparse: SparseArray, dense: Array) -> tuple[Array, Array]:
+    dtype = sparse.dtype if sparse.dtype == dense.dtype else jnp.result_type(sparse.data, dense)
+    raise_if_invalid(op, sparse.pattern, dtype)
+    return in_dtype(sparse.data, dtype), in_dtype(dense, dtype)
+
+
+def _sparse_times_dense(op: str, x: SparseArray, y: Array) -> Array:
+    values, y = _operands(op, x, y)
+    product = primitives.matmul.as_op[op]
+    if y.ndim == 1 or x.ndim == y.ndim == 2:
+        out = product(as_rows(op, x.pattern), values, y, transposed=False)
+        return out if x.ndim == 2 else out.reshape(x.shape[:-1])
+    folding = Folding.of(x.shape[:-2], y.shape[:-2])
+    rows = as_rows(op, x.pattern, folding.blocks(len(x.shape[:-2])))
+    out = product(rows, values, folding.fold(y), transposed=False)
+    out = folding.unfold(out, math.prod(x.shape[-2:-1]), y.shape[-1])
+    return out[..., 0, :] if x.ndim == 1 else out
+
+
+def _dense_times_sparse(op: str, x: Array, y: SparseArray) -> Array:
+    """The transpose of `y.T @ x.T`, in which each batch of `y` is a block of its own."""
+    if y.ndim == 1:
+        return _sparse_times_dense(op, y, x if x.ndim == 1 else x.mT)
+    values, x = _operands(op, y, x)
+    if x.ndim == 1 and y.ndim == 2:
+        return primitives.matmul(as_rows(op, y.pattern), values, x, transposed=True)
+    columns = x[:, None] if x.ndim == 1 else x.mT
+    batch = jnp.broadcast_shapes(columns.shape[:-2], y.shape[:-2])
+    folding = Folding.of(y.shape[:-2], batch)
+    columns = jnp.broadcast_to(columns, batch + columns.shape[-2:])
+    rows = as_rows(op, y.pattern, folding.blocks(y.ndim - 2))
+    out = primitives.matmul(rows, values, folding.fold(columns), transposed=True)
+    out = folding.unfold(out, y.shape[-1], columns.shape[-1])
+    return out[..., 0] if x.ndim == 1 else out.mT
+
+
+@public_op
+def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | None = None) -> Any:
+    """`x @ y`. Batch axes broadcast, and vectors work, as in NumPy.
+
+    With a dense side the result is dense. Two sparse arrays give a sparse one in `x`'s layout; if
+    their patterns are traced, that needs `capacity`, or a `plan` from `matmul_plan`.
+    """
+    op = "matmul"
+    if isinstance(x, SparseArray) and isinstance(y, SparseArray):
+        return sparse_times_sparse(op, x, y, capacity, plan)
+    if capacity is not None or plan is not None:
+        raise TypeError(
+            f"{op}: capacity and plan are for sparse @ sparse, but this product is dense"
+        )
+    x = x if isinstance(x, SparseArray) else as_dense(op, "x", x)
+    y = y if isinstance(y, SparseArray) else as_dense(op, "y", y)
+    require_inner(op, x.shape, y.shape)
+    if x.ndim > 2 and y.ndim > 2:
+        broadcast_batch(op, x=x.shape, y=y.shape)
+    if isinstance(x, SparseArray):
+        return _sparse_times_dense(op, x, y)
+    return _dense_times_sparse(op, x, y)
+
+
+@public_op
+def mv(x: SparseArray, vec: Any) -> Array:
+    """The sparse matrix `x` times the dense vector `vec`."""
+    vec = as_dense("mv", "vec", vec)
+    if x.ndim != 2 or vec.ndim != 1:
+        raise ValueError(
+            f"mv: x must have rank 2 and vec rank 1, got shapes {x.shape} and {vec.shape}. "
+            "matmul takes other ranks."
+        )
+    require_inner("mv", x.shape, vec.shape, "vec")
+    return _sparse_times_dense("mv", x, vec)
+
+
+@public_op
+def addmm(
+    input: Any,
+    x: Any,
+    y: Any,
+    beta: ArrayLike = 1.0,
+    alpha: ArrayLike = 1.0,
+    *,
+    capacity: int | None = None,
+    plan: MatmulPlan | None = None,
+) -> Any:
+    """`beta * input + alpha * (x @ y)`. The result is sparse only if all three arrays are.
+
+    A dense `input` is broadcast to the product's shape. `capacity` and `plan` are as for `matmul`.
+    """
+    op = "addmm"
+    require_inner(op, np.shape(x), np.shape(y))
+    product = matmul(x, y, capacity=capacity if plan is None else None, plan=plan)
+    if isinstance(input, SparseArray):
+        if input.shape != product.shape:
+            raise ValueError(f"{op}: input has shape {input.shape}, but x @ y {product.shape}")
+        if isinstance(product, SparseArray):
+            return shown_as(op, add(scale(input, beta), scale(product, alpha), capacity=capacity))
+    input = to_dense(input) if isinstance(input, SparseArray) else as_dense(op, "input", input)
+    product = to_dense(product) if isinstance(product, SparseArray) else product
+    if not broadcasts_to(input.shape, product.shape):
+        raise ValueError(f"{op}: input {input.shape} does not broadcast to x @ y {product.shape}")
+    dtype = jnp.result_type(input, product, beta, alpha)
+    return primitives.addmm(
+        jnp.broadcast_to(in_dtype(input, dtype), product.shape),
+        in_dtype(product, dtype),
+        as_scalar(op, "beta", beta, dtype),
+        as_scalar(op, "alpha", alpha, dtype),
+    )
+
+
+def _stacked(matrices: Array, batch: tuple[int, ...]) -> Array:
+    if matrices.ndim == 2 and not batch:
+        return matrices
+    whole = jnp.broadcast_to(matrices, batch + matrices.shape[-2:])
+    return whole.reshape(math.prod(whole.shape[:-1]), whole.shape[-1])
+
+
+@public_op
+def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
+    """Dense `x @ y`, computed only on the pattern of `mask`, whose values are not read.
+
+    The batch axes of `x` and `y` are broadcast to those of `mask`.
+    """
+    op = "masked_matmul"
+    x, y = as_dense(op, "x", x), as_dense(op, "y", y)
+    if min(x.ndim, y.ndim, mask.ndim) < 2:
+        shapes = f"{x.shape}, {y.shape} and {mask.shape}"
+        raise ValueError(f"{op}: x, y and mask must have rank 2 or more, got shapes {shapes}")
+    require_inner(op, x.shape, y.shape)
+    batch = broadcast_batch(op, x=x.shape, y=y.shape, mask=mask.shape)
+    if (shape := (*batch, x.shape[-2], y.shape[-1])) != mask.shape:
+        raise ValueError(f"{op}: x @ y has shape {shape}, but mask has shape {mask.shape}")
+    dtype, folding = jnp.result_type(x, y), Folding.of(batch, y.shape[:-2])
+    left, right = (
+        _stacked(in_dtype(x, dtype), batch),
+        _stacked(in_dtype(y, dtype).mT, folding.dense),
+    )
+    rows = as_rows(op, mask.pattern, folding.blocks(len(batch)))
+    return mask._with_data(primitives.masked_matmul(rows, left, right))

@@ -1,0 +1,33 @@
+"""Bindings of the kernels that move values between patterns."""
+
+from jax import Array, ShapeDtypeStruct
+
+from jsparse._core.dtypes import accumulator, require_real_float
+from jsparse.kernels.cpu.calls import call, status_or_valid
+
+
+def take(source: Array, x: Array) -> Array:
+    return call("take", [source, x], [ShapeDtypeStruct(source.shape + x.shape[1:], x.dtype)])[0]
+
+
+def scatter_add(target: Array, x: Array, *, size: int) -> Array:
+    require_real_float(x.dtype)
+    result = ShapeDtypeStruct((size, *x.shape[1:]), accumulator(x.dtype))
+    return call("scatter_add", [target, x.astype(result.dtype)], [result])[0].astype(x.dtype)
+
+
+def add_at_slots(
+    status: Array | None,
+    x_slots: Array,
+    x: Array,
+    y_slots: Array,
+    y: Array,
+    *,
+    size: int,
+    subtract: bool,
+) -> Array:
+    require_real_float(x.dtype)
+    result = ShapeDtypeStruct((size, *x.shape[1:]), accumulator(x.dtype))
+    operands = [x_slots, x.astype(result.dtype), y_slots, y.astype(result.dtype)]
+    (out,) = call("add_at_slots", [*operands, status_or_valid(status)], [result], [subtract])
+    return out.astype(x.dtype)

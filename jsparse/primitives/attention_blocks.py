@@ -1,0 +1,59 @@
+"""Finds the dense blocks of a pattern, for the kernels that use a GPU's matrix units."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jsparse._core.loops import ceil_div
+from jsparse.kernels.triton.block_attention import BLOCK, Blocks
+from jsparse.primitives import indexing_patterns
+from jsparse.primitives.indexing import add_at, gather_or_zero
+from jsparse.primitives.indexing_rows import Rows
+
+# Blocks are used if on average at least one in this many of their positions is stored.
+_SPARSEST = 4
+
+
+def _blocks_of(rows: Rows, room: int) -> tuple[Blocks, Array]:
+    """The blocks, and whether `room` of them were enough.
+
+    A *strip* is the part of one row in one block. Strips are found in one sweep, so only they
+    are sorted, and not the entries.
+    """
+    grid = ceil_div(rows.n_rows, BLOCK), ceil_div(rows.n_cols, BLOCK)
+    row, col = rows.entry_rows(), rows.cols
+    stored = indexing_patterns.within((row, col), (rows.n_rows, rows.n_cols))
+    changes = (row != jnp.roll(row, 1)) | (col // BLOCK != jnp.roll(col // BLOCK, 1))
+    starts = stored & changes.at[0].set(True)
+    first, n_strips = indexing_patterns.compact(starts, size=room * BLOCK)
+    strip_of = jnp.where(stored, jnp.cumsum(starts, dtype=jnp.int32) - 1, -1)
+    bits = add_at(jnp.zeros(room * BLOCK, jnp.int32), strip_of, jnp.int32(1) << col % BLOCK)
+
+    strip_row = jnp.where(first >= 0, gather_or_zero(row, first), -1)
+    sites = strip_row // BLOCK, gather_or_zero(col, first) // BLOCK
+    slot, n_blocks, (block_rows, block_cols) = indexing_patterns.merge_duplicates(
+        sites, extents=grid
+    )
+    place = jnp.where(slot >= 0, slot * BLOCK + strip_row % BLOCK, -1)
+    bits, first = (add_at(jnp.zeros_like(x), place, x).reshape(room, BLOCK) for x in (bits, first))
+    offsets, cols = (
+        indexing_patterns.row_offsets(block_rows[:room], n_rows=grid[0]),
+        block_cols[:room],
+    )
+    col_offsets, row_of, block_of = indexing_patterns.transpose_rows(offsets, cols, n_cols=grid[1])
+    is_full = jnp.all(bits == -1, axis=1).astype(jnp.int32)
+    fits = (n_strips <= room * BLOCK) & (n_blocks <= room)
+    return Blocks(offsets, cols, col_offsets, row_of, block_of, is_full, bits, first), fits
+
+
+def blocks_or_rows(
+    rows: Rows, by_blocks: Callable[[Blocks], Any], by_rows: Callable[[], Any]
+) -> Any:
+    """Run `by_blocks` if the pattern is made of dense blocks, and else `by_rows`."""
+    room = rows.capacity * _SPARSEST // BLOCK**2
+    if room < ceil_div(rows.n_rows, BLOCK):
+        return by_rows()
+    blocks, fits = _blocks_of(rows, room)
+    return lax.cond(fits, lambda: by_blocks(blocks), by_rows)

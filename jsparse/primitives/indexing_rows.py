@@ -1,0 +1,54 @@
+"""A pattern seen as a matrix of compressed rows: the operand of every row-wise primitive."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jax import Array
+
+from jsparse._core.infer_meta import require, require_indices, require_status
+from jsparse.primitives import indexing_patterns
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Row `r` holds the entries from `offsets[r]` up to `offsets[r + 1]`.
+
+    `row_of` and `cached_transpose` follow from the rest. They are given where they cost nothing.
+    """
+
+    offsets: Array
+    cols: Array
+    status: Array | None
+    n_cols: int = dataclasses.field(metadata={"static": True})
+    row_of: Array | None = None
+    cached_transpose: tuple[Array, Array, Array] | None = None  # What `transpose_rows` returns.
+
+    @property
+    def n_rows(self) -> int:
+        return self.offsets.shape[0] - 1
+
+    @property
+    def capacity(self) -> int:
+        return self.cols.shape[0]
+
+    def entry_rows(self) -> Array:
+        """The row of each entry; `n_rows` for padding."""
+        if self.row_of is not None:
+            return self.row_of
+        return indexing_patterns.entry_rows(self.offsets, capacity=self.capacity)
+
+    def transposed(self) -> tuple["Rows", Array]:
+        """The transpose, and for each of its entries the one here that it comes from."""
+        offsets, cols, source = self.cached_transpose or indexing_patterns.transpose_rows(
+            self.offsets, self.cols, n_cols=self.n_cols
+        )
+        return Rows(offsets, cols, self.status, self.n_rows), source
+
+
+def require_rows(op: str, rows: Any) -> None:
+    require_status(op, rows.status)
+    require_indices(op, "offsets", rows.offsets)
+    require_indices(op, "cols", rows.cols)
+    require(rows.n_rows >= 0, op, "offsets must hold at least a leading 0")

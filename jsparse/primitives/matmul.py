@@ -1,0 +1,299 @@
+"""Primitives for products of compressed rows and dense matrices."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, ShapeDtypeStruct, lax
+
+from jsparse._core.dtypes import accumulator
+from jsparse._core.errors import UnsupportedError
+from jsparse._core.infer_meta import (
+    infer_meta,
+    require,
+    require_entries,
+    require_rank,
+    require_same_dtype,
+)
+from jsparse._core.kernel_choice import Configs, Kernel
+from jsparse._core.long_sums import long_accumulator, sum_rows
+from jsparse._core.loops import is_long
+from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.sharding import Split
+from jsparse._core.status import filler, mask_padding
+from jsparse.kernels.cpu import matmul as native
+from jsparse.kernels.cpu.configs import NativeProductConfig
+from jsparse.kernels.mosaic import matmul as mosaic
+from jsparse.kernels.mosaic.matmul import MosaicConfig
+from jsparse.kernels.triton import sddmm as pallas_sddmm
+from jsparse.kernels.triton import spmm as pallas_spmm
+from jsparse.kernels.triton.sddmm import SddmmConfig
+from jsparse.kernels.triton.spmm import SpmmConfig
+from jsparse.primitives import indexing
+from jsparse.primitives import matmul_lanes as lanes
+from jsparse.primitives.indexing import add_at, gather_or_zero
+from jsparse.primitives.indexing_rows import Rows, require_rows
+
+# The XLA lowerings gather this many numbers at a time, in place of entries x width.
+_CHUNK_NUMBERS = 1 << 20
+# Up to this width, summing in float64 costs less than finding the long sums.
+_NARROW = 4
+
+
+@infer_meta
+def matmul_infer_meta(op: str, rows: Any, values: Any, dense: Any, *, transposed: bool) -> Any:
+    require_rows(op, rows)
+    require_rank(op, "values", values, 1)
+    require_entries(op, "values", values, rows.capacity)
+    require_same_dtype(op, values=values, dense=dense)
+    outer, inner = (rows.n_cols, rows.n_rows) if transposed else (rows.n_rows, rows.n_cols)
+    fits = dense.ndim in (1, 2) and dense.shape[0] == inner
+    require(fits, op, f"a {outer} x {inner} matrix cannot multiply shape {dense.shape}")
+    return ShapeDtypeStruct((outer, *dense.shape[1:]), dense.dtype)
+
+
+@infer_meta
+def masked_matmul_infer_meta(op: str, rows: Any, left: Any, right: Any) -> ShapeDtypeStruct:
+    require_rows(op, rows)
+    require_rank(op, "left", left, 2)
+    require_same_dtype(op, left=left, right=right)
+    fits = left.shape[0] == rows.n_rows and right.shape == (rows.n_cols, left.shape[1])
+    shapes = f"{left.shape} and {right.shape}"
+    require(fits, op, f"a {rows.n_rows} x {rows.n_cols} pattern cannot pair the rows of {shapes}")
+    return ShapeDtypeStruct((rows.capacity,), left.dtype)
+
+
+@infer_meta
+def addmm_infer_meta(op: str, input: Any, product: Any, beta: Any, alpha: Any) -> ShapeDtypeStruct:
+    require_same_dtype(op, input=input, product=product)
+    fits = input.shape == product.shape
+    require(fits, op, f"input has shape {input.shape}, but the product {product.shape}")
+    require_rank(op, "beta", beta, 0)
+    require_rank(op, "alpha", alpha, 0)
+    return product
+
+
+def scan_chunks(
+    step: Callable[..., tuple[Any, Any]], carry: Any, width: Any, *entries: Array
+) -> tuple[Any, Any]:
+    """`lax.scan` of `step(carry, *chunks)` over chunks of entries, which are padded with -1.
+
+    `width` is how many numbers a step gathers for each entry. A step returns the carry, and
+    None or a result for each entry.
+    """
+    capacity = entries[0].shape[0]
+    size = max(_CHUNK_NUMBERS // max(width if isinstance(width, int) else 64, 1), 64)
+    if capacity <= size:
+        return step(carry, *entries)
+    count = -(-capacity // size)
+    size = -(-capacity // count)
+    ends = capacity - size * jnp.arange(count - 1, -1, -1, dtype=jnp.int32)
+
+    # The first chunk is the short one. Cutting them here spares a padded copy of the entries.
+    def on_chunk(carry: Any, end: Array) -> tuple[Any, Any]:
+        is_own = jnp.arange(size, dtype=jnp.int32) < end
+        chunks = (lax.dynamic_slice_in_dim(x, jnp.maximum(end - size, 0), size) for x in entries)
+        return step(carry, *(jnp.where(is_own, x, jnp.int32(-1).astype(x.dtype)) for x in chunks))
+
+    carry, out = lax.scan(on_chunk, carry, ends)
+    if out is None:
+        return carry, None
+    return carry, jnp.concatenate([out[0, : capacity - (count - 1) * size], out[1:].ravel()])
+
+
+def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> Array:
+    dtype, width = accumulator(dense.dtype), dense.shape[1]
+    source, target, n_out = rows.cols, rows.entry_rows(), rows.n_rows
+    if transposed:
+        source, target, n_out = target, source, rows.n_cols
+    start, longest = filler(rows.status, dtype), min(rows.capacity, dense.shape[0])
+
+    def scattered(target: Array, totals: list[Array]) -> list[Array]:
+        """Adds the terms to buffers whose rows are numbered on from one to the next."""
+
+        def add(totals: Any, source: Array, target: Array, value: Array) -> tuple[Any, None]:
+            terms = value.astype(dtype)[:, None] * gather_or_zero(dense, source).astype(dtype)
+            return [add_at(t, target - i * n_out, terms) for i, t in enumerate(totals)], None
+
+        return scan_chunks(add, totals, width, source, target, values)[0]
+
+    def in_sequence(dtype: Any = dtype) -> Array:
+        return scattered(target, [jnp.full((n_out, width), start, dtype)])[0].astype(dense.dtype)
+
+    def in_double() -> Array:
+        with jax.enable_x64(True):
+            return in_sequence(long_accumulator(dense.dtype, longest))
+
+    def in_lanes() -> Array:
+        places, owners = lanes.hashed(target, counts) if transposed else lanes.cut(target, n_out)
+        buffers = [jnp.full((n_out, width), start), jnp.zeros((len(owners), width), dtype)]
+        total, sums = scattered(places, buffers)
+        return lanes.add_to_owners(total, owners, sums).astype(dense.dtype)
+
+    if not is_long(longest, dense.dtype) or n_out == 0:
+        return in_sequence()
+    is_narrow = _width(dense) <= _NARROW
+    if transposed and rows.cached_transpose is None:
+        if is_narrow:
+            return in_double()
+        counts = lanes.count(target, n_out)
+    else:
+        counts = jnp.diff(rows.transposed()[0].offsets if transposed else rows.offsets)
+    return lanes.if_any_is_long(counts, in_double if is_narrow else in_lanes, in_sequence)
+
+
+def _spmm_native(
+    rows: Rows, values: Array, dense: Array, *, transposed: bool, config: NativeProductConfig
+) -> Array:
+    if transposed and rows.cached_transpose is None and not config.transpose_first:
+        return native.spmm_transposed(
+            rows.offsets, rows.cols, rows.status, values, dense, rows.n_cols, config
+        )
+    rows, values = oriented(rows, values, transposed)
+    return native.spmm(rows.offsets, rows.cols, rows.status, values, dense, config)
+
+
+def _spmm_pallas(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
+    rows, values = oriented(rows, values, transposed)
+    return pallas_spmm.spmm(
+        rows.offsets, rows.cols, values, dense, filler(rows.status, dense.dtype), **how
+    )
+
+
+def _compiled_only(
+    kernel: Callable[..., Array], *operands: Array, interpret: bool, config: Any
+) -> Array:
+    if interpret:
+        raise UnsupportedError(
+            "Mosaic's interpreter has side effects, which a lowering cannot have"
+        )
+    return kernel(*operands, interpret=False, config=config)
+
+
+def _spmm_mosaic(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
+    rows, values = oriented(rows, values, transposed)
+    out = _compiled_only(mosaic.spmm, rows.offsets, rows.cols, values, dense, **how)
+    return out + filler(rows.status, dense.dtype)
+
+
+def _width(dense: Any) -> int:
+    """Defaults depend on the width, which may be symbolic."""
+    width = math.prod(dense.shape[1:])
+    return width if isinstance(width, int) else 64
+
+
+def _repays_packing(rows: Rows, dense: Any, n_read: int) -> bool:
+    """Rows a multiple of 512 bytes apart crowd into few cache sets, which costs if reused."""
+    return _width(dense) * dense.dtype.itemsize % 512 == 0 and rows.capacity >= 8 * n_read
+
+
+def _native_spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> Any:
+    if not transposed or rows.cached_transpose is not None:
+        return NativeProductConfig(columns=32 * _repays_packing(rows, dense, dense.shape[0]))
+    packs = _repays_packing(rows, dense, rows.n_cols)
+    # Gathering wide rows is so much faster than scattering them that it pays for the sort.
+    if _width(dense) > 64 and not packs and rows.capacity < 32 * rows.n_cols:
+        return NativeProductConfig(transpose_first=True)
+    return NativeProductConfig(columns=32)
+
+
+def _native_sddmm_config(rows: Rows, left: Any, right: Any) -> Any:
+    return NativeProductConfig(columns=64 * _repays_packing(rows, right, rows.n_cols))
+
+
+def _spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> SpmmConfig:
+    return SpmmConfig.default(
+        rows.n_cols if transposed else rows.n_rows, rows.capacity, _width(dense)
+    )
+
+
+def oriented(rows: Rows, values: Array, transposed: bool) -> tuple[Rows, Array]:
+    """A matrix, or its transpose."""
+    if not transposed:
+        return rows, values
+    rows, source = rows.transposed()
+    return rows, indexing.gather(source, values)
+
+
+def also_on_vectors(kernel: Callable[..., Array]) -> Callable[..., Array]:
+    """An SpMM kernel that takes a vector as one column."""
+
+    def run(rows: Rows, values: Array, dense: Array, **how: Any) -> Array:
+        if dense.ndim == 2:
+            return kernel(rows, values, dense, **how)
+        return kernel(rows, values, dense[:, None], **how)[:, 0]
+
+    return run
+
+
+def _fold_into_width(
+    bind: Any, batched: set[str], rows: Rows, values: Array, dense: Array, *, transposed: bool
+) -> Array | None:
+    if batched & {"rows", "values"}:
+        return None
+    columns = jnp.moveaxis(dense, 0, 1)
+    out = bind(rows, values, lax.collapse(columns, 1), transposed=transposed)
+    return jnp.moveaxis(out.reshape(out.shape[0], *columns.shape[1:]), 1, 0)
+
+
+def _sddmm_xla(rows: Rows, left: Array, right: Array) -> Array:
+    dtype = accumulator(left.dtype)
+
+    def dots(_: None, row: Array, col: Array) -> tuple[None, Array]:
+        terms = gather_or_zero(left, row).astype(dtype) * gather_or_zero(right, col).astype(dtype)
+        return None, sum_rows(terms, left.dtype)
+
+    return mask_padding(
+        rows.status, scan_chunks(dots, None, left.shape[1], rows.entry_rows(), rows.cols)[1]
+    )
+
+
+def _sddmm_native(rows: Rows, left: Array, right: Array, *, config: NativeProductConfig) -> Array:
+    return native.sddmm(rows.offsets, rows.cols, rows.status, left, right, config)
+
+
+def _sddmm_on_gpu(kernel: Callable[..., Array], rows: Rows, *operands: Array, **how: Any) -> Array:
+    return mask_padding(rows.status, kernel(rows.entry_rows(), rows.cols, *operands, **how))
+
+
+def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Array:
+    terms = beta * input.astype(beta.dtype), alpha * product.astype(alpha.dtype)
+    return jnp.add(*terms).astype(product.dtype)
+
+
+matmul = SparsePrimitive(
+    "matmul",
+    [
+        Kernel.xla(also_on_vectors(_spmm_xla)),
+        Kernel.native(_spmm_native, Configs(NativeProductConfig, _native_spmm_config)),
+        Kernel.pallas(also_on_vectors(_spmm_pallas), Configs(SpmmConfig, _spmm_config)),
+        Kernel.pallas(
+            also_on_vectors(_spmm_mosaic),
+            Configs(MosaicConfig, lambda *_, **__: MosaicConfig(2)),
+            "mosaic",
+        ),
+    ],
+    split=Split({"dense": 1}, 1),
+    fold=_fold_into_width,
+)
+masked_matmul = SparsePrimitive(
+    "masked_matmul",
+    [
+        Kernel.xla(_sddmm_xla),
+        Kernel.native(_sddmm_native, Configs(NativeProductConfig, _native_sddmm_config)),
+        Kernel.pallas(
+            functools.partial(_sddmm_on_gpu, pallas_sddmm.sddmm),
+            Configs(SddmmConfig, lambda rows, left, right: SddmmConfig.default(_width(left))),
+        ),
+        Kernel.pallas(
+            functools.partial(_sddmm_on_gpu, functools.partial(_compiled_only, mosaic.sddmm)),
+            Configs(MosaicConfig, lambda *_: MosaicConfig(32)),
+            "mosaic",
+        ),
+    ],
+    split=Split({"left": 1, "right": 1}, None),
+)
+addmm = SparsePrimitive("addmm", [Kernel.xla(_weighted_sum)])

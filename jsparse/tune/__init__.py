@@ -1,0 +1,1 @@
+"""The command `python -m jsparse.tune`. The name `jsparse.tune` is the function."""

@@ -1,0 +1,71 @@
+# Constructors, and conversions between layouts.
+ops:
+  sparse_coo_tensor:
+    summary: A COO array from indices and values.
+    arguments: [indices, values, {shape: null}, {dtype: null}, "*", {capacity: null}, {nnz: null},
+                {assume_canonical: false}]
+    layouts: [{indices: dense, values: dense, out: [coo, hybrid]}]
+    binds: [scatter_add, values]
+    paddle: {entry: sparse_coo_tensor_grad, names: {values: x, indices: target}}
+
+  sparse_csr_tensor:
+    summary: A CSR array from row offsets, columns and values.
+    arguments: [crows, cols, values, {shape: null}, {dtype: null}, "*", {capacity: null},
+                {nnz: null}, {assume_canonical: false}]
+    layouts: [{crows: dense, cols: dense, values: dense, out: [csr, batched_csr]}]
+    binds: [scatter_add, values]
+    paddle: null
+
+  to_dense:
+    summary: The dense array.
+    arguments: [x]
+    layouts: [{x: [sparse, dense, scalar], out: dense}]
+    paddle:
+      entry: to_dense_grad
+      saves_otherwise: {x: "Paddle reads only its pattern, which is the coordinates."}
+
+  mask_as:
+    summary: A dense array, sampled on a pattern.
+    arguments: [x, mask]
+    layouts: [{x: dense, mask: sparse, out: mask}]
+    paddle:
+      entry: mask_as_grad
+      names: {mask: coordinates}
+      saves_otherwise: {x: "Paddle reads only its shape, which is static."}
+
+  to_sparse_coo:
+    summary: Convert to COO.
+    arguments: [x, {sparse_dim: null}, "*", {capacity: null}]
+    layouts: [{x: [sparse, dense], out: [coo, hybrid]}]
+    binds: [mask_as, identity]
+    paddle: to_sparse_coo_grad
+
+  to_sparse_csr:
+    summary: Convert to CSR.
+    arguments: [x, "*", {capacity: null}]
+    layouts: [{x: [sparse, dense], out: [csr, batched_csr]}]
+    binds: [mask_as, identity]
+    paddle: null
+
+  voxelize:
+    summary: Points, pooled into the cells of a sparse grid.
+    arguments: [points, {features: null}, {voxel_size: 1.0}, "*", {batch: null}, {origin: null},
+                {shape: null}, {reduce: mean}, {capacity: null}, {count: null}]
+    layouts: [{out: hybrid}]  # The points may be anything that NumPy converts.
+    binds: [scatter_add]
+    paddle: null
+
+primitives:
+  to_dense: &by_coordinates
+    operands: [status, coordinates, x]
+    attributes: [extents]
+    linear: true
+    not_differentiable: [status, coordinates]
+    gradients: {x: [status, coordinates]}
+
+  mask_as: {<<: *by_coordinates, attributes: []}
+
+  voxel_cells:
+    summary: The cell of a grid that each point lies in.
+    operands: [points, size, origin, count]
+    not_differentiable: all

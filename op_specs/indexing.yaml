@@ -1,0 +1,78 @@
+# Slices, moving values between patterns, and work on indices alone.
+ops:
+  slice:
+    summary: A range along some axes.
+    arguments: [x, axes, starts, ends, "*", {capacity: null}]
+    layouts: [{x: sparse, out: x}]
+    binds: [gather, identity]
+    paddle:
+      entry: slice_grad
+      saves_otherwise: {x: "Paddle reads only its pattern, for which each entry's source stands."}
+
+primitive_defaults:
+  not_differentiable: all
+  backends: [xla, native]
+
+primitives:
+  gather:
+    summary: Fetch values from the slots of another pattern.
+    operands: [source, x]
+    linear: true
+    not_differentiable: [source]
+    gradients: {x: [source]}
+
+  scatter_add:
+    summary: Sum values into the slots of another pattern.
+    operands: [target, x]
+    attributes: [size]
+    linear: true
+    not_differentiable: [target]
+    gradients: {x: [target]}
+
+  add_indices_at:
+    summary: Sum integers into slots, leaving out the slots of padding.
+    operands: [target, x]
+    attributes: [size]
+    infer_meta: scatter_add
+    backends: [xla]
+
+  sort_coordinates:
+    summary: Sort distinct coordinates row-major.
+    operands: [coordinates]
+    attributes: [extents]
+    results: [source, count, sorted]
+
+  merge_duplicates:
+    summary: Sort coordinates row-major and keep each once.
+    operands: [coordinates]
+    attributes: [extents]
+    results: [slots, count, sorted]
+    infer_meta: sort_coordinates
+
+  row_offsets:
+    summary: Compress sorted row numbers.
+    operands: [rows]
+    attributes: [n_rows]
+
+  entry_rows:
+    summary: The row of each entry.
+    operands: [offsets]
+    attributes: [capacity]
+
+  transpose_rows:
+    summary: Transpose compressed rows.
+    operands: [offsets, cols]
+    attributes: [n_cols]
+    results: [offsets, cols, source]
+
+  compact:
+    summary: The positions of the flags that are set.
+    operands: [keep]
+    attributes: [size]
+    results: [source, count]
+
+  unite_rows:
+    summary: The union of two matrices of compressed rows.
+    operands: [x_offsets, x_cols, y_offsets, y_cols]
+    attributes: [n_cols]
+    results: [offsets, cols, x_slots, y_slots]
