@@ -160,7 +160,7 @@ def test_every_native_candidate_gives_xlas_result(a):
         h = jax.lax.scan(lambda h, _: (F.softmax(a) @ h, None), dense, length=2)[0][None, None]
         return F.attention(h, h, h, a).sum() + jsparse.sum(F.subm_conv3d(x, weight) ** 2)
 
-    args = a, x, np.ones((3, 3, 3, 2, 2)), X
+    args = a, x, np.ones((3, 3, 3, 2, 3)), X
     report = jsparse.tune(jsparse.value_and_grad(loss, range(4)), *args, **QUICK)
     assert {trial.call.split()[0] for trial in report.trials} == {
         *("matmul", "masked_matmul", "softmax", "softmax_grad", "attention", "attention_grad"),
