@@ -60,7 +60,8 @@ target_link_libraries(jsparse_cpu PRIVATE Threads::Threads)
 function(add_loops isa)
   add_library(loops_${isa} OBJECT "${src}/loops/table.cc")
   target_compile_definitions(loops_${isa} PRIVATE JSPARSE_ISA=${isa})
-  target_compile_options(loops_${isa} PRIVATE ${ARGN})
+  # Left to the linker, where a narrow loop falls in a cache line changes its speed by a fifth.
+  target_compile_options(loops_${isa} PRIVATE -falign-functions=64 -falign-loops=64 ${ARGN})
   target_link_libraries(jsparse_cpu PRIVATE loops_${isa})
 endfunction()
 
