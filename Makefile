@@ -35,7 +35,7 @@ test-matrix:
 
 # It leaves out the slow tests that depend least on JAX's version. A missing Python 3.12 is no failure.
 test-newest:
-	scripts/test_with_jax.sh 3.12 newest --ignore tests/test_benchmarks.py \
+	scripts/test_with_jax.sh 3.12 newest --ignore tests/integration/test_benchmarks.py \
 	  $(foreach name,derivatives values vmap,--ignore tests/generic/test_$(name).py) $(ARGS) \
 	  || test $$? = 77
 
@@ -43,7 +43,7 @@ check-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh
 
 snapshots: .venv-test/installed
-	.venv-test/bin/python -m pytest -q tests/test_snapshots.py --update-snapshots
+	.venv-test/bin/python -m pytest -q tests/integration/test_snapshots.py --update-snapshots
 
 # Compiling for a GPU needs ptxas and JAX's CUDA plugin, which is kept apart from the tests' JAX.
 .venv-test/cuda/installed: .venv-test/installed

@@ -10,10 +10,10 @@ import pytest
 
 from jsparse import SparseArray
 from jsparse._core.spec import BACKENDS, OP_SPECS, PRIMITIVE_SPECS
+from tests.generic.sample import Masked, Sparse
+from tests.generic.samples import SAMPLES
 from tests.helpers import densify, from_mask
-from tests.op_table import kernels_of
-from tests.samples import SAMPLES
-from tests.samples.sample import Masked, Sparse
+from tests.integration.op_table import kernels_of
 
 
 def backends_of(sample):

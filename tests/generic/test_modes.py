@@ -9,8 +9,8 @@ import pytest
 from jax.experimental import checkify
 
 from tests.generic.problem import Problem, on_samples
+from tests.generic.samples import SAMPLES
 from tests.helpers import assert_close, densify
-from tests.samples import SAMPLES
 
 
 def with_pullback(function, inputs):

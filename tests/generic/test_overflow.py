@@ -9,8 +9,8 @@ import pytest
 
 import jsparse
 from tests.generic.problem import Problem, on_samples
-from tests.samples import SAMPLES
-from tests.samples.sample import Sparse
+from tests.generic.sample import Sparse
+from tests.generic.samples import SAMPLES
 
 # The gradient of a dense term of a sum does not depend on the other term.
 SUMS = {"add", "addmm"}

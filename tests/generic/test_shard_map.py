@@ -7,9 +7,9 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from tests.generic.problem import loss_of, on_samples
+from tests.generic.samples import SAMPLES
 from tests.generic.test_vmap import two_problems
 from tests.helpers import assert_close
-from tests.samples import SAMPLES
 
 
 # Its sample pools over a vmap's axis, which JAX refuses here. test_batch_norm.py uses the mesh's.

@@ -16,9 +16,9 @@ from tests.generic.problem import (
     on_samples,
     stored_positions,
 )
+from tests.generic.sample import Masked, Sparse
+from tests.generic.samples import SAMPLES
 from tests.helpers import assert_canonical, assert_close, densify, primitives_in
-from tests.samples import SAMPLES
-from tests.samples.sample import Masked, Sparse
 
 
 def assert_matches(out, expected):

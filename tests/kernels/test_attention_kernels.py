@@ -11,7 +11,7 @@ from jsparse.primitives.attention_blocks import blocks_or_rows
 from jsparse.primitives.indexing_rows import Rows
 from tests.helpers import assert_close, from_mask, lower_for_cuda, needs_native, needs_triton
 from tests.kernels.matrices import corrupted, skewed
-from tests.samples.attention import dense_softmax
+from tests.ops.attention.samples import dense_softmax
 
 ROW, COL = np.indices((70, 100))
 BAND = (COL < ROW + 50) & (COL >= ROW - 20)

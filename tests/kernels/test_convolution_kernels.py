@@ -7,7 +7,7 @@ import pytest
 
 import jsparse
 from jsparse.nn import functional
-from jsparse.primitives.convolution import conv_input_grad, conv_weight_grad
+from jsparse.primitives.convolution import conv, conv_weight_grad
 from jsparse.primitives.convolution_neighbours import Taps
 from tests.helpers import from_mask, lower_for_cuda, needs_native, needs_triton
 from tests.kernels.matrices import assert_exact, corrupted, small_integers
@@ -35,9 +35,7 @@ def problem(rows, groups, group_in, group_out, dtype):
 @jax.jit
 def both_kernels(taps, x, weight, g):
     groups = x.shape[1] // weight.shape[1]
-    return conv_input_grad(taps, x, weight, groups=groups), conv_weight_grad(
-        taps, x, g, groups=groups
-    )
+    return conv(taps, x, weight, groups=groups), conv_weight_grad(taps, x, g, groups=groups)
 
 
 CHANNELS = [

@@ -1,4 +1,4 @@
-"""The Pallas products: interpreted with every access nan_grad_if_invalid, and lowered for CUDA."""
+"""The Pallas products: interpreted with every access watched, and lowered for CUDA."""
 
 import jax
 import jax.numpy as jnp

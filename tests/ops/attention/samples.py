@@ -1,0 +1,31 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from jsparse.nn import functional
+from tests.generic.sample import Dense, Sample, Sparse
+
+
+def dense_softmax(query, key, allowed, scale=None, bias=0):
+    scores = query @ key.mT * (scale or query.shape[-1] ** -0.5) + bias
+    # The gradient of max looks for equal scores, which XLA may recompute with other rounding.
+    peaks = jax.lax.stop_gradient(scores).max(-1, keepdims=True)
+    terms = jnp.exp(jnp.where(allowed, scores - peaks, -jnp.inf))
+    return terms / (terms.sum(-1, keepdims=True) + ~allowed.any(-1, keepdims=True))
+
+
+def attention(mask, batch, heads):
+    def reference(query, key, value, mask):
+        allowed = mask.stored.reshape(batch, heads, 4, 5) if mask.stored.ndim == 3 else mask.stored
+        return dense_softmax(query, key, allowed) @ value
+
+    inputs = [Dense((batch, heads, *shape), (-1, 1)) for shape in ((4, 3), (5, 3), (5, 2))]
+    return Sample("attention", (*inputs, mask), functional.attention, reference)
+
+
+SAMPLES = [
+    attention(Sparse("csr"), 2, 2),
+    attention(Sparse("batched_csr"), 1, 3),
+    dataclasses.replace(attention(Sparse("coo"), 1, 1), is_redundant=True),
+]
