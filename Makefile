@@ -1,10 +1,11 @@
 # Each target makes its own virtual environment, and rebuilds the kernels when they change.
 PYTHON ?= python3
 SEEDS ?= 30
+TIER := default
 SOURCES := pyproject.toml CMakeLists.txt $(shell find jsparse/kernels/cpu/src -type f)
 CUDA := $(shell ptxas --version 2>/dev/null | sed -n 's/.*release \([0-9]*\).*/\1/p')
 
-.PHONY: test test-exhaustive test-sanitized test-matrix test-newest lint snapshots check-install check-gpu-compile demo benchmark clean
+.PHONY: test test-extended test-exhaustive test-sanitized test-matrix test-newest lint snapshots check-install check-gpu-compile demo benchmark clean
 .PRECIOUS: .venv-%/installed
 
 # The commands below import the source tree, which takes its compiled kernels from this install.
@@ -19,10 +20,11 @@ lint: .venv-test/installed
 	.venv-test/bin/mypy
 
 test: lint
-	.venv-test/bin/python -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+	.venv-test/bin/python -m pytest -q -n auto --maxprocesses 8 --tier=$(TIER) $(ARGS)
 
-test-exhaustive: ARGS += --exhaustive
-test-exhaustive: test
+test-extended: TIER := extended
+test-exhaustive: TIER := exhaustive
+test-extended test-exhaustive: test
 
 test-sanitized: .venv-test/installed
 	SEEDS=$(SEEDS) CXX="$(CXX)" scripts/test_sanitized.sh $(ARGS)
@@ -33,10 +35,13 @@ test-matrix:
 	scripts/test_with_jax.sh 3.13 0.12.1 $(ARGS)
 	scripts/test_with_jax.sh 3.12 newest $(ARGS)
 
-# It leaves out the slow tests that depend least on JAX's version. A missing Python 3.12 is no failure.
+# These tests depend most on JAX's version, so they run in a higher tier than the rest.
+NEWEST_EXTENDED := core/test_large_constants.py integration/test_devices.py \
+  kernels/test_pallas_products.py generic/test_long_sums.py::test_mosaic
+
+# A missing Python 3.12 is no failure.
 test-newest:
-	scripts/test_with_jax.sh 3.12 newest --ignore tests/integration/test_benchmarks.py \
-	  $(foreach name,derivatives values vmap,--ignore tests/generic/test_$(name).py) $(ARGS) \
+	scripts/test_with_jax.sh 3.12 newest $(NEWEST_EXTENDED:%=--tier=extended:tests/%) $(ARGS) \
 	  || test $$? = 77
 
 check-install:

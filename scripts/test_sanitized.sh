@@ -30,4 +30,4 @@ LD_PRELOAD="$asan $libstdcxx" ASAN_OPTIONS=detect_leaks=0 \
   JSPARSE_TESTS_NEED_NATIVE=1 JSPARSE_TESTS_SEEDS=${SEEDS:-30} \
   JSPARSE_CPU_LIBRARY=$PWD/build/sanitized/jsparse/kernels/cpu/libjsparse_cpu.so \
   "$python" -m pytest -q -n auto --maxprocesses 8 --capture=sys -k "not pallas and not xla" \
-  tests/kernels tests/core/test_large_constants.py "$@"
+  --tier=exhaustive tests/kernels tests/core/test_large_constants.py "$@"

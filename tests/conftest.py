@@ -1,10 +1,12 @@
 import gc
 import importlib
 import importlib.metadata
+import itertools
 import os
 from pathlib import Path
 
 # Set before JAX starts. The programs here are tiny, so compiling them is what takes the time.
+# generic/test_as_users_run.py runs every op without these flags, and with x64 off.
 os.environ["XLA_FLAGS"] = " ".join(
     [
         "--xla_force_host_platform_device_count=4",
@@ -28,22 +30,23 @@ from jsparse._core import native_library
 from jsparse._core.primitive import PRIMITIVES
 from tests.helpers import HAS_TRITON, NO_TRITON
 
+pytest_plugins = ["tests.tiers"]
+
 jax.config.update("jax_enable_x64", True)
 gc.set_threshold(50_000)  # Tracing makes many small objects, and collecting them often is slow.
 
+_FINISHED, _MAPS = itertools.count(), Path("/proc/self/maps")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="also run the slow, redundant tests")
     parser.addoption("--update-snapshots", action="store_true", help="rewrite checked-in listings")
 
 
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--exhaustive"):
-        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+def pytest_collection_finish():
+    gc.freeze()  # What is imported by now stays, so the collector need not walk it again.
 
 
 def pytest_sessionstart():
@@ -74,11 +77,12 @@ def x32():
         yield
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _release_executables():
-    # Thousands of live executables would use up the process's memory mappings.
+    """Tests share compiled programs, until these near Linux's limit of 65,530 memory mappings."""
     yield
-    jax.clear_caches()
+    if next(_FINISHED) % 10 == 0 and _MAPS.exists() and _MAPS.read_bytes().count(b"\n") > 30_000:
+        jax.clear_caches()
 
 
 @pytest.fixture

@@ -1,61 +1,14 @@
 """A sample with numbers in it, as two functions of the same inputs: jsparse's and a dense one."""
 
-import collections
 import zlib
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 
 from jsparse import SparseArray
-from jsparse._core.spec import BACKENDS, OP_SPECS, PRIMITIVE_SPECS
 from tests.generic.sample import Masked, Sparse
-from tests.generic.samples import SAMPLES
 from tests.helpers import densify, from_mask
-from tests.integration.op_table import kernels_of
-
-
-def backends_of(sample):
-    """Each backend that the op has a kernel for. Index work has native kernels too."""
-    spec = OP_SPECS[sample.op]
-    kernels = kernels_of(spec)
-    if sample.when_traced.get("capacity"):
-        kernels &= set(PRIMITIVE_SPECS["sparse_product"].backends)
-    if spec.family != "elementwise":
-        kernels.add("native")
-    return [kernel for kernel in BACKENDS if kernel in kernels]
-
-
-def _usual_backends(names, turn, half):
-    """For the sample that has `turn` others of its op before it."""
-    on_cpu = [name for name in names if name != "pallas"]
-    if turn == 0:
-        return names if half is None else on_cpu
-    if half is None:
-        return [on_cpu[turn % len(on_cpu)]]
-    return [on_cpu[(turn + 1) % len(on_cpu)]] if turn % 2 == half else []
-
-
-def on_samples(samples=SAMPLES, *, backends=False, half=None, is_slow=True):
-    """Parametrize a test on every sample, and on every backend if asked.
-
-    Without `--exhaustive`, a slow test leaves out the redundant samples, and only an op's first
-    sample runs on every backend: its others take turns at the CPU's. The slowest tests also leave
-    out the Pallas interpreter, and each take one `half`, 0 or 1, of those others.
-    """
-    cases, earlier = [], collections.Counter()
-    for sample in samples:
-        names = backends_of(sample) if backends else [None]
-        op = sample.op.replace("2d", "3d")  # They share their kernels.
-        usual = [] if sample.is_redundant else _usual_backends(names, earlier[op], half)
-        earlier[op] += not sample.is_redundant
-        for name in names:
-            row = (sample, name)[: 1 + backends]
-            marks = [pytest.mark.exhaustive] if is_slow and name not in usual else []
-            cases.append(pytest.param(*row, marks=marks, id="-".join(map(str, row))))
-    names = ["sample", "backend"][: 1 + backends]
-    return pytest.mark.parametrize(names, cases, indirect=names[1:])
 
 
 def _random_mask(rng, extents, count):

@@ -5,7 +5,8 @@ import functools
 import jax
 import numpy as np
 
-from tests.generic.problem import Problem, loss_of, on_samples
+from tests.generic.problem import Problem, loss_of
+from tests.generic.selection import on_samples
 from tests.helpers import assert_close
 
 
@@ -35,7 +36,7 @@ def expected_derivatives(sample):
     return jax.jit(lambda x: derivatives(problem.expected, x, every_mode=False))(problem.inputs)
 
 
-@on_samples(backends=True, half=1)
+@on_samples("matrix", backends=True)
 def test_first_and_second_order_in_both_modes(sample, backend):
     problem = Problem(sample, padding=3)
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from jax.experimental import checkify
 
-from tests.generic.problem import Problem, on_samples
+from tests.generic.problem import Problem
 from tests.generic.samples import SAMPLES
+from tests.generic.selection import on_samples
 from tests.helpers import assert_close, densify
 
 
@@ -18,7 +19,7 @@ def with_pullback(function, inputs):
     return out, pullback(out) if out.dtype != bool else ()
 
 
-@on_samples(backends=True)
+@on_samples("safety", backends=True)
 @pytest.mark.parametrize(
     "dtype", [jnp.bfloat16, pytest.param(np.float32, marks=pytest.mark.exhaustive)]
 )
@@ -37,7 +38,7 @@ def test_strict_promotion_of_dtypes_and_ranks(sample, backend, dtype):
     assert next(types) == next(types)
 
 
-@on_samples()
+@on_samples("matrix")
 def test_padding_gives_checkify_no_alarm(sample):
     problem = Problem(sample, padding=3)
 
@@ -52,7 +53,9 @@ def test_padding_gives_checkify_no_alarm(sample):
     assert jax.jit(checked)(problem.templates, problem.inputs)[0].get() is None
 
 
-@on_samples([s for s in SAMPLES if s.op != "cast"])  # It refuses to be asked for float64 there.
+@on_samples(
+    "matrix", [s for s in SAMPLES if s.op != "cast"]
+)  # It refuses to be asked for float64 there.
 @pytest.mark.filterwarnings("ignore:Explicitly requested dtype")  # As dense JAX warns.
 def test_float64_outside_the_block_that_enabled_it(sample):
     problem = Problem(sample, padding=1)

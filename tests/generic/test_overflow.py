@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import jsparse
-from tests.generic.problem import Problem, on_samples
+from tests.generic.problem import Problem
 from tests.generic.sample import Sparse
 from tests.generic.samples import SAMPLES
+from tests.generic.selection import on_samples
 
 # The gradient of a dense term of a sum does not depend on the other term.
 SUMS = {"add", "addmm"}
@@ -26,7 +27,7 @@ def derivatives(function, inputs):
     return tangent, jax.vjp(function, inputs)[1](jnp.ones_like(out))[0]
 
 
-@on_samples([s for s in SAMPLES if any(isinstance(a, Sparse) for a in s.args)])
+@on_samples("safety", [s for s in SAMPLES if any(isinstance(a, Sparse) for a in s.args)])
 def test_an_overflow_travels_on(sample):
     problem = Problem(sample)
     sparse = {i: t.capacity for i, t in enumerate(problem.templates) if t is not None}

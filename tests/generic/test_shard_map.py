@@ -6,14 +6,15 @@ import jax
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from tests.generic.problem import loss_of, on_samples
+from tests.generic.problem import loss_of
 from tests.generic.samples import SAMPLES
+from tests.generic.selection import on_samples
 from tests.generic.test_vmap import two_problems
 from tests.helpers import assert_close
 
 
 # Its sample pools over a vmap's axis, which JAX refuses here. test_batch_norm.py uses the mesh's.
-@on_samples([sample for sample in SAMPLES if sample.op != "sync_batch_norm"])
+@on_samples("matrix", [sample for sample in SAMPLES if sample.op != "sync_batch_norm"])
 def test_shard_map(sample):
     problems, mesh = two_problems(sample), jax.sharding.Mesh(jax.devices()[:2], "d")
     first = problems[0]

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from tests.generic.problem import Problem, on_samples
+from tests.generic.problem import Problem
+from tests.generic.selection import on_samples
 from tests.helpers import assert_close, densify
 
 THREADS = 4
@@ -31,7 +32,7 @@ def eager_switching():
     sys.setswitchinterval(interval)
 
 
-@on_samples()
+@on_samples("safety")
 def test_threads_make_the_first_call_together(sample, eager_switching):
     problem, start = Problem(sample, seed=2), threading.Barrier(THREADS)
     jitted = jax.jit(lambda *args: densify(sample.call(*args)))
@@ -62,7 +63,7 @@ def python_comparisons(function, *args):
     return {kind for kind in seen if kind.__module__.startswith("jsparse")}
 
 
-@on_samples()
+@on_samples("safety")
 def test_no_python_runs_in_the_lookup_of_a_compiled_function(sample):
     """It could release the GIL there, which crashes a process that has threads."""
     problem = Problem(sample)
@@ -81,7 +82,7 @@ def donate(tree):
         leaf.delete()
 
 
-@on_samples()
+@on_samples("safety")
 @pytest.mark.parametrize("frozen", [False, True], ids=["unfrozen", "frozen"])
 def test_donating_a_result_spares_the_next(sample, frozen):
     problem = Problem(sample)

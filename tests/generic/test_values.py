@@ -13,11 +13,11 @@ from tests.generic.problem import (
     Problem,
     first_order,
     loss_of,
-    on_samples,
     stored_positions,
 )
 from tests.generic.sample import Masked, Sparse
 from tests.generic.samples import SAMPLES
+from tests.generic.selection import on_samples
 from tests.helpers import assert_canonical, assert_close, densify, primitives_in
 
 
@@ -38,7 +38,7 @@ def reference_of(sample):
     return jax.jit(problem.reference)(problem.inputs)
 
 
-@on_samples(backends=True)
+@on_samples("values", backends=True)
 def test_results_and_gradients_match_dense(sample, backend):
     exact, padded = Problem(sample), Problem(sample, padding=3)
     reference = reference_of(sample)
@@ -63,7 +63,7 @@ def test_results_and_gradients_match_dense(sample, backend):
         assert (leaf.shape, leaf.dtype) == (actual.shape, actual.dtype)
 
 
-@on_samples(backends=True)
+@on_samples("matrix", backends=True)
 def test_nothing_stored(sample, backend):
     problems = [Problem(sample, empty=True, padding=padding) for padding in (0, 3)]
 
@@ -81,7 +81,7 @@ def test_nothing_stored(sample, backend):
         assert_close(actual, expected)
 
 
-@on_samples()
+@on_samples("matrix")
 def test_single_and_half_precision_keep_their_dtype(sample):
     problems = [Problem(sample, padding=2, dtype=dtype) for dtype in (np.float32, jnp.bfloat16)]
 
@@ -100,7 +100,7 @@ def test_single_and_half_precision_keep_their_dtype(sample):
         )
 
 
-@on_samples()
+@on_samples("matrix")
 def test_frozen_and_known_patterns_give_exact_sizes_under_jit(sample):
     problem = Problem(sample)
     frozen = [None if t is None else t.freeze() for t in problem.templates]
@@ -120,7 +120,7 @@ def test_frozen_and_known_patterns_give_exact_sizes_under_jit(sample):
     assert set(seen) <= {(True, has_sparse_input)}
 
 
-@on_samples(is_slow=False)
+@on_samples("traces")
 def test_the_result_has_a_layout_of_the_spec(sample):
     problem, spec = Problem(sample), OP_SPECS[sample.op]
     out = getattr(
@@ -132,7 +132,7 @@ def test_the_result_has_a_layout_of_the_spec(sample):
     assert out in listed | kept
 
 
-@on_samples(is_slow=False)
+@on_samples("traces")
 def test_the_op_shows_by_name_in_a_jaxpr(sample):
     problem = Problem(sample)
     assert sample.op in primitives_in(problem.result, problem.templates, problem.inputs)

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tests.generic.problem import Problem, first_order, loss_of, on_samples
+from tests.generic.problem import Problem, first_order, loss_of
+from tests.generic.selection import on_samples
 from tests.helpers import assert_close, primitives_in
 
 
@@ -37,7 +38,7 @@ def expected_results(sample):
     return expected(first.inputs, second.inputs)
 
 
-@on_samples(backends=True, half=0)
+@on_samples("matrix", backends=True)
 def test_vmap(sample, backend):
     first, second = two_problems(sample)
     stacked = jax.tree.map(

@@ -1,5 +1,3 @@
-import itertools
-
 import jax.numpy as jnp
 import numpy as np
 
@@ -8,7 +6,8 @@ from jsparse.nn import functional
 from tests.generic.sample import SHAPES, Dense, Masked, Sample, Sparse
 
 ANY, UNIT, POSITIVE = (-2, 2), (-0.9, 0.9), (0.2, 3)
-TURNS = itertools.cycle(SHAPES)
+# The primitives see values alone, so a few ops are enough to try the layouts other than CSR.
+ON_EVERY_LAYOUT = {"pow", "values"}
 
 
 def on_stored(function, domain):
@@ -22,8 +21,6 @@ def on_stored(function, domain):
 def samples(op, function, domain=ANY, scalars=(), call=None, note=""):
     call = call or getattr(jsparse, op, None) or getattr(functional, op)
     reference = on_stored(function, domain)
-    # These primitives see values alone, so the ops take turns at the layouts in the slow tests.
-    turn = next(TURNS)
     return [
         Sample(
             op,
@@ -31,7 +28,7 @@ def samples(op, function, domain=ANY, scalars=(), call=None, note=""):
             call,
             reference,
             note,
-            is_redundant=layout != turn,
+            is_redundant=layout != "csr" and op not in ON_EVERY_LAYOUT,
         )
         for layout in SHAPES
     ]
