@@ -73,6 +73,7 @@ except jsparse.BackendError as error:
 """
 
 
+@pytest.mark.extended(but={"library": "absent"})
 @pytest.mark.parametrize("library", ["absent", "corrupt", "stale"])
 def test_a_source_tree_without_usable_kernels_runs_on_xla_and_says_so_once(tmp_path, library):
     for folder in ("jsparse", "op_specs"):

@@ -61,6 +61,7 @@ def test_xla_derives_no_constants_from_the_indices(function, backend):
     assert set(large_constants(compiled.as_text())) <= {("s32", "300000")}
 
 
+@pytest.mark.extended
 def test_with_jaxs_flag_the_indices_are_arguments():
     program = f"""
 import jax

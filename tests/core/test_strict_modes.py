@@ -54,9 +54,7 @@ def numbers(tree):
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize(
-    "dtype", ["float16", pytest.param("float32", marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.parametrize("dtype", ["float16", pytest.param("float32", marks=pytest.mark.extended)])
 def test_strict_modes_change_no_result(x32, name, dtype):
     x = jnp.array([[1, 0, 2], [0, 3, 0], [4, 0, 5]], dtype)
     expected = numbers(jax.jit(CALLS[name])(x))

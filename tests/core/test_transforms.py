@@ -56,6 +56,7 @@ def test_an_array_as_the_carry_of_loops_and_branches(matrix):
     assert_same_gradient(loss, matrix)
 
 
+@pytest.mark.extended(but={"layout": "csr", "backend": "native"})
 @on_cpu_backends
 @pytest.mark.parametrize("solver", [cg, gmres])
 def test_iterative_solvers(backend, matrix, solver):

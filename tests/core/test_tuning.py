@@ -170,6 +170,7 @@ def test_every_native_candidate_gives_xlas_result(a):
     assert {trial.kernel for trial in report.trials} == {"xla", "native"}
 
 
+@pytest.mark.extended(but={"op": "masked_matmul"})
 @needs_triton
 @pytest.mark.parametrize("op", ["matmul", "masked_matmul"])
 def test_every_triton_candidate_gives_xlas_result(op):
@@ -310,12 +311,14 @@ for i in range(40):
 """
 
 
+@pytest.mark.extended
 def test_two_processes_lose_no_entry(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda name: run_python("-c", WRITER, tmp_path / "both.json", name), "ab"))
     assert len(json.loads((tmp_path / "both.json").read_text())["entries"]) == 80
 
 
+@pytest.mark.extended
 def test_the_command_tunes_a_matrix_file(tmp_path):
     scipy.io.mmwrite(tmp_path / "a.mtx", skewed(30, 20))
     options = "--widths", "4", "--seconds", "0", "--output", tmp_path / "out.json"

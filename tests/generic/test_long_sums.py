@@ -251,7 +251,7 @@ def assert_accurate(pairs, tolerance=1e-5):
 
 
 def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.exhaustive)
+    return pytest.param(*values, marks=pytest.mark.extended)
 
 
 @pytest.mark.parametrize("n", [slow(250), slow(1000), slow(4096), 100_000, slow(10**7)])
@@ -282,12 +282,14 @@ def test_xla(case, n):
         assert_accurate(case(n))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("case", [convolution_taps, pooling_taps])
 def test_xla_over_many_taps(case):
     with jsparse.backend("xla"):
         assert_accurate(case(2001))
 
 
+@pytest.mark.extended(but={"n": 300000})
 @needs_triton
 @pytest.mark.parametrize(
     ("case", "n"),

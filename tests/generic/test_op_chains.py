@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -78,6 +79,7 @@ def draw_step(draw, dense, stored):
     return lambda x, _: move(x), None, move(dense), move(stored)
 
 
+@pytest.mark.extended
 @settings(max_examples=30)
 @given(st.data())
 def test_random_chains(data):

@@ -12,6 +12,7 @@ QUICK = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
 needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it needs Linux")
 
 
+@pytest.mark.extended
 def test_the_races_and_their_chart(tmp_path):
     times, chart = tmp_path / "times.json", tmp_path / "chart.png"
     assert (
@@ -31,6 +32,7 @@ def test_the_races_and_their_chart(tmp_path):
     assert chart.read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.exhaustive
 @needs_glibc
 def test_floors():
     lines = run_python("-m", "benchmarks.floors", *TINY, "--work", "spmm").stdout.splitlines()

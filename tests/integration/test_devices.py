@@ -131,6 +131,7 @@ def test_training_steps_on_four_devices(mesh):
     several_devices.check_data_parallel_convolution(mesh)
 
 
+@pytest.mark.extended
 def test_training_steps_in_two_processes():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -143,6 +144,7 @@ def test_training_steps_in_two_processes():
         assert all("matched on 4 devices of 2 processes" in run.stdout for run in runs)
 
 
+@pytest.mark.extended
 def test_the_sharded_example_learns():
     text = run_python("examples/sharded_gcn.py", "--epochs", 60, JAX_NUM_CPU_DEVICES="4").stdout
     assert float(re.search(r"test accuracy ([\d.]+)%", text)[1]) > 90
@@ -182,6 +184,7 @@ print(events.count("cache_hits"))
 """
 
 
+@pytest.mark.extended
 def test_the_persistent_cache_serves_several_devices_and_keeps_kernels_apart(tmp_path):
     runs = [run_python("-c", CACHED_PRODUCTS, tmp_path, JAX_NUM_CPU_DEVICES="2") for _ in range(2)]
     products = "[1.0, 2.0, 3.0, 4.0]\n[4.0, 3.0, 2.0, 1.0]\n"

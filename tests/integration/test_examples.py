@@ -25,20 +25,24 @@ def test_gcn_learns_digits():
     assert accuracy_of("examples/gcn.py") > 90
 
 
+@pytest.mark.extended
 def test_gat_learns_digits():
     assert accuracy_of("examples/gat.py", "--epochs", 100) > 90
 
 
+@pytest.mark.extended
 @needs_flax
 @pytest.mark.parametrize("length", [2048, pytest.param(8192, marks=pytest.mark.exhaustive)])
 def test_the_transformer_finds_the_period(length):
     assert accuracy_of("examples/transformer.py", "--length", length) > 80
 
 
+@pytest.mark.extended
 def test_milstm_learns_digits():
     assert accuracy_of("examples/milstm.py", "--steps", 200) > 85
 
 
+@pytest.mark.extended
 @needs_flax
 def test_the_shape_classifier_learns_with_one_compilation():
     text = run_python("examples/shape_classifier.py", "--epochs", 3).stdout

@@ -39,6 +39,7 @@ def test_the_cases_reach_every_gpu_kernel(x32):
     assert reached == {name for name, p in PRIMITIVES.items() if "pallas" in p.family.kernels}
 
 
+@pytest.mark.extended
 @needs_triton
 def test_the_command_checks_times_and_writes_its_results(tmp_path):
     only = "--only", "products power_law 16 float32", "softmax 1 bfloat16"

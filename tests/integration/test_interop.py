@@ -27,6 +27,7 @@ DENSE = np.array([[[0, 1.0, 0], [2, 0, 3]], [[0, 0, 0], [0, 4, 0]]])
 A = {(0, 1): 1, (1, 0): 2}
 
 
+@pytest.mark.extended(but={"layout": "csr"})
 @pytest.mark.parametrize(
     ("make", "layout"),
     [

@@ -38,6 +38,7 @@ def function_of(op):
     return getattr(module, name.split(".")[-1])
 
 
+@pytest.mark.extended(but={"jitted": True})
 @pytest.mark.parametrize("jitted", [False, True], ids=["eager", "jit"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_recorded_case(case, jitted):

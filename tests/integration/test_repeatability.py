@@ -33,6 +33,7 @@ def test_eight_threads_at_once():
         assert set(pool.map(run, range(32), timeout=300)) == {alone}
 
 
+@pytest.mark.extended
 @on_linux
 def test_another_process_pinned_to_one_core():
     pinned = run_python("-m", "tests.integration.workload", XLA_FLAGS=os.environ["XLA_FLAGS"])
@@ -57,6 +58,7 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+@pytest.mark.extended
 @on_linux
 def test_ten_thousand_steps_compile_once_and_leak_nothing():
     graphs = [jsparse.from_scipy(skewed(300, 300, seed), "f", capacity=9000) for seed in range(3)]

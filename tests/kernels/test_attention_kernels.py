@@ -62,6 +62,7 @@ def test_native(instruction_set, width, dtype, tolerance):
         jax.block_until_ready(jax.jit(with_gradients)(corrupted(args[0], 0), *args[1:]))
 
 
+@pytest.mark.extended
 @needs_triton
 @pytest.mark.parametrize(
     ("stored", "dtype", "extras", "tolerance"),

@@ -127,6 +127,7 @@ def test_mosaic_lays_rows_on_x_columns_on_y_and_batches_on_z():
     assert grids == [(31_250, 1, 6), (500_000, 2, 6), (500_000, 2, 6)]
 
 
+@pytest.mark.extended(but={"batch": (2, 70000)})
 @needs_triton
 @pytest.mark.parametrize("batch", [(70_000,), (70_000, 2), (2, 70_000), (300, 300, 2)], ids=str)
 def test_triton_serves_batches_that_are_too_long_for_y_and_z(batch):

@@ -82,5 +82,5 @@ def test_moving_values_ignores_wild_positions(backend, block, dtype):
     taken, summed = np.zeros_like(values), np.zeros_like(values)
     taken[valid] = values[places[valid]]
     np.add.at(summed, places[valid], values[valid])
-    assert_equal(indexing.take(places, values), taken)
+    assert_equal(indexing.gather(places, values), taken)
     assert_equal(indexing.scatter_add(places, values, size=30_000), summed)

@@ -87,6 +87,7 @@ def test_a_long_row_among_short_ones_at_width_1(instruction_set):
     assert_accurate(multiplied(x, ones(9000)), TENTH * lengths)
 
 
+@pytest.mark.extended
 def test_ten_million_terms_in_a_row_or_a_column():
     n = 10**7
     counting, values = np.arange(n + 1, dtype=np.int32), tenths(n)

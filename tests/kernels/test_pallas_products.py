@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jsparse
+from jsparse._core import _compat
 from jsparse.kernels.config import TritonConfig
 from jsparse.kernels.mosaic import matmul as mosaic
 from jsparse.kernels.triton import dialect as triton
@@ -32,6 +33,7 @@ def problem(width, dtype=np.float32):
     )
 
 
+@pytest.mark.extended(but={"width": 7})
 @needs_triton
 @pytest.mark.parametrize(
     ("width", "dtype"), [(1, np.float64), (7, jnp.bfloat16), (16, np.float16), (130, np.float32)]
@@ -88,7 +90,10 @@ def test_vmap_stays_on_the_kernels():
 
 def test_without_the_triton_dialect_auto_takes_mosaic_or_xla(monkeypatch, request):
     args, _ = problem(3)
-    monkeypatch.setattr(triton, "_import", lambda name: None)
+    optional = _compat._optional
+    monkeypatch.setattr(
+        _compat, "_optional", lambda name: ImportError() if "triton" in name else optional(name)
+    )
     jax.clear_caches()
     request.addfinalizer(jax.clear_caches)
 

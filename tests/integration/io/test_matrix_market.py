@@ -107,7 +107,7 @@ def test_a_number_too_small_for_float64_gives_a_warning(loading, tiny):
     for content in files_holding("0e-400", tiny):
         with pytest.warns(RuntimeWarning, match=f"1 values, such as '{tiny[:2]}.*0 in f") as caught:
             loading(content)
-        assert [warning.filename for warning in caught] == [__file__]
+        assert [warning.filename for warning in caught] == [loading.__code__.co_filename]
 
 
 def test_extreme_spellings_of_values_that_fit_are_no_loss(loading):

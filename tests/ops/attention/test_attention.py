@@ -21,6 +21,7 @@ from tests.ops.attention.samples import dense_softmax
 B, H, L, S = 2, 3, 5, 7
 
 
+@pytest.mark.extended(but={"backend": "native"})
 @pytest.mark.parametrize(("patterns", "bias_axes"), [((), (H,)), ((B,), ()), ((B * H,), ())])
 def test_every_option_matches_dense_attention(backend, patterns, bias_axes):
     rng = np.random.default_rng(0)

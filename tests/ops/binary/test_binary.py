@@ -75,6 +75,7 @@ def test_promotion():
     assert entries_of(whole - build(Q, (2, 2), dtype=complex))[1, 1] == -5
 
 
+@pytest.mark.extended(but={"backend": "native"})
 @on_cpu_backends
 def test_a_large_union_matches_scipy(backend, layout):
     a, b = skewed(1200, 1000), skewed(1200, 1000, seed=1)

@@ -83,6 +83,7 @@ def assert_same(known, traced):
         assert known.tolist() == traced.tolist()
 
 
+@pytest.mark.extended(but={"dtype": "float32"})
 @pytest.mark.parametrize(
     "extents", [(7,), (5, 6), (2**31 - 1, 2**31 - 1), (3, 2**31 - 1, 2**31 - 1, 2), (1, 4, 1)]
 )

@@ -25,6 +25,7 @@ def along_depth(*taps):
     return np.array(taps, float).reshape(-1, 1, 1, 1, 1)
 
 
+@pytest.mark.extended(but={"backend": "native"})
 @pytest.mark.parametrize("seed", range(6))
 def test_random_convolutions_match_lax(backend, seed):
     rng = np.random.default_rng([seed, len(backend)])

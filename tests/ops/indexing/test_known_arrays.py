@@ -47,6 +47,7 @@ def test_indexing_reads_only_the_rows_that_are_wanted(layout):
     assert counts == (1000, 1, 1000, 1)
 
 
+@pytest.mark.extended(but={"layout": "coo"})
 @pytest.mark.parametrize("layout", ["coo", "hybrid", "batched_csr"])
 def test_any_key_gives_what_numpy_gives(layout):
     values = np.arange(120.0).reshape(6, 5, 4) * (np.random.default_rng(0).random((6, 5, 4)) < 0.6)

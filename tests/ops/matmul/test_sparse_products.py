@@ -28,6 +28,7 @@ def test_gradients_lie_on_the_inputs_patterns(backend, layout):
     assert (total, dp.data.tolist(), dq.data.tolist()) == (59, [4, 11, 11], [1, 5, 5])
 
 
+@pytest.mark.extended(but={"backend": "native"})
 @on_cpu_backends
 def test_counts_and_memory_follow_the_real_products(backend, layout):
     eye = jsparse.from_scipy(scipy.sparse.eye_array(1000, format=layout))
@@ -37,6 +38,7 @@ def test_counts_and_memory_follow_the_real_products(backend, layout):
     assert temporary_bytes(gradient, large) < 30e6
 
 
+@pytest.mark.extended(but={"backend": "native"})
 @on_cpu_backends
 def test_many_chunks_and_threads_match_scipy(backend):
     a, b = skewed(150, 300), skewed(300, 5000, seed=1)
@@ -113,7 +115,7 @@ def test_a_plan_skips_the_symbolic_phase(layout):
         return jsparse.matmul(p * 2, q, plan=plan)
 
     assert entries_of(jax.jit(product)(p, q, plan)) == entries_of((p @ q) * 2)
-    assert primitives_in(product, p, q, plan) == ["multiply", "sparse_product"]
+    assert primitives_in(product, p, q, plan) == ["multiply", "matmul"]
     assert primitives_in(jsparse.matmul, p.freeze(), q.freeze()) == ["sparse_product"]
     assert entries_of(product(build(P, (2, 2), layout), q.freeze(), plan))[0, 0] == 28
 

@@ -14,6 +14,7 @@ from tests.ops.convolution.clouds import assert_same_with_gradients, cloud, line
 from tests.ops.convolution.samples import covered
 
 
+@pytest.mark.extended(but={"backend": "native"})
 @on_cpu_backends
 @pytest.mark.parametrize("seed", range(4))
 def test_random_poolings_match_lax(backend, seed):
