@@ -134,10 +134,8 @@ class KernelFamily:
             return _compat.local_lowering(function, context)(*buffers)
 
     def _run_first_that_serves(self, platform: str | None, call: Call, *buffers: Any) -> list[Any]:
-        attributes, operands = (
-            dict(call.attributes),
-            call.tree.unflatten(call.unbatched(buffers)[1]),
-        )
+        attributes = dict(call.attributes)
+        operands = call.tree.unflatten(call.unbatched(buffers)[1])
         key = self.is_tunable and tuning_cache.key_of(self.name, platform, buffers, attributes)
         # A kernel may bind other primitives, or fall back on its own, which is then not pinned.
         pins = tuple(pin for pin in call.settings.pins if pin[0] != self.name)

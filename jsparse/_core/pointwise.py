@@ -69,10 +69,8 @@ def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
         # Padding is replaced on the way in too, or its NaNs would reach higher derivatives.
         status, (g,) = saved.status, cotangents
         wide = {n: _widened(status, x, g, 1) for n, x in saved.buffers.items() if n != "status"}
-        g, saved = (
-            _widened(status, nan_if_invalid(status, g), g, 0),
-            dataclasses.replace(saved, buffers=wide),
-        )
+        g = _widened(status, nan_if_invalid(status, g), g, 0)
+        saved = dataclasses.replace(saved, buffers=wide)
         return [_to_operand(status, formulas[n](g, saved), saved.type_of(n)) for n in saved.wanted]
 
     def backward(g: Array, saved: Saved) -> dict[str, Any]:

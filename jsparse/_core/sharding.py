@@ -42,10 +42,8 @@ def labels_of(
     result_ranks: Sequence[int],
 ) -> tuple[list[Labels], list[Labels]]:
     """Of the buffers, and of the results."""
-    types, axes = (
-        call.unbatched(avals)[1],
-        [split and split.operands.get(names[i]) for i in call.owners()],
-    )
+    types = call.unbatched(avals)[1]
+    axes = [split and split.operands.get(names[i]) for i in call.owners()]
     axes = [
         a if isinstance(a, int) and a < t.ndim and t.shape[a] != 1 else None
         for a, t in zip(axes, types, strict=True)
@@ -70,19 +68,12 @@ def mesh_axes(labels: Sequence[Labels], arrays: Sequence[Any]) -> dict[str | Non
     """For each label, the mesh axes over which the first array that has it is evenly sharded."""
     chosen: dict[str | None, Any] = {}
     for names, array in zip(labels, arrays, strict=True):
-        for label, axes, size in zip(
-            names, getattr(array.sharding, "spec", ()), array.shape, strict=False
-        ):
+        spec = getattr(array.sharding, "spec", ())
+        for label, axes, size in zip(names, spec, array.shape, strict=False):
             axes = (axes,) if isinstance(axes, str) else tuple(axes or ())
-            is_free = label not in chosen and not any(
-                set(axes) & set(used) for used in chosen.values()
-            )
-            if (
-                label
-                and axes
-                and is_free
-                and size % math.prod(array.sharding.mesh.shape[a] for a in axes) == 0
-            ):
+            is_taken = label in chosen or any(set(axes) & set(used) for used in chosen.values())
+            parts = math.prod(array.sharding.mesh.shape[axis] for axis in axes)
+            if label and axes and not is_taken and size % parts == 0:
                 chosen[label] = axes
     return chosen
 

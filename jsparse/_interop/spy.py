@@ -31,10 +31,7 @@ def spy(x: SparseArray, ax: Any = None, *, bins: int = 512) -> Any:
         ax = pyplot.gca()
 
     count = x.nnz()
-    row, col = [
-        np.zeros(count, np.int32),
-        *host.stored_coordinates(x.pattern),
-    ][-2:]
+    row, col = [np.zeros(count, np.int32), *host.stored_coordinates(x.pattern)][-2:]
     n_rows, n_cols = (max(n, 1) for n in (1, *x.pattern.shape)[-2:])
     tall, wide = -(-n_rows // bins), -(-n_cols // bins)
     grid = -(-n_rows // tall), -(-n_cols // wide)

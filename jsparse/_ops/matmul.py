@@ -155,9 +155,7 @@ def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
     if (shape := (*batch, x.shape[-2], y.shape[-1])) != mask.shape:
         raise ValueError(f"{op}: x @ y has shape {shape}, but mask has shape {mask.shape}")
     dtype, folding = jnp.result_type(x, y), Folding.of(batch, y.shape[:-2])
-    left, right = (
-        _stacked(in_dtype(x, dtype), batch),
-        _stacked(in_dtype(y, dtype).mT, folding.dense),
-    )
+    left = _stacked(in_dtype(x, dtype), batch)
+    right = _stacked(in_dtype(y, dtype).mT, folding.dense)
     rows = as_rows(op, mask.pattern, folding.blocks(len(batch)))
     return mask._with_data(primitives.masked_matmul(rows, left, right))

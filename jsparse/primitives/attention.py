@@ -49,12 +49,8 @@ def attention_infer_meta(
         ("bias", bias, [(heads, rows.capacity), (1, rows.capacity)]),
     ]
     for name, buffer, shapes in expected:
-        if buffer is not None:
-            require(
-                buffer.shape in shapes,
-                op,
-                f"{name} must have shape {shapes[0]}, got {buffer.shape}",
-            )
+        if buffer is not None and buffer.shape not in shapes:
+            raise ValueError(f"{op}: {name} must have shape {shapes[0]}, got {buffer.shape}")
     out = ShapeDtypeStruct((heads, rows.n_rows, value.shape[2]), query.dtype)
     return out, ShapeDtypeStruct((heads, rows.n_rows, 2), wide)
 

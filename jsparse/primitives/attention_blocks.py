@@ -38,10 +38,8 @@ def _blocks_of(rows: Rows, room: int) -> tuple[Blocks, Array]:
     )
     place = jnp.where(slot >= 0, slot * BLOCK + strip_row % BLOCK, -1)
     bits, first = (add_at(jnp.zeros_like(x), place, x).reshape(room, BLOCK) for x in (bits, first))
-    offsets, cols = (
-        indexing_patterns.row_offsets(block_rows[:room], n_rows=grid[0]),
-        block_cols[:room],
-    )
+    offsets = indexing_patterns.row_offsets(block_rows[:room], n_rows=grid[0])
+    cols = block_cols[:room]
     col_offsets, row_of, block_of = indexing_patterns.transpose_rows(offsets, cols, n_cols=grid[1])
     is_full = jnp.all(bits == -1, axis=1).astype(jnp.int32)
     fits = (n_strips <= room * BLOCK) & (n_blocks <= room)

@@ -6,12 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
-from jsparse._core.infer_meta import (
-    infer_meta,
-    require,
-    require_entries,
-    require_indices,
-)
+from jsparse._core.infer_meta import infer_meta, require, require_entries, require_indices
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.long_sums import long_accumulator
 from jsparse._core.primitive import SparsePrimitive

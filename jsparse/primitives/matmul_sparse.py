@@ -87,9 +87,8 @@ def _fold_terms(x: Rows, y: Rows, size: int, step: Callable[[Any, _Terms], Any],
             start, state = carry
             term = start + jnp.arange(size + 1, dtype=jnp.int64)
             real = term < ends[-1]
-            entry = jnp.where(real, jnp.searchsorted(ends, term, side="right"), -1).astype(
-                jnp.int32
-            )
+            entry = jnp.searchsorted(ends, term, side="right").astype(jnp.int32)
+            entry = jnp.where(real, entry, -1)
             from_end = (term - gather_or_zero(ends, entry)).astype(jnp.int32)
             y_entry = jnp.where(real, gather_or_zero(y_starts + counts, entry) + from_end, -1)[:-1]
             row = jnp.where(real, gather_or_zero(rows, entry), x.n_rows)

@@ -55,10 +55,8 @@ def row_totals(offsets: Array, x: Array) -> Array:
 
 
 def _softmax_xla(status: Array | None, offsets: Array, x: Array) -> Array:
-    wide, rows = (
-        x.astype(accumulator(x.dtype)),
-        indexing_patterns.entry_rows(offsets, capacity=x.shape[0]),
-    )
+    wide = x.astype(accumulator(x.dtype))
+    rows = indexing_patterns.entry_rows(offsets, capacity=x.shape[0])
     lowest = jnp.full((offsets.shape[0], *x.shape[1:]), jnp.finfo(wide.dtype).min, wide.dtype)
     weights = jnp.exp(wide - indexing.gather_or_zero(lowest.at[rows].max(wide), rows))
     totals = row_totals(offsets, weights)  # 0 for a row of nothing but -inf.

@@ -142,8 +142,6 @@ def sddmm(
     rows: Array, cols: Array, left: Array, right: Array, *, config: MosaicConfig, interpret: bool
 ) -> Array:
     """The dot product of `left[rows[k]]` and `right[cols[k]]` for each k. Padding holds junk."""
-    operands, result = (
-        (rows, cols, _padded(left), _padded(right)),
-        jax.ShapeDtypeStruct(cols.shape, jnp.float32),
-    )
+    operands = (rows, cols, _padded(left), _padded(right))
+    result = jax.ShapeDtypeStruct(cols.shape, jnp.float32)
     return _launch(_sddmm_kernel, operands, result, 1, config, interpret).astype(left.dtype)

@@ -190,13 +190,7 @@ def convolve(
 
 
 def correlate(
-    sources: Array,
-    x: Array,
-    g: Array,
-    *,
-    groups: int,
-    interpret: bool,
-    config: ConvConfig,
+    sources: Array, x: Array, g: Array, *, groups: int, interpret: bool, config: ConvConfig
 ) -> Array:
     """For each tap `k`, `x[sources[k]].T @ g`: the gradient of the weight."""
     _require_dtype(x.dtype, interpret)

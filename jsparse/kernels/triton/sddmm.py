@@ -43,22 +43,14 @@ def _kernel(*refs: Any, config: SddmmConfig) -> None:
         left = triton.load(left_ref, (row, column), mask).astype(dtype)
         return total + left * triton.load(right_ref, (col, column), mask).astype(dtype)
 
-    steps, zeros = (
-        ceil_div(width, config.columns),
-        jnp.zeros((config.entries, config.columns), dtype),
-    )
+    steps = ceil_div(width, config.columns)
+    zeros = jnp.zeros((config.entries, config.columns), dtype)
     total = Loop(steps, steps, out_ref.dtype).sum(add, zeros)
     triton.store(out_ref, (entry,), jnp.sum(total, axis=1), stored)
 
 
 def sddmm(
-    rows: Array,
-    cols: Array,
-    left: Array,
-    right: Array,
-    *,
-    interpret: bool,
-    config: SddmmConfig,
+    rows: Array, cols: Array, left: Array, right: Array, *, interpret: bool, config: SddmmConfig
 ) -> Array:
     """The dot product of `left[rows[k]]` and `right[cols[k]]` for each k."""
     require_real_float(left.dtype)

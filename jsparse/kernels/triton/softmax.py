@@ -90,12 +90,7 @@ def _grad_kernel(offsets_ref: Any, *refs: Any, config: SoftmaxConfig) -> None:
 
 
 def _launch(
-    kernel: Any,
-    name: str,
-    offsets: Array,
-    *values: Array,
-    interpret: bool,
-    config: SoftmaxConfig,
+    kernel: Any, name: str, offsets: Array, *values: Array, interpret: bool, config: SoftmaxConfig
 ) -> Array:
     (capacity, width), dtype, n_rows = values[0].shape, values[0].dtype, offsets.shape[0] - 1
     require_real_float(dtype)
