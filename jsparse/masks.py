@@ -63,9 +63,20 @@ def _between(op: str, length: int, n_keys: int, bounds: Callable[[np.ndarray], A
 
 
 def causal(length: int, *, key_length: int | None = None) -> CsrArray:
-    """Each query sees the keys up to its own position. That is half of all pairs.
+    """Return the mask in which each query sees the keys up to and including its own position.
 
-    With `key_length`, here and below, the last query is at the last key.
+    It stores about half of all pairs. There are `length` queries, and as many keys unless
+    `key_length` is given. In that case the last query is aligned with the last key.
+
+    Example:
+      >>> print(jsparse.masks.causal(4).to_dense().astype(int))
+      [[1 0 0 0]
+       [1 1 0 0]
+       [1 1 1 0]
+       [1 1 1 1]]
+      >>> print(jsparse.masks.causal(2, key_length=4).to_dense().astype(int))
+      [[1 1 1 0]
+       [1 1 1 1]]
     """
     op = "causal"
     return _between(op, *_lengths(op, length, key_length), lambda at: (0 * at, at + 1))
@@ -74,7 +85,18 @@ def causal(length: int, *, key_length: int | None = None) -> CsrArray:
 def sliding_window(
     length: int, width: int, *, causal: bool = False, key_length: int | None = None
 ) -> CsrArray:
-    """Each query sees `width` keys: from `width // 2` before it, or if `causal`, up to itself."""
+    """Return the mask in which each query sees a window of `width` keys.
+
+    The window starts `width // 2` keys before the query, or if `causal` is true, it ends at the
+    query. With `key_length`, the last query is aligned with the last key.
+
+    Example:
+      >>> print(jsparse.masks.sliding_window(4, 3).to_dense().astype(int))
+      [[1 1 0 0]
+       [1 1 1 0]
+       [0 1 1 1]
+       [0 0 1 1]]
+    """
     op = "sliding_window"
     lengths, width = _lengths(op, length, key_length), _size(op, "width", width, 1)
     before = width - 1 if causal else width // 2
@@ -84,7 +106,18 @@ def sliding_window(
 def block(
     length: int, size: int, *, causal: bool = False, key_length: int | None = None
 ) -> CsrArray:
-    """Each query sees the keys in its own block of `size`: all, or if `causal`, up to itself."""
+    """Return the mask in which each query sees the keys in its own block of `size` positions.
+
+    If `causal` is true, it sees only those up to and including its own position. With `key_length`,
+    the last query is aligned with the last key.
+
+    Example:
+      >>> print(jsparse.masks.block(4, 2).to_dense().astype(int))
+      [[1 1 0 0]
+       [1 1 0 0]
+       [0 0 1 1]
+       [0 0 1 1]]
+    """
     op = "block"
     lengths, size = _lengths(op, length, key_length), _size(op, "size", size, 1)
 
@@ -96,7 +129,17 @@ def block(
 
 
 def global_tokens(length: int, tokens: int | Sequence[int]) -> CsrArray:
-    """Some tokens see, and are seen by, all: the first `tokens`, or those listed."""
+    """Return the mask in which some tokens see all tokens, and are seen by all.
+
+    `tokens` is either a list of their positions, or a number `n` that stands for the first `n`.
+
+    Example:
+      >>> print(jsparse.masks.global_tokens(4, [1]).to_dense().astype(int))
+      [[0 1 0 0]
+       [1 1 1 1]
+       [0 1 0 0]
+       [0 1 0 0]]
+    """
     op = "global_tokens"
     length = _size(op, "length", length)
     listed = np.ndim(tokens) > 0

@@ -139,22 +139,33 @@ def attention(
     bias: ArrayLike | None = None,
     return_softmax: bool = False,
 ) -> Any:
-    """`softmax(scale * query @ key.T + bias) @ value`, over the pairs that `sparse_mask` stores.
+    """Compute softmax attention over only the query-key pairs that `sparse_mask` stores.
 
-    A query that sees no key gives 0.
+    The result is `softmax(scale * query @ key.T + bias) @ value`. A query that sees no key gives 0.
+    In the shapes below there are `B` samples, `H` heads, `L` queries and `S` keys.
 
     Args:
-      query: shape `(B, H, L, D)`.
-      key, value: shapes `(B, H, S, D)` and `(B, H, S, any)`.
-      sparse_mask: `(L, S)` for all batches and heads, `(B, L, S)` for all heads, or
-        `(B * H, L, S)`. Only its pattern is read.
-      key_padding_mask: shape `(B, S)`. 0 or False hides a key. It is not additive.
-      attn_mask: dense, of shape `(L, S)`. 0 or False hides a pair.
-      scale: `1 / sqrt(D)` by default.
-      bias: a differentiable number for each entry of the mask, of shape `(capacity,)`. It may have
-        the leading axes that share a pattern, as in `(H, capacity)` or `(B, H, capacity)`.
-      return_softmax: also return the weights, as a sparse array on the mask's pattern. Any batches
-        and heads that share the pattern are its dense axes.
+      query: A dense array of shape `(B, H, L, D)`.
+      key: A dense array of shape `(B, H, S, D)`.
+      value: A dense array of shape `(B, H, S, any)`.
+      sparse_mask: The allowed pairs. Its shape is `(L, S)` if all samples and heads share it,
+        `(B, L, S)` if each sample's heads do, or else `(B * H, L, S)`. Only its pattern is read.
+      key_padding_mask: A dense array of shape `(B, S)` in which 0 or False hides a key. It is not
+        additive.
+      attn_mask: A dense array of shape `(L, S)` in which 0 or False hides a pair.
+      scale: The factor on the scores, which is `1 / sqrt(D)` by default.
+      bias: A differentiable number for each entry of the mask, with shape `(capacity,)`. It may
+        also have the leading axes that share a pattern, as in `(H, capacity)` or
+        `(B, H, capacity)`.
+      return_softmax: Whether to also return the weights, as a sparse array on the mask's pattern.
+        Any samples and heads that share the pattern become its dense axes.
+
+    Example:
+      >>> query = key = jnp.zeros((1, 1, 3, 1))  # Equal scores give the mean of what is seen.
+      >>> value = jnp.array([2.0, 4.0, 9.0]).reshape(1, 1, 3, 1)
+      >>> out = F.attention(query, key, value, jsparse.masks.causal(3))
+      >>> print(np.asarray(out).round(3).ravel())
+      [2. 3. 5.]
     """
     query, key, value = _dense_inputs(query, key, value)
     (batch, heads, length, width), n_keys, dtype = query.shape, key.shape[2], query.dtype

@@ -82,17 +82,37 @@ def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> An
 
 @public_op
 def add(x: Any, y: Any, *, capacity: int | None = None) -> Any:
-    """`x + y`. Two sparse arrays of one shape give the union of their patterns, in `x`'s layout.
+    """Return `x + y`, where at least one operand is sparse.
 
-    A dense operand that fits a hybrid array's dense axes is a bias at the stored sites. One of
-    full rank gives the true sum, as a dense array.
+    Two sparse arrays must have the same shape. Their sum stores the union of their patterns, in the
+    layout of `x`.
+
+    A dense operand that fits the dense axes of a hybrid array is a bias, which is added at the
+    stored positions. A dense operand of full rank gives the ordinary sum, as a dense array.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
+      >>> y = jsparse.to_sparse_coo([0.0, 2.0, 4.0])
+      >>> jsparse.add(x, y)
+      CooArray(float32[3], nnz=3, capacity=3, {0: 1.0, 1: 4.0, 2: 4.0})
+      >>> jsparse.add(x, jnp.ones(3)).tolist()
+      [2.0, 3.0, 1.0]
     """
     return _sum(binary.add, x, y, capacity)
 
 
 @public_op
 def subtract(x: Any, y: Any, *, capacity: int | None = None) -> Any:
-    """`x - y`, with operands as for `add`. Entries that cancel stay stored."""
+    """Return `x - y`, for the same kinds of operands as `add`.
+
+    Entries that cancel to 0 stay stored.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
+      >>> y = jsparse.to_sparse_coo([0.0, 2.0, 4.0])
+      >>> jsparse.subtract(x, y)
+      CooArray(float32[3], nnz=3, capacity=3, {0: 1.0, 1: 0.0, 2: -4.0})
+    """
     return _sum(binary.subtract, x, y, capacity)
 
 
@@ -126,9 +146,19 @@ def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: st
 
 @public_op
 def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
-    """`x * y`. Two sparse arrays give the intersection of their patterns, in `x`'s layout.
+    """Return the elementwise product `x * y`, where at least one operand is sparse.
 
-    A scalar, or a dense array that broadcasts to the sparse one, keeps the pattern.
+    The product of two sparse arrays stores the intersection of their patterns, in the layout of
+    `x`. If one operand is a scalar, or a dense array that broadcasts to the sparse one, the result
+    keeps the sparse operand's pattern.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
+      >>> y = jsparse.to_sparse_coo([0.0, 2.0, 4.0])
+      >>> jsparse.multiply(x, y)
+      CooArray(float32[3], nnz=1, capacity=1, {1: 4.0})
+      >>> jsparse.multiply(x, 10)
+      CooArray(float32[3], nnz=2, capacity=2, {0: 10.0, 1: 20.0})
     """
     op = "multiply"
     if not isinstance(x, SparseArray):
@@ -150,9 +180,16 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
 
 @public_op
 def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
-    """`x / y` on the pattern of `x`. Where a sparse `y` stores nothing, it divides by 0.
+    """Return `x / y` on the pattern of the sparse array `x`.
 
-    `y` may also be a scalar, or a dense array that broadcasts to `x`.
+    `y` may be a sparse array, a scalar, or a dense array that broadcasts to `x`. Where a sparse `y`
+    stores nothing, the entry of `x` is divided by 0.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
+      >>> y = jsparse.to_sparse_coo([0.0, 2.0, 4.0])
+      >>> jsparse.divide(x, y).to_dense().tolist()
+      [inf, 1.0, 0.0]
     """
     op = "divide"
     if not isinstance(y, SparseArray):

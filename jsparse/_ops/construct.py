@@ -50,17 +50,27 @@ def sparse_coo_tensor(
     nnz: Any = None,
     assume_canonical: bool = False,
 ) -> CooArray:
-    """A COO array. Entries are sorted and duplicates summed; stored zeros are kept.
+    """Build a COO array from indices and values.
+
+    The entries are sorted and duplicates are summed. Stored zeros are kept.
 
     Args:
-      indices: integers of shape `(sparse_dim, n)`.
-      values: shape `(n, *dense axes)`. Gradients reach them in the order given.
-      shape: by default one more than the largest index on each axis, then the dense axes.
-      dtype: what to convert the values to.
-      capacity: room for entries. By default exact if the indices are known, else `n`.
-      nnz: if given, only the first `nnz` entries count, and the capacity is `n` by default.
-        It may be traced.
-      assume_canonical: promises sorted, distinct indices, which skips the sort.
+      indices: Integers of shape `(sparse_dim, n)`.
+      values: An array of shape `(n, *dense axes)`. Gradients reach them in the order given.
+      shape: The array's shape. By default each sparse axis is one longer than its largest index,
+        and the dense axes follow.
+      dtype: The dtype to convert the values to.
+      capacity: The number of entries to make room for. By default it is exact if the indices are
+        known, and `n` if they are traced.
+      nnz: If given, only the first `nnz` entries count, and the default capacity is `n`. It may be
+        traced.
+      assume_canonical: A promise that the indices are sorted and distinct, which skips the sort.
+
+    Example:
+      >>> indices = [[1, 0, 1], [2, 0, 2]]  # The position (1, 2) is given twice.
+      >>> x = jsparse.sparse_coo_tensor(indices, [1.0, 5.0, 2.0], shape=(2, 3))
+      >>> x.to_dense().tolist()
+      [[5.0, 0.0, 0.0], [0.0, 0.0, 3.0]]
     """
     op = "sparse_coo_tensor"
     indices = checks.as_indices(op, "indices", indices, 2)
@@ -123,15 +133,23 @@ def sparse_csr_tensor(
     nnz: Any = None,
     assume_canonical: bool = False,
 ) -> CsrArray:
-    """A CSR matrix, or a batch of them. Each row is sorted and its duplicates summed.
+    """Build a CSR matrix, or a batch of them, from row offsets, columns and values.
+
+    Each row is sorted, and its duplicates are summed.
 
     Args:
-      crows: where each row starts, and where the last ends. For shape `(B, M, N)` there are
-        `B * (M + 1)`, starting again from 0 in each batch.
-      cols: the column of each entry, with the batches end to end.
-      values: the value of each entry.
-      shape: of rank 2 or 3. By default, batches are counted from the restarts in `crows`.
-      dtype, capacity, nnz, assume_canonical: as for `sparse_coo_tensor`.
+      crows: The offset at which each row starts, followed by the end of the last row. The shape
+        `(B, M, N)` takes `B * (M + 1)` offsets, which start again from 0 for each matrix.
+      cols: The column of each entry, with the matrices of a batch one after another.
+      values: The value of each entry.
+      shape: A shape of rank 2 or 3. By default it is inferred, and the matrices are counted from
+        the places where `crows` starts again.
+      dtype, capacity, nnz, assume_canonical: These are as for `sparse_coo_tensor`.
+
+    Example:
+      >>> x = jsparse.sparse_csr_tensor([0, 2, 3], [0, 2, 1], [1.0, 2.0, 3.0], shape=(2, 3))
+      >>> x.to_dense().tolist()
+      [[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]]
     """
     op = "sparse_csr_tensor"
     crows, cols = checks.as_indices(op, "crows", crows, 1), checks.as_indices(op, "cols", cols, 1)

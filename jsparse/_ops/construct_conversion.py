@@ -27,7 +27,13 @@ from jsparse.primitives import construct as primitives
 
 @public_op
 def to_dense(x: Any) -> Array:
-    """The dense array, with 0 wherever nothing is stored."""
+    """Convert to a dense array, which has 0 wherever nothing is stored.
+
+    Example:
+      >>> x = jsparse.sparse_coo_tensor([[0, 2]], [1.0, 2.0])
+      >>> jsparse.to_dense(x).tolist()
+      [1.0, 0.0, 2.0]
+    """
     if not isinstance(x, SparseArray):
         return as_dense("to_dense", "x", x)
     pattern = x.pattern
@@ -39,7 +45,15 @@ def to_dense(x: Any) -> Array:
 
 @public_op
 def mask_as(x: Any, mask: Sparse) -> Sparse:
-    """The dense array `x`, sampled on the pattern of `mask`, whose values are not read."""
+    """Return the values of the dense array `x` at the positions that `mask` stores.
+
+    The result is a sparse array on the pattern of `mask`, whose own values are not read.
+
+    Example:
+      >>> mask = jsparse.to_sparse_coo([1.0, 0.0, 1.0])
+      >>> jsparse.mask_as(jnp.array([7.0, 8.0, 9.0]), mask).to_dense().tolist()
+      [7.0, 0.0, 9.0]
+    """
     dense = as_dense("mask_as", "x", x)
     if dense.shape != mask.shape:
         raise ValueError(f"mask_as: x has shape {dense.shape}, but mask has shape {mask.shape}")
@@ -99,10 +113,21 @@ def _relaid(op: str, x: SparseArray, kind: type[Pattern], capacity: int | None) 
 def to_sparse_coo(
     x: Any, sparse_dim: int | None = None, *, capacity: int | None = None
 ) -> CooArray:
-    """Convert to COO with `sparse_dim` sparse axes: by default all, or as many as `x` has.
+    """Convert a dense or sparse array to COO with `sparse_dim` sparse axes.
 
-    A dense array keeps each site whose block holds a non-zero or a NaN. Under `jit`, its default
-    capacity is the number of sites. CSR keeps all axes sparse, whatever `sparse_dim` is.
+    By default all axes of a dense array become sparse, and a sparse array keeps the sparse axes
+    that it has. A CSR array keeps all of its axes sparse, whatever `sparse_dim` is.
+
+    From a dense array, a position on the sparse axes is stored if its block holds a non-zero or a
+    NaN. If the dense array is traced, the default capacity is the number of all positions on the
+    sparse axes.
+
+    Example:
+      >>> dense = [[1.0, 0.0, 2.0], [0.0, 0.0, 0.0]]
+      >>> jsparse.to_sparse_coo(dense)
+      CooArray(float32[2, 3], nnz=2, capacity=2, {(0, 0): 1.0, (0, 2): 2.0})
+      >>> jsparse.to_sparse_coo(dense, sparse_dim=1).values().tolist()  # Whole rows.
+      [[1.0, 0.0, 2.0]]
     """
     op = "to_sparse_coo"
     if layout_of(x) in ("csr", "batched_csr"):
@@ -124,7 +149,15 @@ def to_sparse_coo(
 
 @public_op
 def to_sparse_csr(x: Any, *, capacity: int | None = None) -> CsrArray:
-    """Convert an array of rank 2 or 3 to CSR. A hybrid array's blocks are stored whole."""
+    """Convert a dense or sparse array of rank 2 or 3 to CSR.
+
+    The dense blocks of a hybrid array are stored whole, including their zeros.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> x.crows().tolist(), x.cols().tolist(), x.values().tolist()
+      ([0, 2, 3], [0, 2, 1], [1.0, 2.0, 3.0])
+    """
     op = "to_sparse_csr"
     if not isinstance(x, SparseArray):
         require_indexable(op, "the number of sites", x)

@@ -114,24 +114,39 @@ def voxelize(
     capacity: int | None = None,
     count: Any = None,
 ) -> tuple[CooArray, Array]:
-    """Points as a COO array `(N, *grid, C)`, and the entry that each point fell in.
+    """Pool points into the cells of a sparse grid.
 
-    `out.values()[entries]` takes a result on that pattern back to the points. No point is dropped:
-    one that is NaN or outside the grid raises, or under `jit` makes the array invalid.
+    It returns a hybrid COO array of shape `(N, *grid, C)`, and the entry that each point fell in.
+    For a result `out` on the same pattern, `out.values()[entries]` takes it back to the points.
+
+    No point is dropped. A point that is NaN or lies outside the grid raises an error, or under
+    `jit` makes the array invalid.
 
     Args:
-      points: shape `(n, spatial axes)`. They are binned in float64, whether known or traced. Note
-        that `jit` itself rounds a float64 argument unless 64 bits are enabled.
-      features: shape `(n, C)`, by default a single 1. They are differentiable.
-      voxel_size: a number, or one per axis.
-      batch: each point's sample, by default 0.
-      origin: the grid's lowest corner. By default the highest multiple of `voxel_size` that no
-        point is below, so that negative coordinates work.
-      shape: `(N, *grid)`. By default just large enough, which traced points do not allow.
-      reduce: how the features of a voxel's points are combined.
-      capacity: room for voxels. By default exact if the points are known, else `n`.
-      count: if given, only the first `count` points are real. The entry of the others is -1, so
-        gather with `.at[entries].get(mode="fill", fill_value=0, wrap_negative_indices=False)`.
+      points: An array of shape `(n, spatial axes)`. The points are binned in float64, whether they
+        are known or traced. However, `jit` itself rounds a float64 argument unless 64 bits are
+        enabled.
+      features: An array of shape `(n, C)`, which is differentiable. By default each point has the
+        single feature 1.
+      voxel_size: A number, or one for each axis.
+      batch: The sample that each point belongs to, by default 0.
+      origin: The grid's lowest corner. By default it is the highest multiple of `voxel_size` that
+        no point is below, so that negative coordinates work.
+      shape: The sizes `(N, *grid)`. By default the grid is just large enough, but traced points
+        need an explicit shape.
+      reduce: How the features of a voxel's points are combined: "mean", "max" or "sum".
+      capacity: The number of voxels to make room for. By default it is exact if the points are
+        known, and `n` if they are traced.
+      count: If given, only the first `count` points are real. The entry of each other point is -1,
+        so gather with `.at[entries].get(mode="fill", fill_value=0, wrap_negative_indices=False)`.
+
+    Example:
+      >>> points = [[0.2, 0.1], [1.5, 2.5], [0.7, 0.9]]
+      >>> grid, entries = jsparse.voxelize(points, reduce="sum")
+      >>> grid.to_dense()[0, :, :, 0].tolist()  # The number of points in each cell.
+      [[2.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
+      >>> entries.tolist()
+      [0, 1, 0]
     """
     require_reduction(_OP, reduce)
     points = as_host_array(_OP, "points", points) if is_known(points) else jnp.asarray(points)

@@ -194,9 +194,17 @@ def neighbour_table(
     ceil_mode: bool = False,
     capacity: int | None = None,
 ) -> NeighbourTable:
-    """Do a convolution's or a pooling's index work ahead, to pass to it as `table=`.
+    """Do the index work of a convolution or pooling ahead, to pass to it as `table=`.
 
-    Only the pattern of `x` is read. If `x` is itself a table, the pattern of its result is.
+    Only the pattern of `x` is read. If `x` is itself a table, the new table starts from the pattern
+    of that table's result. Pass `submanifold=True` for a submanifold convolution.
+
+    Example:
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> table = F.neighbour_table(x, (1, 1, 3), submanifold=True)
+      >>> F.subm_conv3d(x, jnp.ones((1, 1, 3, 1, 1)), table=table).to_dense().ravel().tolist()
+      [3.0, 3.0, 0.0, 0.0]
     """
     op = "neighbour_table"
     if isinstance(x, NeighbourTable):

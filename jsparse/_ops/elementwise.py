@@ -45,115 +45,237 @@ def promoted(x: SparseArray, *scalars: Any) -> np.dtype:
 
 @public_op
 def acos(x: Sparse) -> Sparse:
-    """The inverse cosine of each stored value."""
+    """Return the inverse cosine of each stored value.
+
+    Positions that are not stored stay 0, although the inverse cosine of 0 is π/2.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.acos(x).to_dense()).round(3))
+      [1.047 0.    3.142]
+    """
     return _in_floats(primitives.acos, x)
 
 
 @public_op
 def acosh(x: Sparse) -> Sparse:
-    """The inverse hyperbolic cosine of each stored value."""
+    """Return the inverse hyperbolic cosine of each stored value.
+
+    Positions that are not stored stay 0, although the function has no real value at 0.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, 10.0])
+      >>> print(np.asarray(jsparse.acosh(x).to_dense()).round(3))
+      [1.317 0.    2.993]
+    """
     return _in_floats(primitives.acosh, x)
 
 
 @public_op
 def asin(x: Sparse) -> Sparse:
-    """The inverse sine of each stored value."""
+    """Return the inverse sine of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.asin(x).to_dense()).round(3))
+      [ 0.524  0.    -1.571]
+    """
     return _in_floats(primitives.asin, x)
 
 
 @public_op
 def asinh(x: Sparse) -> Sparse:
-    """The inverse hyperbolic sine of each stored value."""
+    """Return the inverse hyperbolic sine of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.asinh(x).to_dense()).round(3))
+      [ 0.481  0.    -0.881]
+    """
     return _in_floats(primitives.asinh, x)
 
 
 @public_op
 def atan(x: Sparse) -> Sparse:
-    """The inverse tangent of each stored value."""
+    """Return the inverse tangent of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.atan(x).to_dense()).round(3))
+      [ 0.464  0.    -0.785]
+    """
     return _in_floats(primitives.atan, x)
 
 
 @public_op
 def atanh(x: Sparse) -> Sparse:
-    """The inverse hyperbolic tangent of each stored value."""
+    """Return the inverse hyperbolic tangent of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.atanh(x).to_dense()).round(3))
+      [0.549 0.     -inf]
+    """
     return _in_floats(primitives.atanh, x)
 
 
 @public_op
 def expm1(x: Sparse) -> Sparse:
-    """`exp(v) - 1` for each stored value `v`."""
+    """Return `exp(v) - 1` for each stored value `v`.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.expm1(x).to_dense()).round(3))
+      [ 0.649  0.    -0.632]
+    """
     return _in_floats(primitives.expm1, x)
 
 
 @public_op
 def log1p(x: Sparse) -> Sparse:
-    """`log(1 + v)` for each stored value `v`."""
+    """Return `log(1 + v)` for each stored value `v`.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.log1p(x).to_dense()).round(3))
+      [0.405 0.     -inf]
+    """
     return _in_floats(primitives.log1p, x)
 
 
 @public_op
 def sin(x: Sparse) -> Sparse:
-    """The sine of each stored value."""
+    """Return the sine of each stored value, which is in radians.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([np.pi / 2, 0.0, -np.pi / 6])
+      >>> print(np.asarray(jsparse.sin(x).to_dense()).round(3))
+      [ 1.   0.  -0.5]
+    """
     return _in_floats(primitives.sin, x)
 
 
 @public_op
 def sinh(x: Sparse) -> Sparse:
-    """The hyperbolic sine of each stored value."""
+    """Return the hyperbolic sine of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.sinh(x).to_dense()).round(3))
+      [ 0.521  0.    -1.175]
+    """
     return _in_floats(primitives.sinh, x)
 
 
 @public_op
 def sqrt(x: Sparse) -> Sparse:
-    """The square root of each stored value."""
+    """Return the square root of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([4.0, 0.0, 2.0])
+      >>> print(np.asarray(jsparse.sqrt(x).to_dense()).round(3))
+      [2.    0.    1.414]
+    """
     return _in_floats(primitives.sqrt, x)
 
 
 @public_op
 def tan(x: Sparse) -> Sparse:
-    """The tangent of each stored value."""
+    """Return the tangent of each stored value, which is in radians.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([np.pi / 4, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.tan(x).to_dense()).round(3))
+      [ 1.     0.    -1.557]
+    """
     return _in_floats(primitives.tan, x)
 
 
 @public_op
 def tanh(x: Sparse) -> Sparse:
-    """The hyperbolic tangent of each stored value."""
+    """Return the hyperbolic tangent of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
+      >>> print(np.asarray(jsparse.tanh(x).to_dense()).round(3))
+      [ 0.462  0.    -0.762]
+    """
     return _in_floats(primitives.tanh, x)
 
 
 @public_op
 def deg2rad(x: Sparse) -> Sparse:
-    """Each stored value, from degrees to radians."""
+    """Convert each stored value from degrees to radians.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([180.0, 0.0, -90.0])
+      >>> print(np.asarray(jsparse.deg2rad(x).to_dense()).round(3))
+      [ 3.142  0.    -1.571]
+    """
     return _in_floats(primitives.deg2rad, x)
 
 
 @public_op
 def rad2deg(x: Sparse) -> Sparse:
-    """Each stored value, from radians to degrees."""
+    """Convert each stored value from radians to degrees.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([np.pi, 0.0, -np.pi / 2])
+      >>> print(np.asarray(jsparse.rad2deg(x).to_dense()).round(3))
+      [180.   0. -90.]
+    """
     return _in_floats(primitives.rad2deg, x)
 
 
 @public_op
 def abs(x: Sparse) -> Sparse:
-    """The absolute value of each stored value. The slope at 0 is 0."""
+    """Return the absolute value of each stored value, as `abs(x)` does.
+
+    The derivative at 0 is 0.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> jsparse.abs(x).to_dense().tolist()
+      [2.0, 0.0, 3.0]
+    """
     return apply(primitives.abs, x, x.dtype)
 
 
 @public_op
 def neg(x: Sparse) -> Sparse:
-    """Each stored value, negated."""
+    """Negate each stored value, as `-x` does.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> jsparse.neg(x).to_dense().tolist()
+      [-2.0, 0.0, 3.0]
+    """
     return apply(primitives.neg, x, promoted(x))
 
 
 @public_op
 def square(x: Sparse) -> Sparse:
-    """The square of each stored value."""
+    """Return the square of each stored value.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> jsparse.square(x).to_dense().tolist()
+      [4.0, 0.0, 9.0]
+    """
     return apply(primitives.square, x, promoted(x))
 
 
 @public_op
 def isnan(x: Sparse) -> Sparse:
-    """Which stored values are NaN. False stays stored."""
+    """Return a boolean array that says which stored values are NaN.
+
+    The result has the pattern of `x`, so the entries that are False stay stored.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([np.nan, 0.0, 1.0])
+      >>> jsparse.isnan(x)
+      CooArray(bool[3], nnz=2, capacity=2, {0: True, 2: False})
+    """
     return apply(primitives.isnan, x, x.dtype)
 
 
@@ -163,9 +285,17 @@ def _may_be_negative(scalar: Any) -> bool:
 
 @public_op
 def pow(x: Sparse, factor: ArrayLike) -> Sparse:
-    """Each stored value to the power of the scalar `factor`.
+    """Raise each stored value to the power of the scalar `factor`, as `x ** factor` does.
 
-    Integers give floats if it is negative, or if it is traced and of a dtype that can be.
+    An integer array gives floats if `factor` is negative, or if it is traced and has a dtype that
+    can be negative.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -4.0])
+      >>> print(np.asarray(jsparse.pow(x, 3).to_dense()).round(3))
+      [  8.   0. -64.]
+      >>> print(np.asarray((x**-1).to_dense()).round(3))  # What is not stored stays 0.
+      [ 0.5   0.   -0.25]
     """
     dtype = promoted(x, factor)
     if dtype.kind in "iu" and _may_be_negative(factor):
@@ -177,7 +307,18 @@ def pow(x: Sparse, factor: ArrayLike) -> Sparse:
 def scale(
     x: Sparse, scale: ArrayLike = 1.0, bias: ArrayLike = 0.0, bias_after_scale: bool = True
 ) -> Sparse:
-    """`scale * v + bias`, or else `scale * (v + bias)`, for each stored value `v`."""
+    """Return `scale * v + bias` for each stored value `v`.
+
+    If `bias_after_scale` is false, the result is `scale * (v + bias)`. In both cases the bias is
+    added only at the stored positions.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> jsparse.scale(x, 10, bias=1).to_dense().tolist()
+      [21.0, 0.0, -29.0]
+      >>> jsparse.scale(x, 10, bias=1, bias_after_scale=False).to_dense().tolist()
+      [30.0, 0.0, -20.0]
+    """
     if type(bias) is float and bias == 0:
         bias = 0  # The default must not turn integers into floats.
     dtype = promoted(x, scale, bias)
@@ -188,7 +329,13 @@ def scale(
 
 @public_op
 def divide_scalar(x: Sparse, scalar: ArrayLike) -> Sparse:
-    """Each stored value, divided by `scalar`."""
+    """Divide each stored value by `scalar`.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> jsparse.divide_scalar(x, 2).to_dense().tolist()
+      [1.0, 0.0, -1.5]
+    """
     return apply(primitives.divide_scalar, x, floating(promoted(x, scalar)), scalar=scalar)
 
 
@@ -196,7 +343,16 @@ def divide_scalar(x: Sparse, scalar: ArrayLike) -> Sparse:
 def cast(
     x: Sparse, index_dtype: DTypeLike | None = None, value_dtype: DTypeLike | None = None
 ) -> Sparse:
-    """`x` with indices that read as `index_dtype` (int32 or int64) and values of `value_dtype`."""
+    """Change the dtype of the indices, of the values, or of both.
+
+    `index_dtype` is the dtype that accessors such as `indices()` return, and is int32 or int64. A
+    dtype that is left as None does not change. The pattern is kept, even where a value becomes 0.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.5, 0.0, 0.5])
+      >>> jsparse.cast(x, value_dtype="int32")
+      CooArray(int32[3], nnz=2, capacity=2, {0: 2, 2: 0})
+    """
     indices = x.index_dtype if index_dtype is None else as_dtype("cast", "index_dtype", index_dtype)
     if indices not in (np.int32, np.int64):
         raise ValueError(f"cast: index_dtype must be int32 or int64, got {indices}")
@@ -208,7 +364,15 @@ def cast(
 
 @public_op
 def full_like(x: Sparse, value: ArrayLike, dtype: DTypeLike | None = None) -> Sparse:
-    """The pattern of `x` with `value` at every stored entry, in `dtype` or else that of `x`."""
+    """Return an array with the pattern of `x`, and with `value` at every stored entry.
+
+    The result's dtype is `dtype` if that is given, and otherwise the dtype of `x`.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> jsparse.full_like(x, 7).to_dense().tolist()
+      [7.0, 0.0, 7.0]
+    """
     wanted = x.dtype if dtype is None else as_dtype("full_like", "dtype", dtype)
     fill = as_dense("full_like", "value", value, wanted)
     return x._with_data(primitives.full_like(x.pattern.padding_status, fill, shape=x.data.shape))
@@ -216,14 +380,29 @@ def full_like(x: Sparse, value: ArrayLike, dtype: DTypeLike | None = None) -> Sp
 
 @public_op
 def values(x: SparseArray) -> Array:
-    """The stored values, with shape `(capacity, *dense axes)`. Padding reads 0."""
+    """Return the stored values, with shape `(capacity, *dense axes)`. Padding reads as 0.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
+      >>> jsparse.values(x).tolist()
+      [2.0, -3.0, 0.0, 0.0]
+    """
     raise_if_invalid("values", x.pattern, x.dtype if x.capacity else int)  # No room for a NaN.
     return primitives.values(x.pattern.padding_status, x.data)
 
 
 @public_op
 def coalesce(x: Sparse) -> Sparse:
-    """`x` itself: every array is sorted, and has had its duplicates summed, since it was built."""
+    """Return an array that is equal to `x`.
+
+    There is nothing to do, because every array is sorted and has its duplicates summed when it is
+    built.
+
+    Example:
+      >>> x = jsparse.sparse_coo_tensor([[2, 0, 2]], [1.0, 5.0, 2.0])
+      >>> x.values().tolist(), jsparse.coalesce(x).values().tolist()
+      ([5.0, 3.0], [5.0, 3.0])
+    """
     return x._with_data(primitives.values.as_op["coalesce"](x.pattern.padding_status, x.data))
 
 
@@ -236,18 +415,42 @@ def _ordered_dtype(op: str, x: SparseArray, *scalars: Any) -> np.dtype:
 
 @public_op
 def relu(x: Sparse) -> Sparse:
-    """`max(v, 0)` for each stored value `v`. The slope at 0 is 0."""
+    """Return `max(v, 0)` for each stored value `v`.
+
+    Values that become 0 stay stored. The derivative at 0 is 0.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> F.relu(x)
+      CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 0.0})
+    """
     return apply(primitives.relu, x, _ordered_dtype("relu", x))
 
 
 @public_op
 def relu6(x: Sparse) -> Sparse:
-    """`min(max(v, 0), 6)` for each stored value `v`. The slope at 0 and at 6 is 0."""
+    """Return `min(max(v, 0), 6)` for each stored value `v`.
+
+    The derivative at 0 and at 6 is 0.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([8.0, 0.0, -3.0])
+      >>> F.relu6(x).to_dense().tolist()
+      [6.0, 0.0, 0.0]
+    """
     return apply(primitives.relu6, x, _ordered_dtype("relu6", x))
 
 
 @public_op
 def leaky_relu(x: Sparse, negative_slope: ArrayLike = 0.01) -> Sparse:
-    """Each stored value, times `negative_slope` if it is below 0. The slope at 0 is 1."""
+    """Multiply each negative stored value by `negative_slope`, and keep the others.
+
+    The derivative at 0 is 1.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> F.leaky_relu(x, 0.5).to_dense().tolist()
+      [2.0, 0.0, -1.5]
+    """
     dtype = _ordered_dtype("leaky_relu", x, negative_slope)
     return apply(primitives.leaky_relu, x, dtype, negative_slope=negative_slope)

@@ -79,7 +79,15 @@ def slice(
     *,
     capacity: int | None = None,
 ) -> Sparse:
-    """`x[start:end]` along each of `axes`. Negative bounds wrap, and all are clamped."""
+    """Take the range `start:end` along each of `axes`.
+
+    A negative bound counts from the end of its axis, and all bounds are clamped to the axis.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.slice(x, axes=[1], starts=[-2], ends=[100]).to_dense().tolist()
+      [[0.0, 2.0], [3.0, 0.0]]
+    """
     op = "slice"
     axes = as_axes(op, "axes", axes, x.ndim)
     starts, ends = as_ints(op, "starts", starts), as_ints(op, "ends", ends)

@@ -27,14 +27,24 @@ def pca_lowrank(
     *,
     key: Array | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Dense `U (m, q)`, `S (q,)` and `V (n, q)`, such that `x` is about `U @ diag(S) @ V.T`.
+    """Find the leading principal components of a sparse matrix by a randomised SVD.
+
+    It returns dense arrays `U`, `S` and `V`, of shapes `(m, q)`, `(q,)` and `(n, q)`. The product
+    `U @ diag(S) @ V.T` approximates `x`, after centring if `center` is true.
 
     Args:
-      x: of shape `(m, n)`, or a batch of such. It is never densified.
-      q: how many components, by default `min(6, m, n)`. Ask for a few more than you need.
-      center: whether to subtract each column's mean, over all `m` rows, first.
-      niter: rounds of subspace iteration. More help where singular values fall slowly.
-      key: a `jax.random` key. By default a fixed one, so results repeat.
+      x: A matrix of shape `(m, n)`, or a batch of them. It is never made dense.
+      q: The number of components, by default `min(6, m, n)`. Ask for a few more than you need.
+      center: Whether to first subtract each column's mean, which is taken over all `m` rows.
+      niter: The number of rounds of subspace iteration. More rounds help where the singular values
+        fall slowly.
+      key: A `jax.random` key. By default a fixed key is used, so results are repeatable.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[3.0, 0.0, 4.0], [0.0, 2.0, 0.0]])
+      >>> u, s, v = jsparse.pca_lowrank(x, q=2, center=False)
+      >>> print(u.shape, np.asarray(s).round(3), v.shape)
+      (2, 2) [5. 2.] (3, 2)
     """
     op = "pca_lowrank"
     if x.ndim < 2:

@@ -61,10 +61,18 @@ def _dense_times_sparse(op: str, x: Array, y: SparseArray) -> Array:
 
 @public_op
 def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | None = None) -> Any:
-    """`x @ y`. Batch axes broadcast, and vectors work, as in NumPy.
+    """Return the matrix product `x @ y`, where at least one operand is sparse.
 
-    With a dense side the result is dense. Two sparse arrays give a sparse one in `x`'s layout; if
-    their patterns are traced, that needs `capacity`, or a `plan` from `matmul_plan`.
+    Batch axes broadcast and vectors are accepted, as in NumPy. If one operand is dense, the result
+    is dense. Two sparse arrays give a sparse array in the layout of `x`. If their patterns are
+    traced, you must pass either `capacity` or a `plan` from `matmul_plan`.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.matmul(x, jnp.ones((3, 2))).tolist()
+      [[3.0, 3.0], [3.0, 3.0]]
+      >>> jsparse.matmul(x, x.T)
+      CsrArray(float32[2, 2], nnz=2, capacity=2, {(0, 0): 5.0, (1, 1): 9.0})
     """
     op = "matmul"
     if isinstance(x, SparseArray) and isinstance(y, SparseArray):
@@ -85,7 +93,13 @@ def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | No
 
 @public_op
 def mv(x: SparseArray, vec: Any) -> Array:
-    """The sparse matrix `x` times the dense vector `vec`."""
+    """Multiply the sparse matrix `x` by the dense vector `vec`, giving a dense vector.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.mv(x, jnp.array([1.0, 10.0, 100.0])).tolist()
+      [201.0, 30.0]
+    """
     vec = as_dense("mv", "vec", vec)
     if x.ndim != 2 or vec.ndim != 1:
         raise ValueError(
@@ -107,9 +121,15 @@ def addmm(
     capacity: int | None = None,
     plan: MatmulPlan | None = None,
 ) -> Any:
-    """`beta * input + alpha * (x @ y)`. The result is sparse only if all three arrays are.
+    """Return `beta * input + alpha * (x @ y)`.
 
-    A dense `input` is broadcast to the product's shape. `capacity` and `plan` are as for `matmul`.
+    The result is sparse only if all three arrays are. A dense `input` is broadcast to the shape of
+    the product. `capacity` and `plan` are as for `matmul`.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.addmm(jnp.eye(2), x, jnp.ones((3, 2)), beta=10.0, alpha=2.0).tolist()
+      [[16.0, 6.0], [6.0, 16.0]]
     """
     op = "addmm"
     require_inner(op, np.shape(x), np.shape(y))
@@ -141,9 +161,16 @@ def _stacked(matrices: Array, batch: tuple[int, ...]) -> Array:
 
 @public_op
 def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
-    """Dense `x @ y`, computed only on the pattern of `mask`, whose values are not read.
+    """Compute the product of the dense arrays `x` and `y` only where `mask` stores an entry.
 
-    The batch axes of `x` and `y` are broadcast to those of `mask`.
+    The result is a sparse array on the pattern of `mask`, whose own values are not read. The batch
+    axes of `x` and `y` are broadcast to those of `mask`.
+
+    Example:
+      >>> mask = jsparse.to_sparse_csr([[1.0, 0.0, 1.0], [0.0, 1.0, 0.0]])
+      >>> x, y = jnp.array([[1.0], [10.0]]), jnp.array([[1.0, 2.0, 3.0]])
+      >>> jsparse.masked_matmul(x, y, mask).to_dense().tolist()
+      [[1.0, 0.0, 3.0], [0.0, 20.0, 0.0]]
     """
     op = "masked_matmul"
     x, y = as_dense(op, "x", x), as_dense(op, "y", y)

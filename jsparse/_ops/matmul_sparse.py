@@ -44,9 +44,16 @@ def _as_matrices(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, 
 
 
 def matmul_plan(x: SparseArray, y: SparseArray, *, capacity: int | None = None) -> MatmulPlan:
-    """Work out the pattern of sparse `x @ y` once, for `matmul(x, y, plan=...)` with any values.
+    """Work out the pattern of the product of the sparse arrays `x` and `y` once.
 
-    Frozen arrays need no plan: they remember their own.
+    Pass the result to `matmul` as `plan=`, with operands that have the same patterns and any
+    values. Frozen arrays need no plan, because they remember their own.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> plan = jsparse.matmul_plan(x, x.T)
+      >>> jsparse.matmul(x * 10, x.T, plan=plan).to_dense().tolist()
+      [[50.0, 0.0], [0.0, 90.0]]
     """
     op = "matmul_plan"
     for name, array in (("x", x), ("y", y)):

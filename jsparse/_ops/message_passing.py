@@ -17,10 +17,17 @@ from jsparse.primitives import message_passing
 
 @public_op
 def edge_scores(row_terms: ArrayLike, col_terms: ArrayLike, mask: SparseArray) -> Any:
-    """`row_terms[i] + col_terms[j]` at each entry `(i, j)` of the matrix `mask`.
+    """Return `row_terms[i] + col_terms[j]` at each entry `(i, j)` of the matrix `mask`.
 
-    Terms of shapes `(M, H)` and `(N, H)` give hybrid COO of shape `(M, N, H)`, which
-    `softmax(..., axis=1)` normalises for each head. Vectors give a matrix.
+    Terms of shapes `(M, H)` and `(N, H)` give a hybrid COO array of shape `(M, N, H)`, which
+    `softmax(..., axis=1)` normalises for each of the `H` heads. Terms that are vectors give a
+    matrix.
+
+    Example:
+      >>> mask = jsparse.to_sparse_csr([[1.0, 0.0, 1.0], [0.0, 1.0, 0.0]])
+      >>> scores = F.edge_scores(jnp.array([10.0, 20.0]), jnp.array([1.0, 2.0, 3.0]), mask)
+      >>> scores.to_dense().tolist()
+      [[11.0, 0.0, 13.0], [0.0, 22.0, 0.0]]
     """
     op, pattern = "edge_scores", mask.pattern
     rows, cols = as_dense(op, "row_terms", row_terms), as_dense(op, "col_terms", col_terms)
@@ -37,7 +44,18 @@ def edge_scores(row_terms: ArrayLike, col_terms: ArrayLike, mask: SparseArray) -
 
 @public_op
 def aggregate(weights: CooArray, features: ArrayLike) -> Array:
-    """`weights[:, :, h] @ features[:, h]` for each head `h`, with shape `(M, H, D)`."""
+    """Return the product `weights[:, :, h] @ features[:, h]` for each head `h`.
+
+    `weights` is a hybrid array of shape `(M, N, H)`, and `features` is a dense array of shape
+    `(N, H, D)`. The result is dense, with shape `(M, H, D)`.
+
+    Example:
+      >>> # One node has two neighbours. Head 0 averages them, and head 1 takes the second.
+      >>> weights = jsparse.sparse_coo_tensor([[0, 0], [0, 1]], [[0.5, 0.0], [0.5, 1.0]])
+      >>> features = jnp.array([[[2.0], [2.0]], [[4.0], [4.0]]])
+      >>> F.aggregate(weights, features).tolist()
+      [[[3.0], [4.0]]]
+    """
     op = "aggregate"
     features = as_dense(op, "features", features)
     ranks = weights.ndim, weights.sparse_dim(), features.ndim

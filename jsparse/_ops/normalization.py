@@ -98,16 +98,29 @@ def batch_norm(
     use_global_stats: bool | None = None,
     data_format: str | None = None,
 ) -> Normalized:
-    """Normalise each channel over the stored sites. Returns `(out, new_mean, new_variance)`.
+    """Normalise each channel over the stored sites.
+
+    It returns `(out, new_mean, new_variance)`, where the last two are the running statistics.
 
     Args:
-      x: COO with its channels as the one dense axis.
-      mean, variance: the running statistics.
-      scale, bias: one per channel, or None.
-      training: whether to use the batch's mean and biased variance, and to update the running
-        ones to `momentum * old + (1 - momentum) * batch`. An empty batch leaves them alone.
-      use_global_stats: if not None, it decides in place of `training`: True for the running ones.
-      data_format: if given, it is checked against the rank: "NDHWC", "NHWC", "NLC" or "NC".
+      x: A hybrid COO array whose only dense axis holds the channels.
+      mean, variance: The running statistics, with one number for each channel.
+      scale, bias: One number for each channel, or None.
+      training: Whether to use the batch's mean and biased variance, and to update the running
+        statistics to `momentum * old + (1 - momentum) * batch`. An empty batch leaves them as they
+        are.
+      use_global_stats: If it is not None, it decides in place of `training`. True selects the
+        running statistics, and False the batch's.
+      data_format: If given, it is checked against the rank of `x`. It is "NDHWC", "NHWC", "NLC" or
+        "NC".
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([[1.0], [0.0], [3.0]], sparse_dim=1)
+      >>> out, mean, _ = F.batch_norm(x, jnp.zeros(1), jnp.ones(1), None, None, training=True)
+      >>> print(np.asarray(out.to_dense()).round(3).ravel())
+      [-1.  0.  1.]
+      >>> round(mean.item(), 3)  # A tenth of the way from 0 to the batch's mean, which is 2.
+      0.2
     """
     return _normalize(
         "batch_norm",
@@ -136,7 +149,20 @@ def sync_batch_norm(
     use_global_stats: bool | None = None,
     data_format: str | None = None,
 ) -> Normalized:
-    """`batch_norm` over all stored sites along a named axis of `shard_map` or `vmap`."""
+    """Compute `batch_norm` with statistics pooled over a named axis of `shard_map` or `vmap`.
+
+    All stored sites along the axis `axis_name` count equally in the statistics.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([[1.0], [0.0], [3.0]], sparse_dim=1)
+      >>> def normalise(x):
+      ...     state = jnp.zeros(1), jnp.ones(1), None, None
+      ...     return F.sync_batch_norm(x, *state, training=True, axis_name="devices")
+      >>> stack = jax.tree.map(lambda *leaves: jnp.stack(leaves), x, x * 4)
+      >>> _, mean, _ = jax.jit(jax.vmap(normalise, axis_name="devices"))(stack)
+      >>> print(np.asarray(mean).round(3).ravel())  # A tenth of the mean of 1, 3, 4 and 12.
+      [0.5 0.5]
+    """
     return _normalize(
         "sync_batch_norm",
         x,

@@ -35,10 +35,17 @@ def max_pool3d(
     capacity: int | None = None,
     table: NeighbourTable | None = None,
 ) -> CooArray:
-    """Each channel's largest stored value in each window. What is not stored takes no part.
+    """Return each channel's largest stored value in each window of a sparse grid.
 
-    `stride` is `kernel_size` by default, and `ceil_mode` keeps a last, partial window. A tie sends
-    the gradient to its first entry. The other arguments are as for `conv3d`.
+    Sites that are not stored take no part. `stride` is `kernel_size` by default, and `ceil_mode`
+    keeps a last, partial window. If several entries tie for the maximum, the first gets the
+    gradient. The other arguments are as for `conv3d`.
+
+    Example:
+      >>> row = np.array([1.0, 2.0, -3.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> F.max_pool3d(x, (1, 1, 2)).to_dense().ravel().tolist()  # The 0 is not stored.
+      [2.0, -3.0]
     """
     op, stride = "max_pool3d", kernel_size if stride is None else stride
     require_channels_last(op, x, 3, data_format)
@@ -81,9 +88,16 @@ def _is_first_maximum(group: Array, values: Array, size: int) -> Array:
 
 @public_op
 def global_pool(x: CooArray, reduce: Literal["mean", "max", "sum"] = "mean") -> Array:
-    """Pool each sample's stored sites, from `(N, *spatial axes, C)` to a dense `(N, C)`.
+    """Pool the stored sites of each sample into one vector of channels.
 
-    A sample with nothing stored gives 0.
+    An array of shape `(N, *spatial axes, C)` gives a dense array of shape `(N, C)`. `reduce` is
+    "mean", "max" or "sum". A sample with nothing stored gives 0.
+
+    Example:
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> F.global_pool(x).tolist()  # The mean of the two stored sites.
+      [[1.5]]
     """
     op = "global_pool"
     if reduce == "max":

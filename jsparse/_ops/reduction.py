@@ -37,10 +37,18 @@ def sum(
     *,
     capacity: int | None = None,
 ) -> Any:
-    """The sum over `axis`, by default all of them, in `dtype`. The shape is as in NumPy.
+    """Sum over `axis`, or by default over all axes, in `dtype`.
 
-    The result is dense if no sparse axis is left. Otherwise it stores the sums that had entries,
-    as CSR if `x` is CSR and the rank allows, else as COO.
+    The result has the shape that NumPy would give, and is dense if no sparse axis is left.
+    Otherwise it stores each sum to which an entry contributed. It is then CSR if `x` is CSR and the
+    rank allows, and COO if not.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.sum(x).item()
+      6.0
+      >>> jsparse.sum(x, axis=1)
+      CooArray(float32[2], nnz=2, capacity=2, {0: 3.0, 1: 3.0})
     """
     op, rank = "sum", x.sparse_dim()
     axes = as_axes(op, "axis", range(x.ndim) if axis is None else axis, x.ndim)
@@ -67,9 +75,15 @@ def sum(
 
 @public_op
 def softmax(x: Sparse, axis: int = -1) -> Sparse:
-    """Softmax along `axis` over the stored entries alone: what is not stored acts as `-inf`.
+    """Compute the softmax along `axis` over the stored entries alone.
 
-    A row that stores nothing but `-inf` gives zeros.
+    A position that is not stored acts as `-inf`. A row that stores nothing but `-inf` gives zeros.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 1.0], [0.0, -5.0, 0.0]])
+      >>> print(np.asarray(F.softmax(x).to_dense()).round(3))
+      [[0.5 0.  0.5]
+       [0.  1.  0. ]]
     """
     op, rank = "softmax", x.sparse_dim()
     (axis,) = as_axes(op, "axis", as_int(op, "axis", axis), x.ndim)

@@ -22,9 +22,14 @@ from jsparse.primitives import elementwise, indexing
 def transpose(
     x: Sparse, perm: Sequence[int] | None = None, *, capacity: int | None = None
 ) -> Sparse:
-    """`x` with its axes in the order `perm`, reversed by default.
+    """Put the axes of `x` in the order `perm`, or by default reverse them.
 
-    A dense axis that moves ahead of a sparse one becomes sparse, with all its values stored.
+    A dense axis that moves ahead of a sparse one becomes sparse, with all of its values stored.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.transpose(x).to_dense().tolist()
+      [[1.0, 0.0], [0.0, 3.0], [2.0, 0.0]]
     """
     axes = as_axes("transpose", "perm", range(x.ndim)[::-1] if perm is None else perm, x.ndim)
     if len(axes) != x.ndim:
@@ -96,9 +101,15 @@ def with_shape(op: str, x: SparseArray, shape: tuple[int, ...]) -> Any:
 
 @public_op
 def reshape(x: Sparse, shape: Sequence[int], *, capacity: int | None = None) -> Sparse:
-    """`x` in another shape, row-major. One size may be -1 to infer it, and 0 keeps the old one.
+    """Give `x` another shape, keeping its entries in row-major order.
 
-    Dense axes stay dense as far as the new shape allows, and otherwise become sparse.
+    One size may be -1, and is then inferred. A size of 0 keeps the old size of that axis. Dense
+    axes stay dense as far as the new shape allows, and otherwise become sparse.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.reshape(x, (-1, 2)).to_dense().tolist()
+      [[1.0, 0.0], [2.0, 0.0], [3.0, 0.0]]
     """
     sizes = _resolve_shape(x.shape, shape)
     if x.pattern.layout == "csr" and len(sizes) not in (2, 3):
@@ -111,5 +122,11 @@ def reshape(x: Sparse, shape: Sequence[int], *, capacity: int | None = None) -> 
 
 @public_op
 def is_same_shape(x: Any, y: Any) -> bool:
-    """Whether two arrays, sparse or dense, have the same shape."""
+    """Return whether two arrays, each sparse or dense, have the same shape.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> jsparse.is_same_shape(x, np.ones((2, 3))), jsparse.is_same_shape(x, x.T)
+      (True, False)
+    """
     return np.shape(x) == np.shape(y)

@@ -19,7 +19,11 @@ from jsparse.primitives.convolution_neighbours import find_neighbours, reverse_n
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
 class NeighbourTable:
-    """The index work of a convolution or pooling, from `neighbour_table`. An opaque pytree."""
+    """The index work of a convolution or pooling, as `neighbour_table` returns it.
+
+    It lists the input entry under each tap of each output site. It is an opaque pytree, so it can
+    be an argument of `jit`.
+    """
 
     _input: Pattern
     _output: Pattern

@@ -22,7 +22,10 @@ from jsparse.primitives.indexing_rows import Rows
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
 class MatmulPlan:
-    """The pattern of a product of sparse arrays, from `matmul_plan`. It is an opaque pytree."""
+    """The pattern of a product of two sparse arrays, as `matmul_plan` returns it.
+
+    It is an opaque pytree, so it can be an argument of `jit`.
+    """
 
     _operands: tuple[Pattern, Pattern]
     _product: Pattern
