@@ -26,10 +26,24 @@ INT32 = np.dtype(np.int32)
 
 
 class SparseArray:
-    """The base of `CooArray` and `CsrArray`: a pytree of a pattern and values.
+    """The base class of `CooArray` and `CsrArray`, which are pytrees of a pattern and values.
 
-    Entries are sorted row-major and each is stored once. The buffers have room for `capacity`
-    entries; those past `nnz()` are padding, which no op counts.
+    The entries are sorted in row-major order, and each is stored once. The buffers have room for
+    `capacity` entries. Those past `nnz()` are padding, which contributes to no op's result.
+
+    The operators `+`, `-`, `*`, `/`, `@` and `**` call `add`, `subtract`, `multiply`, `divide`,
+    `matmul` and `pow`. Unary `-` calls `neg`, and the built-in `abs()` calls `abs`.
+
+    Attributes:
+      shape: The length of each axis, sparse or dense.
+      index_dtype: The dtype that `indices()`, `crows()` and `cols()` return.
+      data: The pytree leaf that holds the values.
+      pattern: The other child of the pytree. It is opaque.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> abs(-x * 2 + x)
+      CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 3.0})
     """
 
     __slots__ = ("__weakref__", "data", "index_dtype", "pattern", "shape")
@@ -75,32 +89,35 @@ class SparseArray:
 
     @property
     def dtype(self) -> np.dtype:
+        """The dtype of the values."""
         return self.data.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes, sparse and dense together."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
-        """The number of positions, stored or not."""
+        """The number of positions, whether they are stored or not."""
         return math.prod(self.shape)
 
     @property
     def capacity(self) -> int:
-        """How many entries there is room for."""
+        """The number of entries that the buffers have room for."""
         require_int32("capacity", "x", self.pattern.status)
         return self.pattern.capacity
 
     @property
     def layout(self) -> str:
-        """`"coo"`, `"hybrid"`, `"csr"` or `"batched_csr"`."""
+        """The name of the layout: `"coo"`, `"hybrid"`, `"csr"` or `"batched_csr"`."""
         if self.pattern.layout == "csr":
             return "csr" if self.ndim == 2 else "batched_csr"
         return "hybrid" if self.dense_dim() else "coo"
 
     @property
     def is_frozen(self) -> bool:
+        """Whether the pattern is frozen, so that the values are the pytree's only leaf."""
         return self.pattern.frozen
 
     @property
@@ -109,19 +126,42 @@ class SparseArray:
         return jsparse.transpose(self)
 
     def sparse_dim(self) -> int:
-        """The number of leading axes that the pattern covers."""
+        """Return the number of sparse axes, which are the leading axes that the pattern covers.
+
+        Example:
+          >>> jsparse.to_sparse_coo(np.ones((2, 3, 4)), sparse_dim=2).sparse_dim()
+          2
+        """
         return len(self.pattern.shape)
 
     def dense_dim(self) -> int:
-        """The number of trailing axes that are stored whole."""
+        """Return the number of dense axes, which are the trailing axes that are stored whole.
+
+        Example:
+          >>> jsparse.to_sparse_coo(np.ones((2, 3, 4)), sparse_dim=2).dense_dim()
+          1
+        """
         return self.ndim - self.sparse_dim()
 
     def is_coalesced(self) -> bool:
-        """Always true."""
+        """Return True, because every array is sorted and free of duplicates once it is built.
+
+        Example:
+          >>> jsparse.sparse_coo_tensor([[2, 0, 2]], [1.0, 5.0, 2.0]).is_coalesced()
+          True
+        """
         return True
 
     def nnz(self) -> Any:
-        """The number of stored entries: an int, or an int32 array if traced or stacked."""
+        """Return the number of stored entries, which does not include the padding.
+
+        It is an int, or an int32 array if the pattern is traced or the array is a stack of arrays.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
+          >>> x.nnz(), x.capacity
+          (2, 4)
+        """
         require_int32("nnz", "x", self.pattern.status)
         if not self.pattern.is_known or self.pattern.status.ndim != 1:
             return jnp.where(self.pattern.error == 0, self.pattern.status[..., 0], -1)
@@ -129,20 +169,49 @@ class SparseArray:
         return self.pattern.host_status[0]
 
     def values(self) -> Array:
-        """The stored values, with shape `(capacity, *dense axes)`. Padding reads 0."""
+        """Return the stored values, with shape `(capacity, *dense axes)`. Padding reads as 0.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
+          >>> x.values().tolist()
+          [2.0, -3.0, 0.0, 0.0]
+        """
         return jsparse.values(self)
 
     def indices(self) -> Array:
-        """The coordinates, with shape `(sparse_dim, capacity)`. Padding reads the shape."""
+        """Return the coordinates of the entries, with shape `(sparse_dim, capacity)`.
+
+        The indices of padding read as the length of their axis.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
+          >>> x.indices().tolist()
+          [[0, 2, 3, 3]]
+        """
         require_int32("indices", "x", self.pattern.status)
         return accessors.indices("indices", self.pattern, self.index_dtype)
 
     def crows(self) -> Array:
-        """Where each row's entries start, from 0 again in each batch. COO is converted."""
+        """Return the offset at which each row's entries start, and then the end of the last row.
+
+        In a batch, the offsets start again from 0 for each matrix. A COO array is converted to CSR
+        first.
+
+        Example:
+          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+          >>> x.crows().tolist()
+          [0, 2, 3]
+        """
         return accessors.crows("crows", self._as_csr("crows"), self.index_dtype)
 
     def cols(self) -> Array:
-        """The column of each entry. Padding reads the number of columns."""
+        """Return the column of each entry. Padding reads as the number of columns.
+
+        Example:
+          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+          >>> x.with_capacity(4).cols().tolist()
+          [0, 2, 1, 3]
+        """
         return accessors.cols("cols", self._as_csr("cols"), self.index_dtype)
 
     def _as_csr(self, op: str) -> Any:
@@ -150,30 +219,84 @@ class SparseArray:
         return (self if self.pattern.layout == "csr" else self.to_sparse_csr()).pattern
 
     def to_dense(self) -> Array:
+        """Convert to a dense array, which has 0 wherever nothing is stored.
+
+        Example:
+          >>> jsparse.sparse_coo_tensor([[0, 2]], [1.0, 2.0]).to_dense().tolist()
+          [1.0, 0.0, 2.0]
+        """
         return jsparse.to_dense(self)
 
     def to_sparse_coo(self, sparse_dim: int | None = None) -> "CooArray":
+        """Convert to COO, as `jsparse.to_sparse_coo` does.
+
+        Example:
+          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+          >>> x.to_sparse_coo().indices().tolist()
+          [[0, 0, 1], [0, 2, 1]]
+        """
         return jsparse.to_sparse_coo(self, sparse_dim)
 
     def to_sparse_csr(self) -> "CsrArray":
+        """Convert an array of rank 2 or 3 to CSR, as `jsparse.to_sparse_csr` does.
+
+        Example:
+          >>> jsparse.sparse_coo_tensor([[0, 1], [1, 0]], [1.0, 2.0]).to_sparse_csr()
+          CsrArray(float32[2, 2], nnz=2, capacity=2, {(0, 1): 1.0, (1, 0): 2.0})
+        """
         return jsparse.to_sparse_csr(self)
 
     def astype(self, dtype: Any) -> Self:
+        """Convert the values to `dtype`. The pattern is kept, even where a value becomes 0.
+
+        Example:
+          >>> jsparse.to_sparse_coo([2.5, 0.0, 0.5]).astype("int32")
+          CooArray(int32[3], nnz=2, capacity=2, {0: 2, 2: 0})
+        """
         return jsparse.cast(self, value_dtype=dtype)
 
     def sum(self, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Any:
+        """Sum over `axis`, or by default over all axes, as `jsparse.sum` does.
+
+        Example:
+          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+          >>> x.sum(axis=1).to_dense().tolist()
+          [3.0, 3.0]
+        """
         return jsparse.sum(self, axis, dtype, keepdim)
 
     def reshape(self, *shape: Any) -> Self:
+        """Give the array another shape, as `jsparse.reshape` does.
+
+        The sizes may be given as one sequence or as separate arguments.
+
+        Example:
+          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+          >>> x.reshape(3, 2).to_dense().tolist()
+          [[1.0, 0.0], [2.0, 0.0], [3.0, 0.0]]
+        """
         return jsparse.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, perm: Any = None) -> Self:
+        """Put the axes in the order `perm`, or reverse them, as `jsparse.transpose` does.
+
+        Example:
+          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+          >>> x.transpose((1, 0)).to_dense().tolist()
+          [[1.0, 0.0], [0.0, 3.0], [2.0, 0.0]]
+        """
         return jsparse.transpose(self, perm)
 
     def with_values(self, values: ArrayLike) -> Self:
-        """The same pattern with other values, one for each of `capacity` entries.
+        """Return an array with the same pattern and other values.
 
-        Values given for padding are ignored. On COO, trailing axes become the dense axes.
+        `values` has one item for each entry of the capacity, and those given for padding are
+        ignored. For a COO array, any further axes of `values` become the dense axes.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
+          >>> x.with_values(jnp.array([5.0, 6.0, 7.0, 8.0])).values().tolist()
+          [5.0, 6.0, 0.0, 0.0]
         """
         require_int32("with_values", "x", self.pattern.status)
         data = as_dense("with_values", "values", values)
@@ -187,7 +310,15 @@ class SparseArray:
         return self._on(self.pattern, elementwise.values(self.pattern.padding_status, data))
 
     def with_capacity(self, capacity: int | None) -> Self:
-        """The same entries with room for `capacity`. None leaves no padding, if `nnz` is known."""
+        """Return an array with the same entries and room for `capacity` of them.
+
+        None removes all padding if the pattern is known, and changes nothing if it is traced.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0]).with_capacity(4)
+          >>> x.values().tolist(), x.with_capacity(None).values().tolist()
+          ([2.0, -3.0, 0.0, 0.0], [2.0, -3.0])
+        """
         op = "with_capacity"
         require_unstacked(op, "x", self)
         capacity = as_capacity(op, capacity)
@@ -202,10 +333,18 @@ class SparseArray:
         return self._on(pattern, elementwise.values(pattern.padding_status, data))
 
     def freeze(self) -> Self:
-        """The same array with its pattern in the pytree's structure, so values are the only leaf.
+        """Return the same array with its pattern as a static part of the pytree.
 
-        Plain `jax.grad` and optimisers then work on it, and index work is done once for good.
-        `jit` compiles again for each different frozen pattern.
+        The values are then the only leaf, so plain `jax.grad` and optimisers work on the array.
+        Work that depends only on the pattern is done once and cached. `jit` compiles again for each
+        different frozen pattern.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0]).freeze()
+          >>> [leaf.tolist() for leaf in jax.tree.leaves(x)]
+          [[2.0, -3.0]]
+          >>> jax.grad(lambda x: jsparse.square(x).sum())(x)
+          CooArray(float32[3], nnz=2, capacity=2, frozen, {0: 4.0, 2: -6.0})
         """
         if not self.pattern.is_known:
             raise TypeError(
@@ -218,11 +357,24 @@ class SparseArray:
         return self._unflatten((self.shape, self.index_dtype), (self.pattern.freeze(), self.data))
 
     def thaw(self) -> Self:
-        """The same array with its pattern among the leaves again."""
+        """Undo `freeze`: return the same array with its pattern among the pytree's leaves.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0]).freeze()
+          >>> x.is_frozen, x.thaw().is_frozen
+          (True, False)
+        """
         pattern = self.pattern.copy() if self.is_frozen else self.pattern
         return self._unflatten((self.shape, self.index_dtype), (pattern, self.data))
 
     def block_until_ready(self) -> Self:
+        """Wait until the array's buffers have been computed, and return the array.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+          >>> (x * 2).block_until_ready()
+          CooArray(float32[3], nnz=2, capacity=2, {0: 4.0, 2: -6.0})
+        """
         return jax.block_until_ready(self)
 
     def __neg__(self) -> Self:
@@ -260,7 +412,17 @@ class SparseArray:
         return jsparse.divide(other, self)
 
     def __getitem__(self, key: Any) -> Any:
-        """NumPy's basic indexing: integers, slices, None and `...`."""
+        """Index the array as NumPy's basic indexing does, with integers, slices, None and `...`.
+
+        No index may be traced. The result is dense if integers index all of the sparse axes.
+
+        Example:
+          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+          >>> x[0, ::-1]
+          CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 1.0})
+          >>> x[1, 1].item()
+          3.0
+        """
         return jsparse._ops.indexing.getitem(self, key)
 
     __iter__ = None  # Or Python, and NumPy, would iterate by indexing.
@@ -295,13 +457,20 @@ class SparseArray:
 
 
 class CooArray(SparseArray):
-    """A sparse array of any rank, stored as coordinates. Its trailing axes may be dense."""
+    """A sparse array of any rank, stored as coordinates.
+
+    Its trailing axes may be dense, and it is then called hybrid. Build one with `sparse_coo_tensor`
+    or `to_sparse_coo`. Its members are those of `SparseArray`.
+    """
 
     __slots__ = ()
 
 
 class CsrArray(SparseArray):
-    """A sparse matrix, or a batch of them, stored as compressed rows."""
+    """A sparse matrix, or a batch of them, stored as compressed rows.
+
+    Build one with `sparse_csr_tensor` or `to_sparse_csr`. Its members are those of `SparseArray`.
+    """
 
     __slots__ = ()
 

@@ -22,11 +22,19 @@ def measure_capacities(
     headroom: float = 1.25,
     multiple: int = 64,
 ) -> dict[Any, int]:
-    """The capacities that `function(sample, capacities)` needs for all of `samples`.
+    """Find the capacities that `function(sample, capacities)` needs for all of `samples`.
 
-    `function` passes `capacities[name]` as the `capacity=` of its ops, under names of its own
-    choosing. It is run on each sample without `jit`. The result maps each name to its largest
-    count times `headroom`, rounded up to `multiple`, and takes the place of `capacities`.
+    `function` must pass `capacities[name]` as the `capacity=` of its ops, under names of its own
+    choosing. It is run on each sample without `jit`. The result is a dict that maps each name to
+    its largest number of entries, multiplied by `headroom` and rounded up to a multiple of
+    `multiple`. Pass that dict as `capacities` from then on.
+
+    Example:
+      >>> def build(dense, capacities):
+      ...     return jsparse.to_sparse_csr(dense, capacity=capacities["input"])
+      >>> samples = [np.eye(4), np.ones((4, 4))]  # They have 4 and 16 entries.
+      >>> jsparse.measure_capacities(build, samples, headroom=1.25, multiple=8)
+      {'input': 24}
     """
     if not headroom >= 1 or multiple < 1:
         raise ValueError(

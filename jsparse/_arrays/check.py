@@ -12,10 +12,20 @@ Tree = TypeVar("Tree")
 
 
 def check(x: Tree) -> Tree:
-    """Raise if any sparse array in the pytree `x` overflowed or got bad indices under `jit`.
+    """Raise an error if any sparse array in the pytree `x` is invalid, and otherwise return `x`.
 
-    An overflow raises `CapacityError` with the capacity that was needed. Inside `jit` the same
-    message arrives in JAX's runtime error, when the function runs. Returns `x`.
+    An array is invalid if, for example, it overflowed or was given bad indices under `jit`. An
+    overflow raises `CapacityError`, with the capacity that was needed. Inside `jit`, the same
+    message arrives in JAX's runtime error when the function runs.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> shrunk = jax.jit(lambda x: x.with_capacity(1))(x)
+      >>> try:
+      ...     jsparse.check(shrunk)
+      ... except jsparse.CapacityError as error:
+      ...     print(error.needed)
+      2
     """
     for node in jax.tree.leaves(x, is_leaf=lambda node: isinstance(node, Pattern)):
         if isinstance(node, Pattern):

@@ -32,7 +32,16 @@ def value_and_grad(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[..., tuple[Any, Any]]:
-    """`jax.value_and_grad`, where a sparse array's gradient is a sparse array on its pattern."""
+    """Like `jax.value_and_grad`, but it also accepts sparse arrays that are not frozen.
+
+    The gradient with respect to a sparse array is a sparse array on the same pattern.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
+      >>> value, gradient = jsparse.value_and_grad(lambda x: jsparse.square(x).sum())(x)
+      >>> value.item(), gradient.to_dense().tolist()
+      (13.0, [4.0, 0.0, -6.0])
+    """
     positions = as_ints("grad", "argnums", argnums)
 
     @functools.wraps(fun)
@@ -66,7 +75,16 @@ def grad(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[..., Any]:
-    """`jax.grad`, where a sparse array's gradient is a sparse array on its pattern."""
+    """Like `jax.grad`, but it also accepts sparse arrays that are not frozen.
+
+    The gradient with respect to a sparse array is a sparse array on the same pattern.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> gradient = jsparse.grad(lambda x: (x @ jnp.array([1.0, 10.0, 100.0])).sum())(x)
+      >>> gradient.to_dense().tolist()
+      [[1.0, 0.0, 100.0], [0.0, 10.0, 0.0]]
+    """
     with_value = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 
     @functools.wraps(fun)

@@ -2,7 +2,10 @@
 
 
 class CapacityError(ValueError):
-    """An array has more entries than room for them. `needed` is a capacity that would do."""
+    """Raised when an array has more entries than its capacity.
+
+    The attribute `needed` is a capacity that would be enough.
+    """
 
     def __init__(self, message: str, needed: int) -> None:
         super().__init__(message, needed)
@@ -13,16 +16,16 @@ class CapacityError(ValueError):
 
 
 class BackendError(RuntimeError):
-    """A backend that was forced cannot serve an op."""
+    """Raised when a forced backend or a pinned kernel does not support a call."""
 
 
 class NativeKernelsWarning(UserWarning):
-    """The native CPU kernels are missing, so ops run on the slower XLA lowerings."""
+    """Warns that the native CPU kernels are missing, so that ops use the slower XLA backend."""
 
 
 class TuningCacheWarning(UserWarning):
-    """A tuning file, or a result in one, could not be used."""
+    """Warns that a tuning file, or a result in one, could not be used."""
 
 
 class UnsupportedError(Exception):
-    """A kernel cannot serve a call. The message says why."""
+    """Raised by a kernel that does not support a call. The message gives the reason."""

@@ -50,11 +50,18 @@ def changed_settings(**changes: Any) -> Iterator[None]:
 
 
 def backend(name: Literal["auto", "xla", "native", "pallas"] | str) -> AbstractContextManager[None]:
-    """Run the ops inside a `with` block, and their gradients, on one kind of kernel.
+    """Return a context manager in which ops, and their gradients, run on one backend.
 
-    `"auto"` takes the fastest kernel that can serve each op. Any other name is binding for ops
-    that have such a kernel: if it cannot serve the call, `BackendError` says why. Without a GPU,
-    `"pallas"` runs in the Pallas interpreter.
+    `name` is `"auto"`, `"xla"`, `"native"` or `"pallas"`. With `"auto"`, each op takes the fastest
+    kernel that supports the call. With any other name, an op that has a kernel in that backend must
+    use it, and raises `BackendError` with the reason if the kernel does not support the call.
+    Without a GPU, `"pallas"` runs in the Pallas interpreter.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> with jsparse.backend("xla"):
+      ...     print(x @ jnp.ones(3))
+      [3. 3.]
     """
     if name not in ("auto", *BACKENDS):
         raise ValueError(f"backend: name must be one of {('auto', *BACKENDS)}, got {name!r}")
