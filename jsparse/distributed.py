@@ -54,7 +54,10 @@ def _padded(part: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
 class RowSharded:
-    """A sparse matrix from `shard_rows`. It is a pytree, and `jsparse.grad` differentiates it."""
+    """A sparse matrix that is split by rows over a mesh axis, as `shard_rows` returns it.
+
+    It is a pytree, and `jsparse.grad` differentiates it.
+    """
 
     _blocks: CsrArray  # Stacked, with one block on each device.
     _bounds: tuple[Bounds, Bounds] = dataclasses.field(metadata={"static": True})
@@ -65,6 +68,7 @@ class RowSharded:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The shape of the whole matrix."""
         return self._bounds[0][-1], self._bounds[1][-1]
 
     @property
@@ -75,10 +79,26 @@ class RowSharded:
         return f"RowSharded({self.shape}, rows cut at {self._bounds[0]} over {self.axis_name!r})"
 
     def values(self) -> Array:
-        """The stored values, with shape `(devices, capacity)`. Padding reads 0."""
+        """Return the stored values, with shape `(devices, capacity)`. Padding reads as 0.
+
+        Example:
+          >>> mesh = jax.sharding.Mesh(jax.devices(), "nodes")
+          >>> a = jsparse.distributed.shard_rows(jsparse.to_sparse_csr(np.tri(4)), mesh, "nodes")
+          >>> len(a.values()) == jax.device_count(), a.values().sum().item()
+          (True, 10.0)
+        """
         return self._blocks.data
 
     def with_values(self, values: Array) -> "RowSharded":
+        """Return a matrix with the same pattern and other values, in the shape of `values()`.
+
+        Example:
+          >>> mesh = jax.sharding.Mesh(jax.devices(), "nodes")
+          >>> a = jsparse.distributed.shard_rows(jsparse.to_sparse_csr(np.tri(4)), mesh, "nodes")
+          >>> doubled = a.with_values(a.values() * 2)
+          >>> a.join(doubled @ a.split(np.ones(4))).tolist()
+          [2.0, 4.0, 6.0, 8.0]
+        """
         if values.shape != (shape := self._blocks.data.shape):
             raise ValueError(f"with_values: values must have shape {shape}, got {values.shape}")
         return self._with_data(
@@ -89,7 +109,18 @@ class RowSharded:
         return dataclasses.replace(self, _blocks=self._blocks._with_data(data))
 
     def split(self, dense: Any, axis: int = 0) -> Array:
-        """Split a host array that has a row for each row here, or if `axis=1`, for each column."""
+        """Put a dense host array into split form, in which each device holds its own rows.
+
+        `dense` has a row for each row of this matrix, or with `axis=1`, for each of its columns.
+        Each device's rows are padded with zeros to a common length.
+
+        Example:
+          >>> mesh = jax.sharding.Mesh(jax.devices(), "nodes")
+          >>> a = jsparse.distributed.shard_rows(jsparse.to_sparse_csr(np.tri(4)), mesh, "nodes")
+          >>> x = a.split(np.ones(4))
+          >>> len(x) % jax.device_count(), x.sum().item()  # The padding adds only zeros.
+          (0, 4.0)
+        """
         bounds, host = self._bounds_on("split", axis), as_host_array("split", "dense", dense)
         if host.shape[:1] != bounds[-1:]:
             raise ValueError(f"split: dense must have {bounds[-1]} rows, got shape {host.shape}")
@@ -101,7 +132,14 @@ class RowSharded:
         return _place(part, ((len(bounds) - 1) * length, *host.shape[1:]), self._sharding)
 
     def join(self, split: Array, axis: int = 0) -> Array:
-        """The inverse of `split`, whole on every device."""
+        """Undo `split`: return the array without its padded rows, whole on every device.
+
+        Example:
+          >>> mesh = jax.sharding.Mesh(jax.devices(), "nodes")
+          >>> a = jsparse.distributed.shard_rows(jsparse.to_sparse_csr(np.tri(4)), mesh, "nodes")
+          >>> a.join(a.split(np.arange(4.0))).tolist()
+          [0.0, 1.0, 2.0, 3.0]
+        """
         bounds = self._bounds_on("join", axis)
         self._require_split("join", "split", split, axis)
         whole = jax.jit(lambda x: x, out_shardings=NamedSharding(self.mesh, PartitionSpec()))(split)
@@ -139,7 +177,17 @@ class RowSharded:
 
     @public_op
     def __matmul__(self, dense: Array) -> Array:
-        """The product with an operand that is split like the columns. It is split like the rows."""
+        """Multiply by a dense vector or matrix in split form, as `a @ dense`.
+
+        The operand must be split like the columns of this matrix, and the result is split like its
+        rows.
+
+        Example:
+          >>> mesh = jax.sharding.Mesh(jax.devices(), "nodes")
+          >>> a = jsparse.distributed.shard_rows(jsparse.to_sparse_csr(np.tri(4)), mesh, "nodes")
+          >>> a.join(a @ a.split(np.ones(4), axis=1)).tolist()
+          [1.0, 2.0, 3.0, 4.0]
+        """
         self._require_split("matmul", "the dense operand", dense, 1)
         if dense.ndim > 2:
             raise ValueError(f"matmul: the dense operand must have rank 1 or 2, got {dense.shape}")
@@ -148,9 +196,19 @@ class RowSharded:
 
 @public_op
 def masked_matmul(left: Array, right: Array, mask: RowSharded) -> RowSharded:
-    """`left @ right.T` on the pattern of `mask`. Both are split: like its rows, and its columns.
+    """Compute `left @ right.T` only where the row-sharded matrix `mask` stores an entry.
 
-    Unlike `jsparse.masked_matmul` it takes `right` untransposed, since only rows are split.
+    Both operands are in split form: `left` is split like the rows of `mask`, and `right` like its
+    columns. Unlike `jsparse.masked_matmul`, this takes `right` untransposed, because only rows can
+    be split.
+
+    Example:
+      >>> mesh = jax.sharding.Mesh(jax.devices(), "nodes")
+      >>> a = jsparse.distributed.shard_rows(jsparse.to_sparse_csr(np.tri(4)), mesh, "nodes")
+      >>> x = a.split(np.array([[1.0], [2.0], [3.0], [4.0]]))
+      >>> scores = jsparse.distributed.masked_matmul(x, x, a)
+      >>> a.join(scores @ a.split(np.ones(4))).tolist()  # The sum of each row.
+      [1.0, 6.0, 18.0, 40.0]
     """
     mask._require_split("masked_matmul", "left", left, 0)
     mask._require_split("masked_matmul", "right", right, 1)
@@ -162,10 +220,17 @@ def masked_matmul(left: Array, right: Array, mask: RowSharded) -> RowSharded:
 
 
 def shard_rows(matrix: Any, mesh: Mesh, axis_name: Hashable) -> RowSharded:
-    """Cut a SciPy or jsparse matrix into runs of rows with about equal numbers of entries.
+    """Cut a SciPy or jsparse matrix into one block of rows for each device on a mesh axis.
 
-    Every process passes the whole matrix, and keeps the blocks of its own devices. The columns of a
-    square matrix are cut where its rows are, so that a product can be multiplied again.
+    The blocks hold consecutive rows, and have about the same number of entries. Every process
+    passes the whole matrix, and keeps only the blocks of its own devices. The columns of a square
+    matrix are cut at the same places as its rows, so that a product can be multiplied again.
+
+    Example:
+      >>> mesh = jax.sharding.Mesh(jax.devices(), "nodes")
+      >>> a = jsparse.distributed.shard_rows(jsparse.to_sparse_csr(np.tri(4)), mesh, "nodes")
+      >>> a.join(a @ (a @ a.split(np.ones(4)))).tolist()
+      [1.0, 3.0, 6.0, 10.0]
     """
     op = "shard_rows"
     matrix = jsparse.to_scipy(matrix) if isinstance(matrix, SparseArray) else matrix

@@ -21,7 +21,17 @@ def _sparse() -> Any:
 
 
 def from_bcoo(matrix: Any, *, capacity: int | None = None) -> CooArray | CsrArray:
-    """A `BCOO` as COO, or a `BCSR` as CSR where that can hold it. Batch axes become sparse."""
+    """Convert a `BCOO` or a `BCSR` from `jax.experimental.sparse`.
+
+    A `BCOO` becomes COO. A `BCSR` becomes CSR if that layout can hold it, and COO otherwise. Batch
+    axes become sparse axes.
+
+    Example:
+      >>> from jax.experimental.sparse import BCOO
+      >>> matrix = BCOO((jnp.array([1.0, 2.0]), jnp.array([[0], [2]])), shape=(3,))
+      >>> jsparse.from_bcoo(matrix)
+      CooArray(float32[3], nnz=2, capacity=2, {0: 1.0, 2: 2.0})
+    """
     sparse = _sparse()
     if not isinstance(matrix, sparse.BCOO | sparse.BCSR):
         raise TypeError(f"from_bcoo: matrix must be a BCOO or a BCSR, got {type(matrix).__name__}")
@@ -40,14 +50,27 @@ def from_bcoo(matrix: Any, *, capacity: int | None = None) -> CooArray | CsrArra
 
 
 def to_bcoo(x: SparseArray) -> Any:
-    """`x` as a `BCOO` whose `nse` is the capacity."""
+    """Convert to a `BCOO` of `jax.experimental.sparse`, whose `nse` is the capacity of `x`.
+
+    Example:
+      >>> matrix = jsparse.to_bcoo(jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4))
+      >>> matrix.nse, matrix.todense().tolist()
+      (4, [2.0, 0.0, -3.0])
+    """
     require_exportable("to_bcoo", x)
     buffers = x.values(), accessors.indices("to_bcoo", x.pattern, x.index_dtype, axis=-1)
     return _sparse().BCOO(buffers, shape=x.shape, indices_sorted=True, unique_indices=True)
 
 
 def to_bcsr(x: SparseArray) -> Any:
-    """The matrix `x` as a `BCSR` whose `nse` is the capacity."""
+    """Convert a matrix to a `BCSR` of `jax.experimental.sparse`, whose `nse` is its capacity.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> matrix = jsparse.to_bcsr(x)
+      >>> matrix.nse, matrix.indptr.tolist()
+      (3, [0, 2, 3])
+    """
     require_exportable("to_bcsr", x)
     if x.ndim != 2:
         raise ValueError(f"to_bcsr: x must have rank 2, got shape {x.shape}. to_bcoo takes any.")

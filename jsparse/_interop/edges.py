@@ -13,17 +13,23 @@ from jsparse._ops.construct import sparse_coo_tensor
 def from_edges(
     edges: Any, weights: Any = None, num_nodes: int | None = None, *, capacity: int | None = None
 ) -> CooArray:
-    """The square matrix with each edge's weight at `[source, target]`. Repeated edges are summed.
+    """Build the square COO matrix that has each edge's weight at `[source, target]`.
 
-    `a.T @ x` then sends features along the edges. With weights of shape `(E, C)`, reverse the edges
-    with `a.transpose((1, 0, 2))`, since `a.T` would move the feature axis too.
+    The weights of repeated edges are summed. For the result `a`, the product `a.T @ x` sends
+    features along the edges. If the weights have shape `(E, C)`, reverse the edges with
+    `a.transpose((1, 0, 2))`, because `a.T` would move the feature axis too.
 
     Args:
-      edges: shape `(2, E)`, like PyG's `edge_index` or jraph's `(senders, receivers)`. Transpose a
-        list of pairs first: `np.array(pairs).T`.
-      weights: shape `(E, ...)`, by default ones.
-      num_nodes: by default one more than the largest node.
-      capacity: as for `sparse_coo_tensor`.
+      edges: An array of shape `(2, E)`, like PyG's `edge_index` or jraph's `(senders, receivers)`.
+        Transpose a list of pairs first, with `np.array(pairs).T`.
+      weights: An array of shape `(E, ...)`. By default every weight is 1.
+      num_nodes: The number of nodes, by default one more than the largest node in `edges`.
+      capacity: This is as for `sparse_coo_tensor`.
+
+    Example:
+      >>> a = jsparse.from_edges([[0, 0, 1], [1, 2, 2]])  # 0 -> 1, 0 -> 2 and 1 -> 2.
+      >>> (a.T @ jnp.array([1.0, 10.0, 100.0])).tolist()  # What each node receives.
+      [0.0, 1.0, 11.0]
     """
     op = "from_edges"
     edges = checks.as_indices(op, "edges", edges, 2)

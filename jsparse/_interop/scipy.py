@@ -34,9 +34,15 @@ def _merged(op: str, matrix: Any) -> Merged:
 def from_scipy(
     matrix: Any, dtype: DTypeLike | None = None, *, capacity: int | None = None
 ) -> CooArray | CsrArray:
-    """A SciPy sparse array or matrix. COO and vectors become COO, and all else CSR.
+    """Convert a SciPy sparse array or matrix.
 
-    Duplicates are summed and stored zeros kept. The input is not changed.
+    COO arrays and vectors become COO, and everything else becomes CSR. Duplicates are summed, and
+    stored zeros are kept. The input is not changed.
+
+    Example:
+      >>> import scipy.sparse
+      >>> jsparse.from_scipy(scipy.sparse.csc_array([[0.0, 1.0], [2.0, 0.0]]))
+      CsrArray(float32[2, 2], nnz=2, capacity=2, {(0, 1): 1.0, (1, 0): 2.0})
     """
     op = "from_scipy"
     if not scipy.sparse.issparse(matrix):
@@ -63,9 +69,15 @@ def from_scipy(
 
 
 def to_scipy(x: SparseArray) -> Any:
-    """A copy as `scipy.sparse.csr_array` if `x` is a CSR matrix, and else as `coo_array`.
+    """Copy `x` to a SciPy `csr_array` if it is a CSR matrix, and otherwise to a `coo_array`.
 
-    Padding is left out. Half precision, which SciPy lacks, becomes float32.
+    Padding is left out. SciPy has no half precision, so such values become float32.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> matrix = jsparse.to_scipy(x.with_capacity(8))
+      >>> matrix.format, matrix.data.tolist()
+      ('csr', [1.0, 2.0, 3.0])
     """
     op = "to_scipy"
     require_on_host(op, x)

@@ -13,10 +13,17 @@ _MOST_BINS = 8192
 
 
 def spy(x: SparseArray, ax: Any = None, *, bins: int = 512) -> Any:
-    """Draw where `x` stores entries on matplotlib axes, and return those.
+    """Draw where `x` stores entries on the matplotlib axes `ax`, and return the axes.
 
-    The last two sparse axes are shown, with any before them laid on top of each other. Each is cut
-    into at most `bins` cells, which are shaded by their count.
+    By default it draws on pyplot's current axes. The picture shows the last two sparse axes of `x`,
+    and any axes before them are laid on top of each other. Each of the two is cut into at most
+    `bins` cells, which are shaded by their number of entries.
+
+    Example:
+      >>> from matplotlib.figure import Figure
+      >>> ax = jsparse.spy(jsparse.masks.causal(4), Figure().subplots())
+      >>> ax.get_title()
+      '(4, 4), 10 stored'
     """
     require_on_host("spy", x)
     if not 1 <= (bins := as_int("spy", "bins", bins)) <= _MOST_BINS:

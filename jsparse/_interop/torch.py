@@ -12,7 +12,15 @@ from jsparse._ops.construct import sparse_coo_tensor
 
 
 def from_torch(tensor: Any, *, capacity: int | None = None) -> CooArray | CsrArray:
-    """A sparse tensor of any layout. COO stays COO; the rest become CSR if that holds them."""
+    """Copy a sparse torch tensor of any layout.
+
+    A COO tensor stays COO. The other layouts become CSR if that can hold them, and COO otherwise.
+
+    Example:
+      >>> import torch
+      >>> jsparse.from_torch(torch.tensor([2.0, 0.0, -3.0]).to_sparse())
+      CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: -3.0})
+    """
     layout = str(getattr(tensor, "layout", ""))
     if not layout.startswith("torch.sparse"):
         raise TypeError(
@@ -29,7 +37,16 @@ def from_torch(tensor: Any, *, capacity: int | None = None) -> CooArray | CsrArr
 
 
 def to_torch(x: SparseArray) -> Any:
-    """A CPU tensor without padding: CSR if `x` is a CSR matrix, and else coalesced COO."""
+    """Copy `x` to a sparse torch tensor on the CPU, without its padding.
+
+    A CSR matrix becomes a CSR tensor, and everything else becomes a coalesced COO tensor.
+
+    Example:
+      >>> import torch
+      >>> tensor = jsparse.to_torch(jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4))
+      >>> tensor.layout == torch.sparse_coo, tensor.values().tolist()
+      (True, [2.0, -3.0])
+    """
     require_on_host("to_torch", x)
     torch, count = importlib.import_module("torch"), x.nnz()
     host = np.asarray(x.data)[:count]

@@ -16,10 +16,20 @@ __all__ = ["from_state", "load", "save", "to_state"]
 
 
 def load(path: str | os.PathLike[str], dtype: DTypeLike | None = None) -> CooArray | CsrArray:
-    """Read Matrix Market, plain or gzipped, SciPy's `.npz`, or jsparse's. The content tells which.
+    """Read a sparse array from a file.
 
-    Values are converted to `dtype`, or else to JAX's active precision. One that would overflow
-    raises a `ValueError`, as does a damaged file. One that becomes 0 gives a `RuntimeWarning`.
+    The file may be Matrix Market, plain or gzipped, SciPy's `.npz`, or jsparse's `.npz`. The format
+    is detected from the content.
+
+    Values are converted to `dtype`, or by default to JAX's active precision. A value that would
+    overflow raises a `ValueError`, as does a damaged file. A value that becomes 0 gives a
+    `RuntimeWarning`.
+
+    Example:
+      >>> import scipy.sparse
+      >>> scipy.sparse.save_npz("swap.npz", scipy.sparse.csr_array([[0.0, 1.0], [1.0, 0.0]]))
+      >>> jsparse.io.load("swap.npz")
+      CsrArray(float32[2, 2], nnz=2, capacity=2, {(0, 1): 1.0, (1, 0): 1.0})
     """
     wanted = None if dtype is None else as_dtype("load", "dtype", dtype)
     with Path(path).expanduser().open("rb") as file:
@@ -32,9 +42,15 @@ def load(path: str | os.PathLike[str], dtype: DTypeLike | None = None) -> CooArr
 
 
 def save(path: str | os.PathLike[str], x: SparseArray) -> None:
-    """Write `.mtx`, `.mtx.gz` or `.npz`, without padding. If it fails, any old file stays whole.
+    """Write `x`, without its padding, to a file whose name ends in `.mtx`, `.mtx.gz` or `.npz`.
 
-    A plain matrix goes into SciPy's `.npz`, and anything that SciPy cannot hold into jsparse's.
+    An `.npz` file has SciPy's format for a plain matrix, and jsparse's for anything that SciPy
+    cannot hold. If writing fails, any existing file is left as it was.
+
+    Example:
+      >>> jsparse.io.save("vector.npz", jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4))
+      >>> jsparse.io.load("vector.npz")
+      CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: -3.0})
     """
     require_on_host("save", x)
     path = Path(path).expanduser()

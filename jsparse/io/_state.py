@@ -56,9 +56,16 @@ def array_of(state: Mapping[str, Any], dtype: np.dtype | None = None) -> Any:
 
 
 def to_state(tree: Any) -> Any:
-    """`tree` with a dict of NumPy arrays for each sparse array, for a checkpoint library to save.
+    """Replace each sparse array in the pytree `tree` with a dict of NumPy arrays.
 
-    The dict has the pattern too, which a frozen array's leaves lack.
+    Give the result to a checkpoint library. The dict includes the pattern, which is not among the
+    leaves of a frozen array.
+
+    Example:
+      >>> weight = jsparse.to_sparse_coo([2.0, 0.0, -3.0]).freeze()
+      >>> state = jsparse.io.to_state({"w": weight})
+      >>> state["w"]["indices"].tolist(), state["w"]["values"].tolist()
+      ([[0, 2]], [2.0, -3.0])
     """
 
     def is_sparse(node: Any) -> bool:
@@ -68,7 +75,15 @@ def to_state(tree: Any) -> Any:
 
 
 def from_state(tree: Any) -> Any:
-    """The inverse of `to_state`. Capacities are kept, and frozen arrays come back frozen."""
+    """Rebuild the sparse arrays in a pytree that came from `to_state`.
+
+    Capacities are kept, and frozen arrays come back frozen.
+
+    Example:
+      >>> weight = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4).freeze()
+      >>> jsparse.io.from_state(jsparse.io.to_state({"w": weight}))
+      {'w': CooArray(float32[3], nnz=2, capacity=4, frozen, {0: 2.0, 2: -3.0})}
+    """
 
     def is_state(node: Any) -> bool:
         return isinstance(node, Mapping) and FORMAT_KEY in node

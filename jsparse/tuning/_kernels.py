@@ -26,11 +26,18 @@ def tunable(caller: str, op: str) -> SparsePrimitive:
 
 
 def pin(op: str, kernel: str | None = None, config: Any = None) -> AbstractContextManager[None]:
-    """Inside a `with` block, run every call of `op`, in gradients too, on one kernel.
+    """Return a context manager in which every call of `op`, in gradients too, uses one kernel.
 
-    The pin holds for all ops that share their kernels with `op`, such as `matmul` and `mv`. Give
-    the kernel's name, a config of its type, or both. If it cannot serve a call, `BackendError`
-    says why.
+    Give the kernel's name, a config of the kernel's type, or both. The pin holds for all ops that
+    share their kernels with `op`, such as `matmul` and `mv`. If the kernel does not support a call,
+    `BackendError` gives the reason.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> with jsparse.tuning.pin("matmul", "xla"):
+      ...     (decision,) = jsparse.tuning.explain(jsparse.mv, x, jnp.ones(3))
+      >>> decision.kernel, decision.reason
+      ('xla', 'pinned')
     """
     family = tunable("pin", op).family
     types = {name: k.config and k.config.type for name, k in family.kernels.items()}
@@ -90,16 +97,31 @@ def register_kernel(
     configs: Sequence[Any] = (),
     default: bool = False,
 ) -> None:
-    """Add a Pallas kernel for `op`. It gets `jit`, `vmap` and gradients from the op.
+    """Add your own Pallas kernel for `op`. It gets `jit`, `vmap` and gradients from the op.
 
     Args:
-      op: a tunable op, such as "matmul".
-      name: what `pin` and tuning files call it. Registering a name again replaces it.
-      function: `function(*operands, interpret, **attributes)`, with the operands and attributes of
-        the op's spec, computes one unbatched call. It may raise `UnsupportedError`.
-      configs: frozen dataclasses of one type, of which the first is the default and all are
-        candidates for tuning. If there are any, `function` also gets `config`.
-      default: whether to try it before the built-in Pallas kernels, without a pin or tuning.
+      op: The name of a tunable op, such as "matmul".
+      name: The kernel's name in `pin` and in tuning files. Registering the same name again replaces
+        the kernel.
+      function: It is called as `function(*operands, interpret, **attributes)`, with the operands
+        and attributes of the op's spec, and computes one unbatched call. It may raise
+        `UnsupportedError`.
+      configs: Frozen dataclasses of one type. The first is the default, and all are candidates for
+        tuning. If there are any, `function` also gets the argument `config`.
+      default: Whether to try the kernel before the built-in Pallas kernels, even without a pin or a
+        tuning result.
+
+    Example:
+      >>> def by_segments(rows, values, dense, *, transposed, interpret):
+      ...     if transposed:
+      ...         raise jsparse.tuning.UnsupportedError("it has no transposed form")
+      ...     terms = values[:, None] * dense[rows.cols]  # Plain JAX stands in for Pallas here.
+      ...     return jax.ops.segment_sum(terms, rows.entry_rows(), rows.n_rows)
+      >>> jsparse.tuning.register_kernel("matmul", "by_segments", by_segments)
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> with jsparse.tuning.pin("matmul", "by_segments"):
+      ...     print(x @ jnp.ones(3))
+      [3. 3.]
     """
     primitive, configs = tunable("register_kernel", op), tuple(configs)
     if name in ("xla", "native", "pallas", "mosaic"):

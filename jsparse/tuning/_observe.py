@@ -54,9 +54,16 @@ def lowered_calls(
 def explain(
     function: Callable[..., Any], *args: Any, platform: str | None = None
 ) -> list[Decision]:
-    """Which kernel and config each tunable call in `function(*args)` gets, and why. Nothing is run.
+    """List the kernel and config that each tunable call in `function(*args)` gets, and why.
 
-    `platform` is "cpu" or "cuda", by default this machine's. Without a GPU, "cuda" means an H100.
+    It returns a `Decision` for each distinct call, and runs nothing. `platform` is "cpu" or "cuda",
+    and by default is this machine's. On a machine without a GPU, "cuda" stands for an H100.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> with jsparse.backend("xla"):
+      ...     print(*jsparse.tuning.explain(jsparse.matmul, x, jnp.ones((3, 2))))
+      matmul float32 [3 3x2] transposed=False: xla (the xla backend is forced)
     """
     if platform not in (None, "cpu", "cuda"):
         raise ValueError(f"explain: platform must be 'cpu' or 'cuda', got {platform!r}")

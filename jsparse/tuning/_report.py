@@ -14,7 +14,15 @@ from jsparse._core.settings import changed_settings
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """One candidate for one call: its median time, or else why it was thrown out."""
+    """The outcome of trying one kernel and config on one call.
+
+    Attributes:
+      call: A description of the call.
+      kernel, config: The candidate that was tried.
+      seconds: Its median time, or None if it was thrown out.
+      problem: The reason that it was thrown out, or None.
+      is_default: Whether the call was already using this candidate.
+    """
 
     call: str
     kernel: str
@@ -26,17 +34,40 @@ class Trial:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Report:
-    """The fastest kernel and config for each call, and all `trials`. It prints."""
+    """The fastest kernel and config for each call, as `tune` or `load` returns them.
+
+    Print a report to see a summary. Its attribute `trials` holds a `Trial` for every candidate that
+    was tried, and is empty in a report that was loaded from a file.
+    """
 
     _entries: tuple[tuning_cache.Entry, ...]
     trials: tuple[Trial, ...] = ()
 
     def apply(self) -> AbstractContextManager[None]:
-        """Use these results inside a `with` block, also in functions that were traced before."""
+        """Return a context manager in which calls use these results.
+
+        It also affects functions that have already been traced.
+
+        Example:
+          >>> args = jsparse.to_sparse_csr(np.eye(3)), jnp.ones(3)
+          >>> report = jsparse.tune(jsparse.mv, *args, backends=["xla"], seconds=0.001)
+          >>> with report.apply():
+          ...     print(jsparse.tuning.explain(jsparse.mv, *args)[0].reason)
+          tuned, from an applied report
+        """
         return changed_settings(tables=(self._entries,))
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Add these results to a JSON file: by default the cache, which every program reads."""
+        """Add these results to a JSON file, and return its path.
+
+        By default the file is the tuning cache, which every later program reads.
+
+        Example:
+          >>> args = jsparse.to_sparse_csr(np.eye(3)), jnp.ones(3)
+          >>> report = jsparse.tune(jsparse.mv, *args, backends=["xla"], seconds=0.001)
+          >>> report.save("tuning.json").name
+          'tuning.json'
+        """
         path = tuning_cache.default_path() if path is None else Path(path).expanduser()
         tuning_cache.merge_into(path, self._entries)
         if path.resolve() == tuning_cache.default_path().resolve():
@@ -72,7 +103,17 @@ class Report:
 
 
 def load(path: str | os.PathLike[str]) -> Report:
-    """The results in a file that `Report.save` wrote. A corrupt one gives none, with a warning."""
+    """Read a `Report` from a file that `Report.save` wrote.
+
+    A corrupt file gives an empty report, with a `TuningCacheWarning`.
+
+    Example:
+      >>> args = jsparse.to_sparse_csr(np.eye(3)), jnp.ones(3)
+      >>> report = jsparse.tune(jsparse.mv, *args, backends=["xla"], seconds=0.001)
+      >>> with jsparse.tuning.load(report.save("tuning.json")).apply():
+      ...     print(jsparse.tuning.explain(jsparse.mv, *args)[0].kernel)
+      xla
+    """
     if not (path := Path(path).expanduser()).exists():
         raise FileNotFoundError(f"load: there is no tuning file {path}")
     return Report(tuning_cache.read(path))

@@ -116,13 +116,21 @@ def tune(
     """Find the fastest kernel and config for each tunable call that `function(*args)` makes.
 
     The function is jitted and run once, to capture each call's real operands. To tune the backward
-    pass too, pass a function that takes gradients. A candidate whose result is not XLA's is thrown
-    out. Nothing changes until the report is applied or saved.
+    pass too, pass a function that takes gradients. A candidate whose result differs from XLA's by
+    more than rounding is thrown out. Nothing changes until the `Report` that is returned is applied
+    or saved.
 
     Args:
-      backends: those to try. By default "xla", and "pallas" on a GPU or "native" on a CPU.
-      seconds: how long to time each candidate.
-      progress: whether to show it on stderr.
+      backends: The backends to try. By default they are "xla", and "pallas" on a GPU or "native" on
+        a CPU.
+      seconds: How long to time each candidate.
+      progress: Whether to show progress on stderr.
+
+    Example:
+      >>> args = jsparse.to_sparse_csr(np.eye(3)), jnp.ones(3)
+      >>> report = jsparse.tune(jsparse.mv, *args, backends=["xla"], seconds=0.001)
+      >>> [(trial.kernel, trial.problem) for trial in report.trials]
+      [('xla', None)]
     """
     if backends is None:
         backends = "xla", "pallas" if jax.default_backend() == "gpu" else "native"

@@ -106,7 +106,18 @@ class _SubmConv(_Conv):
 
 
 class Conv3D(_Conv):
-    """`functional.conv3d` with a weight and a bias. `bias_attr=False` leaves the bias out."""
+    """A layer that applies `functional.conv3d` with its own weight and bias.
+
+    `weight_attr` and `bias_attr` take a JAX initialiser, and `bias_attr=False` leaves the bias out.
+
+    Example:
+      >>> from flax import nnx
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> layer = jsparse.nn.Conv3D(1, 8, (1, 1, 3), padding="SAME", rngs=nnx.Rngs(0))
+      >>> layer(x)
+      CooArray(float32[1, 1, 1, 4, 8], nnz=3, capacity=3, sparse_dim=4)
+    """
 
     _rank = 3
 
@@ -115,7 +126,16 @@ class Conv3D(_Conv):
 
 
 class Conv2D(_Conv):
-    """`functional.conv2d` with a weight and a bias."""
+    """A layer that applies `functional.conv2d` with its own weight and bias.
+
+    Example:
+      >>> from flax import nnx
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 4, 1), sparse_dim=3)
+      >>> layer = jsparse.nn.Conv2D(1, 8, (1, 3), padding="SAME", rngs=nnx.Rngs(0))
+      >>> layer(x)
+      CooArray(float32[1, 1, 4, 8], nnz=3, capacity=3, sparse_dim=3)
+    """
 
     _rank = 2
 
@@ -124,7 +144,17 @@ class Conv2D(_Conv):
 
 
 class InverseConv3D(_Conv):
-    """`functional.inverse_conv3d` with a weight and a bias."""
+    """A layer that applies `functional.inverse_conv3d` with its own weight and bias.
+
+    Example:
+      >>> from flax import nnx
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> coarse = F.max_pool3d(x, (1, 1, 3))
+      >>> layer = jsparse.nn.InverseConv3D(1, 8, (1, 1, 3), stride=(1, 1, 3), rngs=nnx.Rngs(0))
+      >>> layer(coarse, like=x)
+      CooArray(float32[1, 1, 1, 4, 8], nnz=2, capacity=2, sparse_dim=4)
+    """
 
     _rank = 3
 
@@ -133,7 +163,17 @@ class InverseConv3D(_Conv):
 
 
 class SubmConv3D(_SubmConv):
-    """`functional.subm_conv3d` with a weight and a bias. `key` and `backend` change nothing."""
+    """A layer that applies `functional.subm_conv3d` with its own weight and bias.
+
+    `key` and `backend` are accepted as in Paddle, and change nothing.
+
+    Example:
+      >>> from flax import nnx
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> jsparse.nn.SubmConv3D(1, 8, (1, 1, 3), rngs=nnx.Rngs(0))(x)
+      CooArray(float32[1, 1, 1, 4, 8], nnz=2, capacity=2, sparse_dim=4)
+    """
 
     _rank = 3
 
@@ -142,7 +182,15 @@ class SubmConv3D(_SubmConv):
 
 
 class SubmConv2D(_SubmConv):
-    """`functional.subm_conv2d` with a weight and a bias."""
+    """A layer that applies `functional.subm_conv2d` with its own weight and bias.
+
+    Example:
+      >>> from flax import nnx
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 4, 1), sparse_dim=3)
+      >>> jsparse.nn.SubmConv2D(1, 8, (1, 3), rngs=nnx.Rngs(0))(x)
+      CooArray(float32[1, 1, 4, 8], nnz=2, capacity=2, sparse_dim=3)
+    """
 
     _rank = 2
 
@@ -151,7 +199,14 @@ class SubmConv2D(_SubmConv):
 
 
 class MaxPool3D(nnx.Module):
-    """`functional.max_pool3d` as a layer."""
+    """A layer that applies `functional.max_pool3d`.
+
+    Example:
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> jsparse.nn.MaxPool3D((1, 1, 2))(x).to_dense().ravel().tolist()
+      [2.0, 0.0]
+    """
 
     def __init__(
         self,

@@ -30,10 +30,18 @@ def _random_weight(shape: tuple[int, int], density: float, rngs: nnx.Rngs) -> Sp
 
 
 class Linear(nnx.Module):
-    """`x @ weight + bias` for a dense `x`, where only the weight's stored values are trained.
+    """A layer that computes `x @ weight + bias` for a dense `x` and a sparse weight.
 
-    Give either `density`, for a random weight, or `weight`, a sparse array of shape
-    `(in_features, out_features)` to start from. The pattern is state, so checkpoints keep it.
+    Only the weight's stored values are trained, along with the bias. Give either `density`, for a
+    random weight, or `weight`, a sparse array of shape `(in_features, out_features)` to start from.
+    The pattern is part of the layer's state, so checkpoints keep it.
+
+    Example:
+      >>> from flax import nnx
+      >>> weight = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
+      >>> layer = jsparse.nn.Linear(2, 3, weight=weight, rngs=nnx.Rngs(0))
+      >>> layer(jnp.array([1.0, 10.0])).tolist()
+      [1.0, 30.0, 2.0]
     """
 
     def __init__(
@@ -68,7 +76,7 @@ class Linear(nnx.Module):
 
     @property
     def weight(self) -> CsrArray:
-        """The weight as it is now, of shape `(in_features, out_features)`."""
+        """The current weight, as a sparse array of shape `(in_features, out_features)`."""
         return self._by_output().T
 
     def __call__(self, x: Array) -> Array:

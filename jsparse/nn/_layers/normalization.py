@@ -14,7 +14,18 @@ from jsparse.nn._layers.parameters import parameter, value_of
 
 
 class BatchNorm(nnx.Module):
-    """`functional.batch_norm` with its state. It follows the model's `train()` and `eval()`."""
+    """A layer that applies `functional.batch_norm`, and keeps the running statistics.
+
+    It follows the model's `train()` and `eval()` modes.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([[1.0], [0.0], [3.0]], sparse_dim=1)
+      >>> layer = jsparse.nn.BatchNorm(1)
+      >>> print(np.asarray(layer(x).to_dense()).round(3).ravel())
+      [-1.  0.  1.]
+      >>> round(layer.mean[...].item(), 3)  # It has moved from 0 towards the batch's mean, 2.
+      0.2
+    """
 
     def __init__(
         self,
@@ -61,7 +72,17 @@ class BatchNorm(nnx.Module):
 
 
 class SyncBatchNorm(BatchNorm):
-    """`BatchNorm` with statistics pooled over a named axis of `shard_map` or `vmap`."""
+    """A `BatchNorm` whose statistics are pooled over a named axis of `shard_map` or `vmap`.
+
+    Example:
+      >>> x = jsparse.to_sparse_coo([[1.0], [0.0], [3.0]], sparse_dim=1)
+      >>> def normalise(x):
+      ...     return jsparse.nn.SyncBatchNorm(1, axis_name="devices")(x).values()
+      >>> stack = jax.tree.map(lambda *leaves: jnp.stack(leaves), x, x * 4)
+      >>> out = jax.jit(jax.vmap(normalise, axis_name="devices"))(stack)
+      >>> print(np.asarray(out).round(2).ravel())  # 1, 3, 4 and 12 are normalised together.
+      [-0.96 -0.48 -0.24  1.67]
+    """
 
     def __init__(
         self,
@@ -82,7 +103,15 @@ class SyncBatchNorm(BatchNorm):
 
     @staticmethod
     def convert_sync_batchnorm(layer: nnx.Module, axis_name: Hashable) -> Any:
-        """A copy of `layer` in which every `BatchNorm` pools over `axis_name`."""
+        """Return a copy of the model `layer` in which every `BatchNorm` pools over `axis_name`.
+
+        Example:
+          >>> from flax import nnx
+          >>> model = nnx.Sequential(jsparse.nn.BatchNorm(1), jsparse.nn.ReLU())
+          >>> synced = jsparse.nn.SyncBatchNorm.convert_sync_batchnorm(model, "devices")
+          >>> [type(layer).__name__ for layer in synced.layers]
+          ['SyncBatchNorm', 'ReLU']
+        """
         converted = nnx.clone(layer)
         for _, module in nnx.iter_graph(converted):
             if isinstance(module, BatchNorm):
