@@ -80,7 +80,15 @@ class _Option(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """The kernel and config that one call of an op gets, and why."""
+    """The kernel and config that one call of an op gets, and why.
+
+    Attributes:
+      op: The name of the op.
+      shapes: The shapes of the call's floating-point operands.
+      kernel: The name of the kernel, such as "native".
+      config: Its config, or None if it has none.
+      reason: Why it was chosen, and why any kernel that was tried before it refused.
+    """
 
     op: str
     shapes: tuple[tuple[int, ...], ...]

@@ -7,10 +7,13 @@ from jsparse.kernels.config import Config, among
 
 @dataclasses.dataclass(frozen=True)
 class NativeProductConfig(Config):
-    """A task has at least `grain` multiplications, and reads `prefetch` entries ahead.
+    """The config of the native kernels for SpMM and SDDMM.
 
-    Wider operands than `columns` are packed and multiplied in blocks, unless that is 0.
-    With `transpose_first`, a transposed product sorts the entries instead of scattering them.
+    Attributes:
+      grain: The least number of multiplications that one task gets.
+      prefetch: How many entries ahead the dense rows are prefetched, or 0 for no prefetching.
+      columns: A wider operand is packed and multiplied in blocks of this width. 0 turns that off.
+      transpose_first: Whether a transposed product sorts the entries instead of scattering them.
     """
 
     grain: int = among(1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22, default=1 << 18)
@@ -21,13 +24,21 @@ class NativeProductConfig(Config):
 
 @dataclasses.dataclass(frozen=True)
 class NativeRowsConfig(Config):
-    """Softmax and attention go through each of their steps on about `entries` at a time."""
+    """The config of the native kernels for softmax and attention.
+
+    Attributes:
+      entries: About how many entries go through all the steps before the next ones begin.
+    """
 
     entries: int = among(512, 2048, 8192, 32768, default=2048)
 
 
 @dataclasses.dataclass(frozen=True)
 class NativeConvConfig(Config):
-    """All taps are added to a block of `rows` outputs before the next block is begun."""
+    """The config of the native kernels for convolution.
+
+    Attributes:
+      rows: The number of output sites that get all their taps before the next ones begin.
+    """
 
     rows: int = among(64, 128, 256, 512, default=512)

@@ -30,7 +30,11 @@ _LANES = 128
 
 @dataclasses.dataclass(frozen=True)
 class MosaicConfig(Config):
-    """A warpgroup owns `items` rows in SpMM, or entries in SDDMM."""
+    """The config of the Mosaic GPU kernels for SpMM and SDDMM.
+
+    Attributes:
+      items: The number of rows (in SpMM) or entries (in SDDMM) that each warpgroup computes.
+    """
 
     items: int = powers_of_two(1, 256)
 

@@ -118,9 +118,13 @@ def forward_results(operands: Operands) -> list[ShapeDtypeStruct]:
 
 @dataclasses.dataclass(frozen=True)
 class AttentionConfig(TritonConfig):
-    """A program gathers the keys and values of `rows` x `entries` at each step.
+    """The config of the Triton kernels for attention.
 
-    The block kernels use only the warps and stages.
+    The kernels that work on blocks use only `warps` and `stages`.
+
+    Attributes:
+      rows: The number of queries that each program computes.
+      entries: How many keys and values are gathered for each query at each step.
     """
 
     rows: int = powers_of_two(1, 64)

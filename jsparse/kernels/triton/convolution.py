@@ -23,7 +23,13 @@ _PROGRAMS = 2048  # The rows of a weight gradient are shared out until there are
 
 @dataclasses.dataclass(frozen=True)
 class ConvConfig(TritonConfig):
-    """A step multiplies `rows` x `inputs` by `inputs` x `outputs`, each at least 16."""
+    """The config of the Triton kernels for convolution. Each tile size is at least 16.
+
+    Attributes:
+      rows: The number of sites in a tile.
+      inputs: The number of input channels in a tile.
+      outputs: The number of output channels in a tile.
+    """
 
     rows: int = powers_of_two(16, 256)
     inputs: int = powers_of_two(16, 128)

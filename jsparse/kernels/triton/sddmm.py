@@ -16,7 +16,12 @@ from jsparse.kernels.triton.dialect import lanes, tile
 
 @dataclasses.dataclass(frozen=True)
 class SddmmConfig(TritonConfig):
-    """A program gathers two tiles of `entries` x `columns` at each step."""
+    """The config of the Triton kernel for SDDMM.
+
+    Attributes:
+      entries: The number of entries that each program computes.
+      columns: How many columns of the dense operands are gathered at each step.
+    """
 
     entries: int = powers_of_two(1, 1024)
     columns: int = powers_of_two(1, 256)

@@ -21,7 +21,13 @@ from jsparse.kernels.triton.dialect import lanes, tile
 
 @dataclasses.dataclass(frozen=True)
 class SoftmaxConfig(TritonConfig):
-    """A program reads a tile of `rows` x `entries` x `columns` at each step."""
+    """The config of the Triton kernels for softmax.
+
+    Attributes:
+      rows: The number of rows that each program computes.
+      entries: How many entries of each row are read at each step.
+      columns: How many channels of a hybrid array each program computes.
+    """
 
     rows: int = powers_of_two(1, 256)
     entries: int = powers_of_two(4, 2048)

@@ -21,7 +21,14 @@ from jsparse.kernels.triton.dialect import lanes, tile
 
 @dataclasses.dataclass(frozen=True)
 class SpmmConfig(TritonConfig):
-    """A program gathers a tile of `rows` x `entries` x `columns` at each step."""
+    """The config of the Triton kernel for SpMM.
+
+    Attributes:
+      rows: The number of output rows that each program computes.
+      entries: How many entries of each row are gathered at each step.
+      columns: The number of output columns that each program computes.
+      split: Long rows are cut into chunks of this many entries, which are summed in parallel.
+    """
 
     rows: int = powers_of_two(1, 256)
     entries: int = powers_of_two(1, 256)
