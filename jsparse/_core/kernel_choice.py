@@ -80,7 +80,15 @@ class _Option(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """The kernel and config that one call of an op gets, and why."""
+    """The kernel and config that one call of an op gets, and why.
+
+    Attributes:
+      op: The name of the op.
+      shapes: The shapes of the call's floating-point operands.
+      kernel: The name of the kernel, such as "native".
+      config: Its config, or None if it has none.
+      reason: Why it was chosen, and why any kernel that was tried before it refused.
+    """
 
     op: str
     shapes: tuple[tuple[int, ...], ...]
@@ -134,10 +142,8 @@ class KernelFamily:
             return _compat.local_lowering(function, context)(*buffers)
 
     def _run_first_that_serves(self, platform: str | None, call: Call, *buffers: Any) -> list[Any]:
-        attributes, operands = (
-            dict(call.attributes),
-            call.tree.unflatten(call.unbatched(buffers)[1]),
-        )
+        attributes = dict(call.attributes)
+        operands = call.tree.unflatten(call.unbatched(buffers)[1])
         key = self.is_tunable and tuning_cache.key_of(self.name, platform, buffers, attributes)
         # A kernel may bind other primitives, or fall back on its own, which is then not pinned.
         pins = tuple(pin for pin in call.settings.pins if pin[0] != self.name)

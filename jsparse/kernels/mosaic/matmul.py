@@ -30,7 +30,11 @@ _LANES = 128
 
 @dataclasses.dataclass(frozen=True)
 class MosaicConfig(Config):
-    """A warpgroup owns `items` rows in SpMM, or entries in SDDMM."""
+    """The config of the Mosaic GPU kernels for SpMM and SDDMM.
+
+    Attributes:
+      items: The number of rows (in SpMM) or entries (in SDDMM) that each warpgroup computes.
+    """
 
     items: int = powers_of_two(1, 256)
 
@@ -142,8 +146,6 @@ def sddmm(
     rows: Array, cols: Array, left: Array, right: Array, *, config: MosaicConfig, interpret: bool
 ) -> Array:
     """The dot product of `left[rows[k]]` and `right[cols[k]]` for each k. Padding holds junk."""
-    operands, result = (
-        (rows, cols, _padded(left), _padded(right)),
-        jax.ShapeDtypeStruct(cols.shape, jnp.float32),
-    )
+    operands = (rows, cols, _padded(left), _padded(right))
+    result = jax.ShapeDtypeStruct(cols.shape, jnp.float32)
     return _launch(_sddmm_kernel, operands, result, 1, config, interpret).astype(left.dtype)

@@ -21,7 +21,13 @@ from jsparse.kernels.triton.dialect import lanes, tile
 
 @dataclasses.dataclass(frozen=True)
 class SoftmaxConfig(TritonConfig):
-    """A program reads a tile of `rows` x `entries` x `columns` at each step."""
+    """The config of the Triton kernels for softmax.
+
+    Attributes:
+      rows: The number of rows that each program computes.
+      entries: How many entries of each row are read at each step.
+      columns: How many channels of a hybrid array each program computes.
+    """
 
     rows: int = powers_of_two(1, 256)
     entries: int = powers_of_two(4, 2048)
@@ -90,12 +96,7 @@ def _grad_kernel(offsets_ref: Any, *refs: Any, config: SoftmaxConfig) -> None:
 
 
 def _launch(
-    kernel: Any,
-    name: str,
-    offsets: Array,
-    *values: Array,
-    interpret: bool,
-    config: SoftmaxConfig,
+    kernel: Any, name: str, offsets: Array, *values: Array, interpret: bool, config: SoftmaxConfig
 ) -> Array:
     (capacity, width), dtype, n_rows = values[0].shape, values[0].dtype, offsets.shape[0] - 1
     require_real_float(dtype)
