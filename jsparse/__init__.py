@@ -2,7 +2,7 @@
 
 import importlib
 
-from jsparse import distributed, io, masks, nn, tuning
+from jsparse import _pickling, distributed, io, masks, nn, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._arrays import dispatch as _dispatch
 from jsparse._arrays.capacities import measure_capacities
@@ -141,3 +141,4 @@ __all__ = [
 
 _dispatch.require_all_implemented()
 _export.register_serialization()
+_pickling.keep_old_modules_importable()

@@ -1,6 +1,7 @@
 """What pickles of arrays and patterns call. Pickles name this function, so it must not move."""
 
 import importlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -25,3 +26,12 @@ def restore(version: int, name: str, *fields: Any) -> Any:
         return kind(*content).freeze() if frozen else kind(*content)
     shape, index_dtype, pattern, data = fields
     return kind._unflatten((shape, np.dtype(index_dtype)), (pattern, data))
+
+
+def keep_old_modules_importable() -> None:
+    """Version 1 pickles of configs, reports and errors name modules that have since moved."""
+    gpu = ("", ".attention", ".convolution", ".mosaic", ".sddmm", ".softmax", ".spmm")
+    moved = {f"kernels.gpu{part}": "tuning" for part in gpu}
+    moved |= {"_errors": "_core.errors", "primitives.tuned": "_core.tuning_cache"}
+    for old, new in moved.items():
+        sys.modules[f"jsparse.{old}"] = importlib.import_module(f"jsparse.{new}")

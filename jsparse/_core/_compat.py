@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import jax
-from jax.interpreters import mlir
+from jax.interpreters import batching, mlir
 
 from jsparse._core.errors import UnsupportedError
 
@@ -34,6 +34,35 @@ def eagerly() -> Iterator[None]:
 def varying_axes(buffer: Any) -> frozenset[Any]:
     """The axes of an enclosing `shard_map` over which a buffer varies."""
     return jax.typeof(buffer).mat.varying
+
+
+def tangent_type(buffer: Any) -> Any:
+    return jax.typeof(buffer).to_tangent_aval()
+
+
+def register_batching(primitive: Any, rule: Callable[..., Any]) -> None:
+    batching.fancy_primitive_batchers[primitive] = rule
+
+
+def constants_in(item: Any) -> Iterator[Any]:
+    """The values of all constants in a jaxpr, however deep, which its text leaves out."""
+    yield from getattr(item, "consts", ())
+    for equation in getattr(item, "eqns", ()):
+        yield from (atom.val for atom in equation.invars if hasattr(atom, "val"))
+        for parameter in jax.tree.leaves(equation.params):
+            yield from constants_in(parameter)
+
+
+def as_if_on(platform: str | None) -> Any:
+    """A context in which a machine without a GPU lowers for "cuda" as for an H100."""
+    if platform != "cuda" or jax.default_backend() == "gpu":
+        return contextlib.nullcontext()
+    device = jax.sharding.AbstractDevice(device_kind="NVIDIA H100", num_cores=None, platform="cuda")
+    return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device))
+
+
+def assumed_gpu() -> str:
+    return getattr(jax.sharding.get_abstract_mesh().abstract_device, "device_kind", "cuda")
 
 
 def aval_beside(aval: Any, shape: tuple[int, ...], dtype: Any, spec: Any = ()) -> Any:

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
+from jsparse._core._compat import tangent_type
 from jsparse._core.call import Call
 from jsparse._core.linear_map import LinearMap, restricted
 from jsparse._core.primitive import SparsePrimitive
@@ -62,10 +63,6 @@ Gradient = Callable[[Any, Saved], Any]
 
 def _is_inexact(buffer: Any) -> bool:
     return jnp.issubdtype(jax.typeof(buffer).dtype, jnp.inexact)
-
-
-def _tangent_type(buffer: Any) -> Any:
-    return jax.typeof(buffer).to_tangent_aval()
 
 
 class Rule:
@@ -119,7 +116,7 @@ class Rule:
         result_types = self._primitive.abstract_eval(*avals, call=call)
         if not live or not any(jnp.issubdtype(t.dtype, jnp.inexact) for t in result_types):
             results = self._primitive.bind(call, primals)
-            return results, [ad.Zero(_tangent_type(result)) for result in results]
+            return results, [ad.Zero(tangent_type(result)) for result in results]
         request = self._request(call, avals, live)
         whole = call.over_buffers(lambda *operands, **_: self._custom_vjp(request, operands))
         results, pullback = jax.vjp(restricted(whole, primals, live), *(primals[i] for i in live))
@@ -127,7 +124,7 @@ class Rule:
             lambda pullback, g: pullback(g),
             pullback,
             [tangents[i] for i in live],
-            list(map(_tangent_type, results)),
+            list(map(tangent_type, results)),
             transposed=True,
         )
 

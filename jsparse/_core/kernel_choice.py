@@ -15,6 +15,7 @@ from jsparse._core.call import Call
 from jsparse._core.errors import BackendError, TuningCacheWarning, UnsupportedError
 from jsparse._core.settings import standard_modes, using
 from jsparse._core.sharding import partitioned
+from jsparse._core.spec import OP_SPECS
 
 _FASTEST = {"cpu": "native", "cuda": "pallas"}
 Function = Callable[..., Any]
@@ -33,7 +34,8 @@ class Kernel:
     """`function(*operands, **attributes)` computes one unbatched call.
 
     It also gets `config` if it has one, and `interpret` if its backend is Pallas. With None for
-    `platforms` it runs on all. Unless it `is_automatic`, it runs only if pinned or tuned.
+    `platforms` it runs on all. Unless it `is_automatic`, it runs only if pinned or tuned. With an
+    `op`, it serves that one op of its family.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Kernel:
     function: Function
     config: Configs | None = None
     is_automatic: bool = True
+    op: str | None = None
 
     @classmethod
     def xla(cls, function: Function) -> Self:
@@ -117,14 +120,21 @@ def _not_folded(buffer: Any) -> Any:
 class KernelFamily:
     """The kernels of one primitive. Pins and tuning results hold for it under all its `names`."""
 
-    def __init__(self, names: Sequence[str], kernels: Sequence[Kernel], labels: Function) -> None:
-        self.name, self.names, self._labels = names[0], names, labels
+    def __init__(
+        self, names: Sequence[str], kernels: Sequence[Kernel], labels: Function, op_of: Any
+    ) -> None:
+        self.name, self.names, self._labels, self._op_of = names[0], names, labels, op_of
         self.kernels = {kernel.name: kernel for kernel in kernels}
         self._trace = _compat.inlined_jit(self._run_first_that_serves, static_argnums=(0, 1))
 
     @property
     def is_tunable(self) -> bool:
         return any(kernel.config for kernel in self.kernels.values())
+
+    def kernels_for(self, op: str) -> dict[str, Kernel]:
+        """By name. A kernel for `op` alone hides the family's kernel of that name."""
+        own = {kernel.name: kernel for kernel in self.kernels.values() if kernel.op == op}
+        return own | {n: k for n, k in self.kernels.items() if k.op is None and n not in own}
 
     def register_lowerings(self, primitive: Primitive) -> None:
         for platform in (None, *_FASTEST) if len(self.kernels) > 1 else (None,):
@@ -144,11 +154,12 @@ class KernelFamily:
     def _run_first_that_serves(self, platform: str | None, call: Call, *buffers: Any) -> list[Any]:
         attributes = dict(call.attributes)
         operands = call.tree.unflatten(call.unbatched(buffers)[1])
+        op = self._op_of(*operands) if self._op_of else call.op
         key = self.is_tunable and tuning_cache.key_of(self.name, platform, buffers, attributes)
         # A kernel may bind other primitives, or fall back on its own, which is then not pinned.
         pins = tuple(pin for pin in call.settings.pins if pin[0] != self.name)
         refusals = []
-        for kernel, config, reason in self._options(platform, call, key):
+        for kernel, config, reason in self._options(platform, op, call.settings, key):
             config = next(kernel.configs(operands, attributes)) if config is None else config
             try:
                 given = buffers if kernel.backend == "native" else map(_not_folded, buffers)
@@ -160,33 +171,38 @@ class KernelFamily:
             if key and (observer := call.settings.observer):
                 shapes = tuple(buffer.shape for buffer in buffers if buffer.dtype.kind not in "ib")
                 why = "; ".join([reason, *refusals])
-                observer(Decision(call.op, shapes, kernel.name, config, why, key, call), buffers)
+                observer(Decision(op, shapes, kernel.name, config, why, key, call), buffers)
             return results
         raise BackendError(f"{call.op}: {'; '.join(refusals)}")
 
-    def _options(self, platform: str | None, call: Call, key: Any) -> list[_Option]:
+    def _options(self, platform: str | None, op: str, settings: Any, key: Any) -> list[_Option]:
         """What to try, in order: pinned, tuned, the backend's default, and XLA unless forced."""
-        settings, kernels = call.settings, self.kernels.values()
-        for family, name, config in settings.pins:
-            if family == self.name:
-                return [_Option(self.kernels[name], config, "pinned")]
-        forced = settings.backend in {kernel.backend for kernel in kernels}
+        kernels, pinned = self.kernels_for(op), []
+        for _, named, kernel, config in (pin for pin in settings.pins if pin[0] == self.name):
+            option = _Option(self.kernels_for(named)[kernel], config, "pinned")
+            if named == op or (named == self.name and named not in OP_SPECS):
+                return [option]
+            if option.kernel.op is None:  # A pin on another op of the family is only a preference.
+                pinned.append(option)
+        forced = settings.backend in {kernel.backend for kernel in kernels.values()}
         backend = settings.backend if forced else _FASTEST.get(platform or "", "xla")
-        found = self._tuned_options(key, settings.tables) if key else ()
+        found = self._tuned_options(op, key, settings.tables) if key else ()
         reason = f"the {backend} backend is forced" if forced else f"the default on {platform}"
+        defaults = (k for k in kernels.values() if k.backend == backend and k.is_automatic)
         return [
+            *pinned,
             *(option for option in found if not forced or option.kernel.backend == backend),
-            *(_Option(k, None, reason) for k in kernels if k.backend == backend and k.is_automatic),
-            *([] if forced else [_Option(self.kernels["xla"], None, "the fallback")]),
+            *(_Option(kernel, None, reason) for kernel in defaults),
+            *([] if forced else [_Option(kernels["xla"], None, "the fallback")]),
         ]
 
-    def _tuned_options(self, key: tuning_cache.Key, tables: Any) -> Iterator[_Option]:
+    def _tuned_options(self, op: str, key: tuning_cache.Key, tables: Any) -> Iterator[_Option]:
         cache = tuning_cache.default_entries(), str(tuning_cache.default_path())
         # Older files name the op, where newer ones name the family, which comes first.
-        keys = [dataclasses.replace(key, op=name) for name in self.names]
+        keys = [dataclasses.replace(key, op=n) for n in dict.fromkeys((self.name, op, *self.names))]
         for entries, source in (*((table, "an applied report") for table in tables), cache):
             for entry in (entry for key in keys for entry in entries if entry.key == key):
-                if (kernel := self.kernels.get(entry.kernel)) is None:
+                if (kernel := self.kernels_for(op).get(entry.kernel)) is None:
                     continue
                 try:
                     config = kernel.config and kernel.config.type(**dict(entry.config or ()))

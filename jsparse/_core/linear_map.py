@@ -12,8 +12,9 @@ from typing import Any
 
 import jax
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 
+from jsparse._core._compat import register_batching
 from jsparse._core.primitive import compile_eagerly
 from jsparse._core.settings import standard_modes
 
@@ -93,7 +94,7 @@ class LinearMap:
         mlir.register_lowering(primitive, mlir.lower_fun(lambda *xs, map: map.forward(*xs)))
         ad.primitive_jvps[primitive] = _jvp
         ad.primitive_transposes[primitive] = _transpose
-        batching.fancy_primitive_batchers[primitive] = _batch
+        register_batching(primitive, _batch)
 
     def __call__(
         self,

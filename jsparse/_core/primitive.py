@@ -8,9 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
-from jax.interpreters import batching
 
-from jsparse._core._compat import aval_beside, inlined_jit, varying_axes
+from jsparse._core._compat import aval_beside, inlined_jit, register_batching, varying_axes
 from jsparse._core.call import Call
 from jsparse._core.infer_meta import INFER_META
 from jsparse._core.kernel_choice import Kernel, KernelFamily
@@ -54,7 +53,8 @@ class SparsePrimitive:
     An op calls `as_op[op]` instead, which is the same but shows in a jaxpr as `jsparse_<op>`.
     An operand may be a pytree of buffers, or None. `fold(bind, batched, *operands, **attributes)`
     may serve a `vmap` by reshaping: it is told which operands have a leading batch axis, and
-    returns a result with one, or None.
+    returns a result with one, or None. `op_of(*operands)` names the op that a call counts as in
+    pins, if that is not the one that bound it.
     """
 
     def __init__(
@@ -64,6 +64,7 @@ class SparsePrimitive:
         *,
         split: Split | None = None,
         fold: Callable[..., Any] | None = None,
+        op_of: Callable[..., str] | None = None,
     ) -> None:
         self.spec = spec_of(name, PRIMITIVE_SPECS)
         if (backends := {kernel.backend for kernel in kernels}) != set(self.spec.backends):
@@ -71,7 +72,7 @@ class SparsePrimitive:
         if self.spec.infer_meta not in INFER_META:
             raise SpecError(f"{name}: there is no function {self.spec.infer_meta}_infer_meta")
         self.infer_meta, self._fold, self._split = INFER_META[self.spec.infer_meta], fold, split
-        self.family = KernelFamily(names_of(name), kernels, self._labels)
+        self.family = KernelFamily(names_of(name), kernels, self._labels, op_of)
         self.jax_primitives = {op: self._jax_primitive(op) for op in self.family.names}
         self.as_op = {op: self._dispatcher(op) for op in self.family.names}
         PRIMITIVES[name] = self
@@ -85,7 +86,7 @@ class SparsePrimitive:
         primitive.def_abstract_eval(self.abstract_eval)
         compile_eagerly(primitive)
         self.family.register_lowerings(primitive)
-        batching.fancy_primitive_batchers[primitive] = self._batch
+        register_batching(primitive, self._batch)
         return primitive
 
     def _dispatcher(self, op: str) -> Callable[..., Any]:

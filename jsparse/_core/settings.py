@@ -20,7 +20,7 @@ class Settings(metaclass=Interned):
     """All that bears on the choice of a kernel. Of several pins or tables, the first counts."""
 
     backend: str = "auto"
-    pins: tuple[tuple[str, str, Any], ...] = ()  # A family, a kernel's name, and a config or None.
+    pins: tuple[tuple[str, str, str, Any], ...] = ()  # Family, op, kernel, and config or None.
     tables: tuple[Any, ...] = ()  # Results of tuning.
     observer: Any = None  # Is told of each choice.
 

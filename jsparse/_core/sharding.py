@@ -14,7 +14,7 @@ import numpy as np
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jsparse._core._compat import without_explicit_axes
+from jsparse._core._compat import constants_in, without_explicit_axes
 from jsparse._core.call import Call
 from jsparse._core.settings import standard_modes
 from jsparse._version import __version__
@@ -123,13 +123,16 @@ def partitioned(
         )
         return mesh, on_shard, *shardings
 
-    sharded = custom_partitioning(lambda *buffers: tuple(function(*buffers[:-1])))
+    whole = jax.jit(function)  # It holds any constants, which custom_partitioning cannot take.
+    sharded = custom_partitioning(lambda *buffers: tuple(whole(*buffers[:-1])))
     sharded.def_partition(partition, **_rule(inputs, outputs))
 
     # The program holds only the address of the kernel, which JAX can leave out of the persistent
     # cache's key. Without a digest, two kernels of the same shapes would then share one entry.
     def with_digest(*buffers: Any) -> Any:
-        text = f"{__version__} {settings} {jax.make_jaxpr(function)(*buffers)}"
-        return sharded(*buffers, np.frombuffer(hashlib.sha256(text.encode()).digest(), np.int32))
+        jaxpr = jax.make_jaxpr(whole)(*buffers)
+        constants = (np.asarray(constant).tobytes() for constant in constants_in(jaxpr))
+        digest = hashlib.sha256(f"{__version__} {settings} {jaxpr}".encode() + b"".join(constants))
+        return sharded(*buffers, np.frombuffer(digest.digest(), np.int32))
 
     return with_digest

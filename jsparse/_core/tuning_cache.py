@@ -14,7 +14,7 @@ from typing import Any
 import jax
 
 from jsparse._core import native_library
-from jsparse._core._compat import JAX_VERSION
+from jsparse._core._compat import JAX_VERSION, assumed_gpu
 from jsparse._core.errors import TuningCacheWarning
 from jsparse._core.files import replacing
 from jsparse._version import __version__
@@ -49,7 +49,7 @@ def device_kind(platform: str | None) -> str:
         loops = native_library.active_instruction_set() if native_library.is_available() else "xla"
         return f"cpu {loops} x{os.cpu_count()}"
     if platform == "cuda" and jax.default_backend() != "gpu":
-        return getattr(jax.sharding.get_abstract_mesh().abstract_device, "device_kind", "cuda")
+        return assumed_gpu()
     return jax.local_devices()[0].device_kind
 
 

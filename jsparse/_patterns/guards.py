@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
+from jax.interpreters import mlir
 
 from jsparse._core import _compat, native_library
-from jsparse._core._compat import aval_beside
 from jsparse._core.infer_meta import int32s
 from jsparse._core.settings import standard_modes
 from jsparse._core.status import NO_ERROR, error_of, raise_on_error, raise_when_run
@@ -78,7 +77,7 @@ def _batch(_: Any, buffers: Any, axes: Any, *, op: str) -> tuple[Array, None]:
 
 _guard = Primitive("jsparse_raise_if_invalid")
 _guard.def_impl(_raise)
-_guard.def_abstract_eval(lambda status, *, op: aval_beside(status, (), np.dtype(np.int32)))
-batching.fancy_primitive_batchers[_guard] = _batch
+_guard.def_abstract_eval(lambda status, *, op: _compat.aval_beside(status, (), np.dtype(np.int32)))
+_compat.register_batching(_guard, _batch)
 mlir.register_lowering(_guard, _lower)
 mlir.register_lowering(_guard, functools.partial(_lower, is_cpu=True), platform="cpu")

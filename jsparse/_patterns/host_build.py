@@ -25,9 +25,7 @@ class Merged:
     buffers: host.Vectors
     extents: tuple[int, ...]
     order: np.ndarray | None = None  # The given entries, sorted. None if they came canonical.
-    starts: np.ndarray | None = (
-        None  # Where each site's run begins in that. None if all are single.
-    )
+    starts: np.ndarray | None = None  # Where each site's run begins. None if all are single.
 
     @property
     def count(self) -> int:

@@ -68,13 +68,8 @@ def _voxel_cells(points: Terms, size: Terms, origin: Terms, count: Array) -> Arr
     # The arithmetic is that of known points, to the last bit. In float32, or with the reciprocal
     # that XLA puts for a divisor that it can see, a point beside a face would change sides.
     with jax.enable_x64(True):
-        wide, side, corner = (
-            sum(
-                (term.astype(jnp.float64) for term in terms),
-                jnp.zeros(points[0].shape, jnp.float64),
-            )
-            for terms in (points, size, origin)
-        )
+        zeros, numbers = jnp.zeros(points[0].shape, jnp.float64), (points, size, origin)
+        wide, side, corner = (sum((t.astype(jnp.float64) for t in x), zeros) for x in numbers)
         cells = jnp.floor((wide - corner) / lax.optimization_barrier(side))
         if not origin:
             real = jnp.arange(len(wide))[:, None] < count

@@ -278,6 +278,7 @@ matmul = SparsePrimitive(
     ],
     split=Split({"dense": 1}, 1),
     fold=_fold_into_width,
+    op_of=lambda rows, values, dense: "mv" if dense.ndim == 1 else "matmul",
 )
 masked_matmul = SparsePrimitive(
     "masked_matmul",

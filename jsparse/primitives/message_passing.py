@@ -33,10 +33,8 @@ def edge_scores_infer_meta(
     require_status(op, status)
     require_indices(op, "coordinates", *coordinates)
     require_same_dtype(op, row_terms=row_terms, col_terms=col_terms)
-    fits = row_terms.shape[1:] == col_terms.shape[1:]
-    require(
-        fits, op, f"the heads of row_terms {row_terms.shape} and col_terms {col_terms.shape} differ"
-    )
+    shapes = f"row_terms {row_terms.shape} and col_terms {col_terms.shape}"
+    require(row_terms.shape[1:] == col_terms.shape[1:], op, f"the heads of {shapes} differ")
     return ShapeDtypeStruct(coordinates[0].shape + row_terms.shape[1:], row_terms.dtype)
 
 
@@ -67,10 +65,8 @@ def head_dots_infer_meta(op: str, rows: Any, left: Any, right: Any) -> Any:
 def _edge_scores(
     status: Any, coordinates: indexing.Coordinates, row_terms: Array, col_terms: Array
 ) -> Array:
-    return mask_padding(
-        status,
-        indexing.gather(coordinates[0], row_terms) + indexing.gather(coordinates[1], col_terms),
-    )
+    rows, cols = coordinates
+    return mask_padding(status, indexing.gather(rows, row_terms) + indexing.gather(cols, col_terms))
 
 
 def _head_by_head(product: SparsePrimitive, rows: Rows, *operands: Array, **how: Any) -> Array:
@@ -98,17 +94,11 @@ def _dots_native(rows: Rows, left: Array, right: Array) -> Array:
     return native.head_dots(rows.offsets, rows.cols, rows.status, left, right)
 
 
+def _over_heads(name: str, product: SparsePrimitive, on_cpu: Any, *split: str) -> SparsePrimitive:
+    kernels = [Kernel.xla(functools.partial(_head_by_head, product)), Kernel.native(on_cpu)]
+    return SparsePrimitive(name, kernels, split=Split(dict.fromkeys(split, 1), 1))
+
+
 edge_scores = SparsePrimitive("edge_scores", [Kernel.xla(_edge_scores)])
-aggregate = SparsePrimitive(
-    "aggregate",
-    [Kernel.xla(functools.partial(_head_by_head, products.matmul)), Kernel.native(_sums_native)],
-    split=Split({"values": 1, "dense": 1}, 1),
-)
-head_dots = SparsePrimitive(
-    "head_dots",
-    [
-        Kernel.xla(functools.partial(_head_by_head, products.masked_matmul)),
-        Kernel.native(_dots_native),
-    ],
-    split=Split({"left": 1, "right": 1}, 1),
-)
+aggregate = _over_heads("aggregate", products.matmul, _sums_native, "values", "dense")
+head_dots = _over_heads("head_dots", products.masked_matmul, _dots_native, "left", "right")

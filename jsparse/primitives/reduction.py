@@ -65,9 +65,8 @@ def _softmax_xla(status: Array | None, offsets: Array, x: Array) -> Array:
 
 def _softmax_grad_xla(status: Array | None, offsets: Array, y: Array, g: Array) -> Array:
     wide_y, wide_g = (operand.astype(accumulator(y.dtype)) for operand in (y, g))
-    return mask_padding(
-        status, (wide_y * (wide_g - row_totals(offsets, wide_y * wide_g))).astype(y.dtype)
-    )
+    gradient = wide_y * (wide_g - row_totals(offsets, wide_y * wide_g))
+    return mask_padding(status, gradient.astype(y.dtype))
 
 
 def _on_columns(

@@ -1,7 +1,6 @@
 """Pinning a kernel, and registering one's own."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -28,9 +27,9 @@ def tunable(caller: str, op: str) -> SparsePrimitive:
 def pin(op: str, kernel: str | None = None, config: Any = None) -> AbstractContextManager[None]:
     """Return a context manager in which every call of `op`, in gradients too, uses one kernel.
 
-    Give the kernel's name, a config of the kernel's type, or both. The pin holds for all ops that
-    share their kernels with `op`, such as `matmul` and `mv`. If the kernel does not support a call,
-    `BackendError` gives the reason.
+    Give the kernel's name, a config of the kernel's type, or both. If the kernel does not support a
+    call of `op`, `BackendError` gives the reason. The other ops that share their kernels with `op`,
+    as `mv` does with `matmul`, also use the kernel wherever it supports them.
 
     Example:
       >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
@@ -40,7 +39,7 @@ def pin(op: str, kernel: str | None = None, config: Any = None) -> AbstractConte
       ('xla', 'pinned')
     """
     family = tunable("pin", op).family
-    types = {name: k.config and k.config.type for name, k in family.kernels.items()}
+    types = {name: k.config and k.config.type for name, k in family.kernels_for(op).items()}
     matches = [
         name
         for name, kind in types.items()
@@ -54,17 +53,7 @@ def pin(op: str, kernel: str | None = None, config: Any = None) -> AbstractConte
             f"pin: kernel={kernel!r} and config={config!r} must select one of "
             f"{op}'s kernels: {', '.join(known)}"
         )
-    return changed_settings(pins=((family.name, matches[0], config),))
-
-
-def _by_columns(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel for `mv`, which must serve matrices too."""
-
-    def run(rows: Any, values: Any, dense: Any, **how: Any) -> Any:
-        product = functools.partial(function, rows, values, **how)
-        return product(dense) if dense.ndim == 1 else jax.vmap(product, 1, 1)(dense)
-
-    return run
+    return changed_settings(pins=((family.name, op, matches[0], config),))
 
 
 def _guarded(
@@ -100,7 +89,8 @@ def register_kernel(
     """Add your own Pallas kernel for `op`. It gets `jit`, `vmap` and gradients from the op.
 
     Args:
-      op: The name of a tunable op, such as "matmul".
+      op: The name of a tunable op. A kernel for "matmul" also serves `mv`, and one for "conv"
+        serves all the convolutions.
       name: The kernel's name in `pin` and in tuning files. Registering the same name again replaces
         the kernel.
       function: It is called as `function(*operands, interpret, **attributes)`, with the operands
@@ -139,11 +129,10 @@ def register_kernel(
         )
     if not callable(function):
         raise TypeError(f"register_kernel: function must be callable, got {function!r}")
-    function = _guarded(primitive, name, function)
-    if op in ("matmul", "mv"):
-        function = also_on_vectors(function) if op == "matmul" else _by_columns(function)
+    function, family = _guarded(primitive, name, function), primitive.family
+    function = also_on_vectors(function) if op == "matmul" else function
     space = Configs(kinds.pop(), lambda *_, **__: configs[0], lambda _: configs) if kinds else None
-    kernel = dataclasses.replace(Kernel.pallas(function, space, name), is_automatic=default)
-    others = {key: value for key, value in primitive.family.kernels.items() if key != name}
-    primitive.family.kernels = {name: kernel} | others
+    only, key = (None, name) if op == family.name else (op, f"{name} for {op}")
+    kernel = Kernel(name, "pallas", ("cuda", "cpu"), function, space, default, only)
+    family.kernels = {key: kernel} | {k: old for k, old in family.kernels.items() if k != key}
     jax.clear_caches()

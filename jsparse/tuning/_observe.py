@@ -1,12 +1,12 @@
 """Finds the tunable calls in a function, by watching it being lowered."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
+from jsparse._core._compat import as_if_on
 from jsparse._core.kernel_choice import Decision
 from jsparse._core.settings import changed_settings
 
@@ -29,13 +29,6 @@ def _jitted(function: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, 
     return jax.jit(call), [leaves[i] for i in traced]
 
 
-def _target(platform: str | None) -> Any:
-    if platform != "cuda" or jax.default_backend() == "gpu":
-        return contextlib.nullcontext()
-    device = jax.sharding.AbstractDevice(device_kind="NVIDIA H100", num_cores=None, platform="cuda")
-    return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device))
-
-
 def lowered_calls(
     function: Callable[..., Any], args: Any, platform: str | None
 ) -> dict[Decision, Any]:
@@ -46,7 +39,7 @@ def lowered_calls(
         found.setdefault(decision, [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in buffers])
 
     jitted, arrays = _jitted(function, args, {})
-    with changed_settings(observer=note), _target(platform):
+    with changed_settings(observer=note), as_if_on(platform):
         jitted.trace(*arrays).lower(lowering_platforms=platform and (platform,))
     return found
 

@@ -28,7 +28,7 @@ def candidates_of(
     """Each kernel's name with each of its configs, and whether that is its default."""
     call = decision._call
     operands = call.tree.unflatten(call.unbatched(buffers)[1])
-    for kernel in PRIMITIVES[decision._key.op].family.kernels.values():
+    for kernel in PRIMITIVES[decision._key.op].family.kernels_for(decision.op).values():
         if kernel.backend in backends:
             for i, config in enumerate(kernel.configs(operands, dict(call.attributes))):
                 yield kernel.name, config, i == 0
@@ -37,7 +37,7 @@ def candidates_of(
 def alone(decision: Decision, kernel: str, config: Any) -> Any:
     """A jitted function of a call's buffers, which runs it on one kernel."""
     backend = "xla" if kernel == "xla" else "auto"
-    settings = Settings(backend, pins=((decision._key.op, kernel, config),))
+    settings = Settings(backend, pins=((decision._key.op, decision.op, kernel, config),))
     call = dataclasses.replace(decision._call, settings=settings)
     return jax.jit(lambda *buffers: PRIMITIVES[decision._key.op].bind(call, buffers))
 

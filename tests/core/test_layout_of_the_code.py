@@ -27,6 +27,7 @@ def test_imports_run_one_way(layer):
 def test_one_module_knows_of_jax_versions_and_internals():
     assert files_with(r"jax\._src") == set()
     internals = r"jax\.__version|hasattr\(jax|module_context|context\.replace|\.mat\b|eval_context"
+    internals += r"|primitive_batchers|to_tangent_aval|AbstractDevice|AbstractMesh|\.eqns"
     assert files_with(internals) == {"_core/_compat.py"}
 
 

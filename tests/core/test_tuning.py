@@ -103,16 +103,15 @@ def test_a_file_that_names_an_op_applies_until_its_family_is_tuned(a, op, name, 
         assert only(op, *args).kernel == "native"
 
 
-@pytest.mark.parametrize(("name", "rank"), [("matmul", 2), ("mv", 1)])
-def test_a_kernel_for_matrices_or_for_vectors_serves_both(a, restore_kernels, name, rank):
+def test_a_kernel_for_matrices_serves_vectors_too(a, restore_kernels):
     def kernel(rows, values, dense, *, transposed, interpret):
-        assert dense.ndim == rank
+        assert dense.ndim == 2
         terms = (values * dense[rows.cols].T).T
         return 1 + jax.ops.segment_sum(terms, rows.entry_rows(), rows.n_rows)
 
     expected = 1 + a @ X
-    tuning.register_kernel(name, "mine", kernel)
-    with tuning.pin(name, "mine"):
+    tuning.register_kernel("matmul", "mine", kernel)
+    with tuning.pin("matmul", "mine"):
         assert_close((a @ X, jsparse.mv(a, X[:, 0])), (expected, expected[:, 0]))
 
 
