@@ -48,7 +48,8 @@ check-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh
 
 snapshots: .venv-test/installed
-	.venv-test/bin/python -m pytest -q tests/integration/test_snapshots.py --update-snapshots
+	.venv-test/bin/python -m pytest -q --update-snapshots \
+	  tests/integration/test_snapshots.py tests/integration/test_docstrings.py
 
 # Compiling for a GPU needs ptxas and JAX's CUDA plugin, which is kept apart from the tests' JAX.
 .venv-test/cuda/installed: .venv-test/installed
