@@ -116,7 +116,7 @@ def test_a_plan_skips_the_symbolic_phase(layout):
 
     assert entries_of(jax.jit(product)(p, q, plan)) == entries_of((p @ q) * 2)
     assert primitives_in(product, p, q, plan) == ["multiply", "matmul"]
-    assert primitives_in(jsparse.matmul, p.freeze(), q.freeze()) == ["sparse_product"]
+    assert primitives_in(jsparse.matmul, p.freeze(), q.freeze()) == ["matmul"]
     assert entries_of(product(build(P, (2, 2), layout), q.freeze(), plan))[0, 0] == 28
 
 
