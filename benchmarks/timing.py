@@ -61,8 +61,8 @@ def _check_agreement(race: Race) -> None:
 def _sample(run: Callable[[], Any], seconds: float) -> list[float]:
     time.sleep(PAUSE)
     times: list[float] = []
-    while len(times) < 2 or sum(times) < seconds:
-        start = time.perf_counter()
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or len(times) < 2:
         run()
         times.append(time.perf_counter() - start)
     return times[1:] if len(times) > 2 else times

@@ -32,7 +32,7 @@ def test_the_races_and_their_chart(tmp_path):
     assert chart.read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.exhaustive
+@pytest.mark.extended
 @needs_glibc
 def test_floors():
     lines = run_python("-m", "benchmarks.floors", *TINY, "--work", "spmm").stdout.splitlines()
