@@ -47,7 +47,7 @@ def spy(x: SparseArray, ax: Any = None, *, bins: int = 512) -> Any:
     ax.imshow(
         np.ma.masked_equal(counts, 0),
         cmap=colors.LinearSegmentedColormap.from_list("spy", ["steelblue", "black"]),
-        norm=colors.LogNorm(1, max(counts.max(), 2)),
+        norm=colors.LogNorm(1, int(counts.max(initial=2))),
         extent=(-0.5, grid[1] * wide - 0.5, grid[0] * tall - 0.5, -0.5),
         aspect="equal" if max(n_rows, n_cols) <= 8 * min(n_rows, n_cols) else "auto",
         interpolation="nearest" if tall * wide == 1 else "antialiased",
