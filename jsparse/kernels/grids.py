@@ -1,15 +1,21 @@
-"""Refuses a launch that is too large, before it can abort the process."""
+"""The limits of a GPU. A launch that passes one is refused, before it can abort the process."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax.custom_batching import custom_vmap
 
+from jsparse._core._compat import assumed_gpu
 from jsparse._core.errors import UnsupportedError
 
 # The most programs along each axis of a CUDA grid.
 MOST_ALONG_X, MOST_ALONG_Y_OR_Z = 2**31 - 1, 65535
+
+# A card that is only named has no compute capability to ask for.
+_CARDS = {r"\b(A100|A30|A800)\b": 8.0, r"\b(A10G?|A40)\b|RTX 30": 8.6, r"\bL4|RTX 40": 8.9}
+_SHARED_KB = {8.0: 163, 8.7: 163, 9.0: 227, 10.0: 227, 10.3: 227}
 
 
 def require_at_most(count: Any, limit: int, what: str) -> None:
@@ -40,6 +46,13 @@ def checked_under_vmap(operands: Any, check: Callable[[int, Any], None], batch: 
 
 
 def least_compute_capability() -> float:
-    """Of the GPUs in this process; infinite when lowering for one that is elsewhere."""
-    gpus = [device for device in jax.local_devices() if device.platform == "gpu"]
-    return min((float(gpu.compute_capability) for gpu in gpus), default=float("inf"))
+    """Of the GPUs in this process, or else of the card that a lowering assumes."""
+    if gpus := [device for device in jax.local_devices() if device.platform == "gpu"]:
+        return min(float(gpu.compute_capability) for gpu in gpus)
+    card = assumed_gpu()
+    return next((level for names, level in _CARDS.items() if re.search(names, card)), 9.0)
+
+
+def shared_memory_bytes() -> int:
+    """The most shared memory that one block may have."""
+    return 1024 * _SHARED_KB.get(least_compute_capability(), 99)
