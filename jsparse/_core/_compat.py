@@ -15,6 +15,8 @@ from jax.interpreters import batching, mlir
 from jsparse._core.errors import UnsupportedError
 
 JAX_VERSION = jax.__version__
+# Before jax 0.11, every Mosaic kernel begins with an instruction that Ampere lacks.
+LEAST_MOSAIC_CAPABILITY = 8.0 if jax.__version_info__ >= (0, 11) else 9.0
 _NO_MESH = jax.sharding.AbstractMesh((), ())
 
 # From jax 0.11, `inline=True` leaves a call in the jaxpr, behind which constants cannot be seen.
@@ -32,8 +34,8 @@ def eagerly() -> Iterator[None]:
 
 
 def varying_axes(buffer: Any) -> frozenset[Any]:
-    """The axes of an enclosing `shard_map` over which a buffer varies."""
-    return jax.typeof(buffer).mat.varying
+    """The axes of an enclosing `shard_map` over which a buffer, or its type, varies."""
+    return (buffer if isinstance(buffer, jax.core.ShapedArray) else jax.typeof(buffer)).mat.varying
 
 
 def tangent_type(buffer: Any) -> Any:
@@ -135,9 +137,13 @@ def triton_dialect() -> ModuleType:
     return module
 
 
-def mosaic_dialect(interpret: bool) -> ModuleType:
+def mosaic_dialect() -> ModuleType:
     if isinstance(module := _optional("jax.experimental.pallas.mosaic_gpu"), ImportError):
         raise UnsupportedError(f"Mosaic GPU does not import: {module}")
-    if interpret and not hasattr(module, "InterpretGPUParams"):
-        raise UnsupportedError(f"jax {JAX_VERSION} has no public interpreter for Mosaic GPU")
     return module
+
+
+def mosaic_reference_type(*, is_written: bool) -> Any:
+    """From jax 0.12, `inline_mgpu` must be told that it does not write to an input."""
+    kind = mosaic_dialect().RefType
+    return kind(write=is_written) if hasattr(kind, "write") else kind()

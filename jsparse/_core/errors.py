@@ -23,6 +23,10 @@ class NativeKernelsWarning(UserWarning):
     """Warns that the native CPU kernels are missing, so that ops use the slower XLA backend."""
 
 
+class GpuFallbackWarning(UserWarning):
+    """Warns, once for each op, that a call on a GPU runs on XLA because no kernel supports it."""
+
+
 class TuningCacheWarning(UserWarning):
     """Warns that a tuning file, or a result in one, could not be used."""
 

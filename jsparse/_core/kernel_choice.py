@@ -6,18 +6,20 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
+import jax
 from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from jsparse._core import _compat, tuning_cache
 from jsparse._core.call import Call
-from jsparse._core.errors import BackendError, TuningCacheWarning, UnsupportedError
+from jsparse._core.errors import BackendError, GpuFallbackWarning, TuningCacheWarning, UnsupportedError
 from jsparse._core.settings import standard_modes, using
 from jsparse._core.sharding import partitioned
-from jsparse._core.spec import OP_SPECS
+from jsparse._core.spec import BACKENDS
 
 _FASTEST = {"cpu": "native", "cuda": "pallas"}
+_FALLBACK = "the fallback"
 Function = Callable[..., Any]
 
 
@@ -35,7 +37,8 @@ class Kernel:
 
     It also gets `config` if it has one, and `interpret` if its backend is Pallas. With None for
     `platforms` it runs on all. Unless it `is_automatic`, it runs only if pinned or tuned. With an
-    `op`, it serves that one op of its family.
+    `op`, it serves that one op of its family. A call for which `suits(*operands)` is false goes on
+    as if the kernel did not exist, where a refusal would be reported.
     """
 
     name: str
@@ -45,6 +48,7 @@ class Kernel:
     config: Configs | None = None
     is_automatic: bool = True
     op: str | None = None
+    suits: Function = lambda *operands: True
 
     @classmethod
     def xla(cls, function: Function) -> Self:
@@ -57,6 +61,18 @@ class Kernel:
     @classmethod
     def pallas(cls, function: Function, config: Configs | None, name: str = "pallas") -> Self:
         return cls(name, "pallas", ("cuda", "cpu"), function, config)
+
+    @classmethod
+    def mosaic(cls, function: Function, config: Configs, **fields: Any) -> Self:
+        """It is listed after Triton's kernel, which stays the default where that dialect exists."""
+
+        def checked(*operands: Any, **keywords: Any) -> Any:
+            for buffer in jax.tree.leaves(operands):
+                if not all(isinstance(size, int) for size in buffer.shape):
+                    raise UnsupportedError(f"it needs known shapes, not {buffer.shape}")
+            return function(*operands, **keywords)
+
+        return cls("mosaic", "pallas", ("cuda", "cpu"), checked, config, **fields)
 
     def configs(self, operands: Sequence[Any], attributes: dict[str, Any]) -> Iterator[Any]:
         """The default config for a call, which may be None, and then the other candidates."""
@@ -125,6 +141,7 @@ class KernelFamily:
     ) -> None:
         self.name, self.names, self._labels, self._op_of = names[0], names, labels, op_of
         self.kernels = {kernel.name: kernel for kernel in kernels}
+        self._has_warned = False
         self._trace = _compat.inlined_jit(self._run_first_that_serves, static_argnums=(0, 1))
 
     @property
@@ -152,14 +169,19 @@ class KernelFamily:
             return _compat.local_lowering(function, context)(*buffers)
 
     def _run_first_that_serves(self, platform: str | None, call: Call, *buffers: Any) -> list[Any]:
-        attributes = dict(call.attributes)
+        attributes, settings = dict(call.attributes), call.settings
         operands = call.tree.unflatten(call.unbatched(buffers)[1])
         op = self._op_of(*operands) if self._op_of else call.op
-        key = self.is_tunable and tuning_cache.key_of(self.name, platform, buffers, attributes)
+        kernels = {name: k for name, k in self.kernels_for(op).items() if k.suits(*operands)}
+        own_pins = [pin for pin in settings.pins if pin.family == self.name]
+        # A call on a CPU is not tunable just because it would be on a GPU.
+        in_reach = ("native",) if platform == "cpu" and settings.backend != "pallas" else BACKENDS
+        is_tunable = own_pins or any(k.config for k in kernels.values() if k.backend in in_reach)
+        key = is_tunable and tuning_cache.key_of(self.name, platform, buffers, attributes)
         # A kernel may bind other primitives, or fall back on its own, which is then not pinned.
-        pins = tuple(pin for pin in call.settings.pins if pin[0] != self.name)
+        pins = tuple(pin for pin in settings.pins if pin not in own_pins)
         refusals = []
-        for kernel, config, reason in self._options(platform, op, call.settings, key):
+        for kernel, config, reason in self._options(platform, op, kernels, settings, key):
             config = next(kernel.configs(operands, attributes)) if config is None else config
             try:
                 given = buffers if kernel.backend == "native" else map(_not_folded, buffers)
@@ -172,37 +194,49 @@ class KernelFamily:
                 shapes = tuple(buffer.shape for buffer in buffers if buffer.dtype.kind not in "ib")
                 why = "; ".join([reason, *refusals])
                 observer(Decision(op, shapes, kernel.name, config, why, key, call), buffers)
+            elif platform == "cuda" and reason == _FALLBACK and refusals:
+                self._warn_once(op, refusals)
             return results
         raise BackendError(f"{call.op}: {'; '.join(refusals)}")
 
-    def _options(self, platform: str | None, op: str, settings: Any, key: Any) -> list[_Option]:
+    def _warn_once(self, op: str, refusals: list[str]) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            message = f"{op} runs on XLA, which is slower on a GPU: {'; '.join(refusals)}"
+            warnings.warn(message, GpuFallbackWarning, stacklevel=1)
+
+    def _options(
+        self, platform: str | None, op: str, kernels: dict[str, Kernel], settings: Any, key: Any
+    ) -> list[_Option]:
         """What to try, in order: pinned, tuned, the backend's default, and XLA unless forced."""
-        kernels, pinned = self.kernels_for(op), []
-        for _, named, kernel, config in (pin for pin in settings.pins if pin[0] == self.name):
-            option = _Option(self.kernels_for(named)[kernel], config, "pinned")
-            if named == op or (named == self.name and named not in OP_SPECS):
+        pinned = []
+        for pin in (pin for pin in settings.pins if pin.family == self.name):
+            option = _Option(self.kernels_for(pin.op)[pin.kernel], pin.config, "pinned")
+            if pin.kernel not in kernels:
+                continue
+            if pin.op == op or pin.binds_family:
                 return [option]
             if option.kernel.op is None:  # A pin on another op of the family is only a preference.
                 pinned.append(option)
         forced = settings.backend in {kernel.backend for kernel in kernels.values()}
         backend = settings.backend if forced else _FASTEST.get(platform or "", "xla")
-        found = self._tuned_options(op, key, settings.tables) if key else ()
+        found = self._tuned_options(op, kernels, key, settings.tables) if key else ()
         reason = f"the {backend} backend is forced" if forced else f"the default on {platform}"
         defaults = (k for k in kernels.values() if k.backend == backend and k.is_automatic)
         return [
             *pinned,
             *(option for option in found if not forced or option.kernel.backend == backend),
             *(_Option(kernel, None, reason) for kernel in defaults),
-            *([] if forced else [_Option(kernels["xla"], None, "the fallback")]),
+            *([] if forced else [_Option(kernels["xla"], None, _FALLBACK)]),
         ]
 
-    def _tuned_options(self, op: str, key: tuning_cache.Key, tables: Any) -> Iterator[_Option]:
+    def _tuned_options(self, op: str, kernels: dict[str, Kernel], key: tuning_cache.Key, tables: Any) -> Iterator[_Option]:
         cache = tuning_cache.default_entries(), str(tuning_cache.default_path())
         # Older files name the op, where newer ones name the family, which comes first.
         keys = [dataclasses.replace(key, op=n) for n in dict.fromkeys((self.name, op, *self.names))]
         for entries, source in (*((table, "an applied report") for table in tables), cache):
             for entry in (entry for key in keys for entry in entries if entry.key == key):
-                if (kernel := self.kernels_for(op).get(entry.kernel)) is None:
+                if (kernel := kernels.get(entry.kernel)) is None:
                     continue
                 try:
                     config = kernel.config and kernel.config.type(**dict(entry.config or ()))

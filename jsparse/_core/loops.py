@@ -4,8 +4,9 @@ A long loop is cut into runs. A run adds as a short loop does, and the runs' sum
 Kahan's compensation. Where static shapes show that one run is enough, that is all there is.
 """
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -51,11 +52,8 @@ def flushed(total: Any, recent: Any) -> tuple[Any, Any]:
     return after, jax.tree.map(rounding, total, recent, after)
 
 
-def _scaled(sums: Any, factor: Array) -> Any:
-    return jax.tree.map(lambda x: x * jnp.expand_dims(factor, range(factor.ndim, x.ndim)), sums)
-
-
-class Loop(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Loop:
     """A loop of `steps`, which are never more than `most`, for a result of `dtype`.
 
     A step adds `depth` terms one after the other, as a matrix product does.
@@ -66,20 +64,31 @@ class Loop(NamedTuple):
     dtype: DTypeLike
     depth: int = 2  # For a step that adds the sum of a tile, which has an error of its own.
 
+    @property
+    def is_long(self) -> bool:
+        return is_long(self.most * self.depth, self.dtype)
+
+    def _repeat(self, start: Any, stop: Any, body: Step, state: Any) -> Any:
+        return lax.fori_loop(jnp.int32(start), jnp.int32(stop), body, state)
+
+    def scaled(self, sums: Any, factor: Array) -> Any:
+        """Sums, with those of each row multiplied by its factor."""
+        return jax.tree.map(lambda x: x * jnp.expand_dims(factor, range(factor.ndim, x.ndim)), sums)
+
     def _in_runs(self, step: Step, flush: Callable[[Any, Any], Any], state: Any) -> Any:
         """`state` is a pair. A run steps its second part, and `flush` takes both to a new pair."""
         run = max(_RUNS[np.dtype(self.dtype).name] // self.depth, 1)
 
         def add_run(nth: Array, state: Any) -> Any:
             stop = jnp.minimum((nth + 1) * run, jnp.int32(self.steps))
-            return flush(state[0], lax.fori_loop(nth * run, stop, step, state[1]))
+            return flush(state[0], self._repeat(nth * run, stop, step, state[1]))
 
-        return loop(ceil_div(self.steps, run), add_run, state)[0]
+        return self._repeat(0, ceil_div(self.steps, run), add_run, state)[0]
 
     def sum(self, step: Step, zeros: Any) -> Any:
         """`loop` for a `step` that adds to its state."""
-        if not is_long(self.most * self.depth, self.dtype):
-            return loop(self.steps, step, zeros)
+        if not self.is_long:
+            return self._repeat(0, self.steps, step, zeros)
 
         # A run could start from what was lost, but block attention's gradient would then spill.
         def flush(before: Any, run: Any) -> Any:
@@ -89,8 +98,8 @@ class Loop(NamedTuple):
 
     def softmax(self, step: Step, lowest: Array, zeros: Any) -> Any:
         """`loop` on the largest score so far, and on sums that are relative to it."""
-        if not is_long(self.most * self.depth, self.dtype):
-            return loop(self.steps, step, (lowest, zeros))
+        if not self.is_long:
+            return self._repeat(0, self.steps, step, (lowest, zeros))
 
         # The totals are relative to an anchor that trails the peak. Rescaling them at each small
         # rise would round them each time.
@@ -98,11 +107,11 @@ class Loop(NamedTuple):
             (peak, old_anchor, totals), (run_peak, recent) = before, run
             anchor = jnp.where(run_peak > old_anchor + 1, run_peak, old_anchor)
             totals, lost = flushed(
-                _scaled(totals, jnp.exp(old_anchor - anchor)),
-                _scaled(recent, jnp.exp(run_peak - anchor)),
+                self.scaled(totals, jnp.exp(old_anchor - anchor)),
+                self.scaled(recent, jnp.exp(run_peak - anchor)),
             )
             return (jnp.maximum(peak, run_peak), anchor, totals), (anchor, lost)
 
         nothing = (lowest, lowest, zeros), (lowest, zeros)
         peak, anchor, totals = self._in_runs(step, flush, nothing)
-        return peak, _scaled(totals, jnp.exp(anchor - peak))
+        return peak, self.scaled(totals, jnp.exp(anchor - peak))

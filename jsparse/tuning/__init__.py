@@ -1,9 +1,9 @@
 """Choosing, tuning and adding kernels."""
 
-from jsparse._core.errors import TuningCacheWarning, UnsupportedError
+from jsparse._core.errors import GpuFallbackWarning, TuningCacheWarning, UnsupportedError
 from jsparse._core.kernel_choice import Decision
 from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, NativeRowsConfig
-from jsparse.kernels.mosaic.matmul import MosaicConfig
+from jsparse.kernels.mosaic.configs import MosaicAttentionConfig, MosaicConfig, MosaicConvConfig
 from jsparse.kernels.triton.attention import AttentionConfig
 from jsparse.kernels.triton.convolution import ConvConfig
 from jsparse.kernels.triton.sddmm import SddmmConfig
@@ -18,7 +18,10 @@ __all__ = [
     "AttentionConfig",
     "ConvConfig",
     "Decision",
+    "GpuFallbackWarning",
+    "MosaicAttentionConfig",
     "MosaicConfig",
+    "MosaicConvConfig",
     "NativeConvConfig",
     "NativeProductConfig",
     "NativeRowsConfig",

@@ -9,7 +9,8 @@ import jax
 
 from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.primitive import PRIMITIVES, SparsePrimitive
-from jsparse._core.settings import changed_settings
+from jsparse._core.settings import Pin, changed_settings
+from jsparse._core.spec import OP_SPECS
 from jsparse._core.status import filler
 from jsparse._core.tuning_cache import survives_saving
 from jsparse.primitives.matmul import also_on_vectors
@@ -53,7 +54,8 @@ def pin(op: str, kernel: str | None = None, config: Any = None) -> AbstractConte
             f"pin: kernel={kernel!r} and config={config!r} must select one of "
             f"{op}'s kernels: {', '.join(known)}"
         )
-    return changed_settings(pins=((family.name, op, matches[0], config),))
+    binds_family = op == family.name and op not in OP_SPECS
+    return changed_settings(pins=(Pin(family.name, op, matches[0], config, binds_family),))
 
 
 def _guarded(
@@ -72,7 +74,8 @@ def _guarded(
             raise TypeError(
                 f"{primitive.spec.name}: the kernel {name} must return {wanted}, got {got}"
             )
-        status = getattr(operands[0], "status", operands[0])
+        is_status = primitive.spec.operands[0] == "status"
+        status = operands[0] if is_status else getattr(operands[0], "status", None)
         return jax.tree.map(lambda x: x + filler(status, x.dtype), results)
 
     return run

@@ -1,151 +1,145 @@
-"""SpMM and SDDMM in Mosaic GPU, for Hopper.
+"""SpMM, SpMV, segment sums, SDDMM and gathers in Mosaic GPU, all balanced by entries."""
 
-Hopper gathers one row at a time, so a warpgroup walks its entries in a loop, with a lane for each
-of 128 columns. Other widths are padded to a multiple of that. Long rows are not split.
-"""
-
-import dataclasses
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array, ShapeDtypeStruct
 
-from jsparse._core._compat import mosaic_dialect
-from jsparse._core.dtypes import require_real_float
-from jsparse._core.errors import UnsupportedError
-from jsparse._core.loops import Loop, ceil_div, loop
-from jsparse.kernels.config import Config, powers_of_two
-from jsparse.kernels.grids import (
-    MOST_ALONG_Y_OR_Z,
-    checked_under_vmap,
-    least_compute_capability,
-    require_at_most,
-)
-
-_LANES = 128
+from jsparse import pallas
+from jsparse._core.dtypes import accumulator
+from jsparse._core.loops import ceil_div
+from jsparse.kernels.mosaic.configs import MosaicConfig
+from jsparse.kernels.mosaic.row_reduction import Reduction, SortedRows, Terms, reduce_rows
+from jsparse.kernels.mosaic.teams import Team, added, is_valid, or_nan
 
 
-@dataclasses.dataclass(frozen=True)
-class MosaicConfig(Config):
-    """The config of the Mosaic GPU kernels for SpMM and SDDMM.
+class Factors(NamedTuple):
+    """Entry `k` is `values[source[k]] * dense[cols[k]]`. None stands for `k`, or a value of 1."""
 
-    Attributes:
-      items: The number of rows (in SpMM) or entries (in SDDMM) that each warpgroup computes.
-    """
-
-    items: int = powers_of_two(1, 256)
+    dense: Any
+    cols: Any = None
+    values: Any = None
+    source: Any = None
 
 
-def _padded(dense: Array) -> Array:
-    return jnp.pad(dense, ((0, 0), (0, -dense.shape[1] % _LANES)))
+def summed(team: Team, *leading: int) -> Reduction:
+    """Sums that go to the first result, whose axes are `leading`, the rows, and the columns."""
+
+    def finish(results: Any, row: Array, sums: Any) -> None:
+        *outer, tile, _ = pallas.block()
+        team.store(results[0], (*outer, row), tile, sums)
+
+    lengths, dtype = [team.piece] * team.strips, accumulator(team.dtype)
+    return Reduction(team, (*leading, team.tiles), lengths, dtype, [0] * team.strips, added, finish)
 
 
-def _row(ref: Any, row: Array, tile: Any) -> Array:
-    """A tile of a row, in float32. A row that is out of range reads another."""
-    columns = jax.ds(tile * _LANES, _LANES)
-    return ref[jnp.clip(row, 0, ref.shape[0] - 1), columns].astype(jnp.float32)
+def _products(team: Team, has_values: bool) -> Terms:
+    dtype = accumulator(team.dtype)
+
+    def stage(given: Factors, entry: Array) -> list[Array]:
+        col = entry if given.cols is None else pallas.load(given.cols, entry, other=-1)
+        if not has_values:
+            return [col]
+        place = entry if given.source is None else pallas.load(given.source, entry, other=-1)
+        return [col, pallas.load(given.values, place).astype(dtype)]
+
+    def product(given: Factors, col: Array, value: Array | None = None) -> list[Array]:
+        strips = team.load(given.dense, (col,), pallas.block()[0])
+        return strips if value is None else [value * strip for strip in strips]
+
+    if team.width == 1:  # Whole terms are staged, so that their loads are all in flight at once.
+        return Terms(
+            [dtype],
+            lambda given, entry: pallas.unstack(product(given, *stage(given, entry))[0]),
+            lambda given, results, entry, row, term: [pallas.stack([term])],
+        )
+    return Terms(
+        [jnp.int32, dtype][: 1 + has_values],
+        stage,
+        lambda given, results, entry, row, *staged: product(given, *staged),
+    )
 
 
-def _for_own_items(count: int, config: MosaicConfig, body: Callable[[Array], None]) -> None:
-    first = lax.axis_index("items") * config.items
-    loop(jnp.minimum(count - first, config.items), lambda i, _: body(first + i), None)
+def row_sums(rows: SortedRows, factors: Factors, *, config: MosaicConfig, interpret: bool) -> Array:
+    """The sum of each row's entries: SpMM, or with no values a segment sum."""
+    width, dtype, has_values = factors.dense.shape[1], factors.dense.dtype, factors.values is not None
+    team = Team.of(width, dtype, config.loads)
+    (out,) = reduce_rows(
+        summed(team),
+        _products(team, has_values),
+        rows,
+        factors,
+        [ShapeDtypeStruct((rows.offsets.shape[0] - 1, width), dtype)],
+        name="spmm" if has_values else "segment_sum",
+        config=config,
+        interpret=interpret,
+    )
+    return out
 
 
-def _spmm_kernel(*refs: Any, config: MosaicConfig) -> None:
-    offsets_ref, cols_ref, values_ref, dense_ref, out_ref = refs
-    tile, capacity = lax.axis_index("tiles"), cols_ref.shape[0]
+def _for_each_entry(
+    team: Team, config: MosaicConfig, read: Callable[[Array], Any], write: Callable[..., None]
+) -> None:
+    """Call `write(entry, read(entry))`. Adjacent teams take adjacent entries."""
+    unroll = min(config.unroll, config.items)
+    first = pallas.block()[-1] * (team.per_block * config.items) + team.place()[0]
 
-    def sum_row(row: Array) -> None:
-        begin, end = (jnp.clip(offsets_ref[row + i], 0, capacity) for i in range(2))
+    def step(i: Array, _: None) -> None:
+        entries = [first + (i * unroll + n) * team.per_block for n in range(unroll)]
+        for entry, found in zip(entries, list(map(read, entries)), strict=True):
+            write(entry, found)
 
-        def add(i: Array, total: Array) -> Array:
-            return total + values_ref[begin + i] * _row(dense_ref, cols_ref[begin + i], tile)
-
-        entries = Loop(end - begin, min(capacity, dense_ref.shape[0]), out_ref.dtype)
-        total = entries.sum(add, jnp.zeros(_LANES, jnp.float32))
-        out_ref[row, jax.ds(tile * _LANES, _LANES)] = total.astype(out_ref.dtype)
-
-    _for_own_items(out_ref.shape[0], config, sum_row)
-
-
-def _sddmm_kernel(*refs: Any, config: MosaicConfig) -> None:
-    rows_ref, cols_ref, left_ref, right_ref, out_ref = refs
-    tiles = left_ref.shape[1] // _LANES
-
-    def sample(entry: Array) -> None:
-        row, col = rows_ref[entry], cols_ref[entry]
-
-        def add(tile: Array, total: Array) -> Array:
-            return total + _row(left_ref, row, tile) * _row(right_ref, col, tile)
-
-        total = Loop(tiles, tiles, left_ref.dtype).sum(add, jnp.zeros(_LANES, jnp.float32))
-        out_ref[entry] = jnp.sum(total)
-
-    _for_own_items(out_ref.shape[0], config, sample)
-
-
-def _launch(
-    kernel: Any,
-    operands: Any,
-    result: jax.ShapeDtypeStruct,
-    tiles: int,
-    config: MosaicConfig,
-    interpret: bool,
-) -> Array:
-    require_real_float(dtype := operands[-1].dtype)
-    if dtype == jnp.float64 or any(operand.size == 0 for operand in operands):
-        raise UnsupportedError("it takes neither float64 nor empty operands")
-
-    # Mosaic reverses the grid: the items lie on CUDA's x, the tiles on y, and all batches on z.
-    def check(batch: int, operands: Any) -> None:
-        require_at_most(tiles, MOST_ALONG_Y_OR_Z, "tiles of columns")
-        require_at_most(batch, MOST_ALONG_Y_OR_Z, "calls under vmap")
-        for size in (batch * result.size, *(operand.size for operand in operands)):
-            require_at_most(size, 2**31 - 1, "numbers in a buffer")
-
-    operands = checked_under_vmap(operands, check)
-    dialect = mosaic_dialect(interpret)
-    if not interpret and (capability := least_compute_capability()) < 9.0:
-        raise UnsupportedError(f"it needs compute capability 9.0, and this GPU has {capability}")
-    return dialect.kernel(
-        functools.partial(kernel, config=config),
-        out_type=result,
-        grid=(tiles, ceil_div(result.shape[0], config.items)),
-        grid_names=("tiles", "items"),
-        compiler_params=dialect.CompilerParams(
-            lowering_semantics=dialect.LoweringSemantics.Warpgroup
-        ),
-        interpret=dialect.InterpretGPUParams(detect_races=True) if interpret else None,
-    )(*operands)
-
-
-def spmm(
-    offsets: Array,
-    cols: Array,
-    values: Array,
-    dense: Array,
-    *,
-    config: MosaicConfig,
-    interpret: bool,
-) -> Array:
-    """Compressed rows times `dense`."""
-    wide, n_rows = _padded(dense), offsets.shape[0] - 1
-    if n_rows == 0:
-        return jnp.zeros((0, dense.shape[1]), dense.dtype)
-    result = jax.ShapeDtypeStruct((n_rows, wide.shape[1]), dense.dtype)
-    operands = offsets, cols, values.astype(jnp.float32), wide
-    return _launch(_spmm_kernel, operands, result, wide.shape[1] // _LANES, config, interpret)[
-        :, : dense.shape[1]
-    ]
+    pallas.loop(config.items // unroll, step)
 
 
 def sddmm(
-    rows: Array, cols: Array, left: Array, right: Array, *, config: MosaicConfig, interpret: bool
+    rows: SortedRows, cols: Array, left: Array, right: Array, *, config: MosaicConfig, interpret: bool
 ) -> Array:
-    """The dot product of `left[rows[k]]` and `right[cols[k]]` for each k. Padding holds junk."""
-    operands = (rows, cols, _padded(left), _padded(right))
-    result = jax.ShapeDtypeStruct(cols.shape, jnp.float32)
-    return _launch(_sddmm_kernel, operands, result, 1, config, interpret).astype(left.dtype)
+    """The dot product of `left[row]` and `right[col]` for each entry, and 0 for padding."""
+    team = Team.of(left.shape[1], left.dtype, config.loads)
+
+    def kernel(row_of: Any, status: Any, cols: Any, left: Any, right: Any, out: Any) -> None:
+        valid, is_leader = is_valid(status), team.place()[1] == 0
+
+        def read(entry: Array) -> Any:
+            row, col = (pallas.load(buffer, entry, other=-1) for buffer in (row_of, cols))
+            col = jnp.where(row < left.shape[0], col, -1)
+            return team.reader(left, row), team.reader(right, col)
+
+        def write(entry: Array, readers: Any) -> None:
+            pallas.store(out, entry, or_nan(valid, team.dot(*readers)), where=is_leader)
+
+        _for_each_entry(team, config, read, write)
+
+    return pallas.launch(
+        kernel,
+        [rows.row_of, rows.status, cols, left, right],
+        ShapeDtypeStruct(cols.shape, left.dtype),
+        grid=ceil_div(cols.shape[0], team.per_block * config.items),
+        name="jsparse_sddmm",
+        interpret=interpret,
+    )
+
+
+def gather(source: Array, x: Array, *, config: MosaicConfig, interpret: bool) -> Array:
+    """The rows `x[source]`, with zeros wherever an index is out of range."""
+    team = Team.of(x.shape[1], x.dtype, config.loads)
+
+    def kernel(source: Any, x: Any, out: Any) -> None:
+        tile = pallas.block()[0]
+        _for_each_entry(
+            team,
+            config,
+            lambda entry: team.load_unchanged(x, (pallas.load(source, entry, other=-1),), tile),
+            lambda entry, strips: team.store(out, (entry,), tile, strips),
+        )
+
+    return pallas.launch(
+        kernel,
+        [source, x],
+        ShapeDtypeStruct((source.shape[0], x.shape[1]), x.dtype),
+        grid=(team.tiles, ceil_div(source.shape[0], team.per_block * config.items)),
+        name="jsparse_gather",
+        interpret=interpret,
+    )

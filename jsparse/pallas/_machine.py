@@ -1,0 +1,92 @@
+"""What the helpers ask of a machine. One builds Mosaic GPU code, and the other plain JAX.
+
+A thread's value is a *number* or a *vector*. On both machines a vector is an array of rank 2 whose
+first axis has its numbers, and a number has a lower rank, so `jax.numpy` broadcasts them alike.
+"""
+
+import contextlib
+import contextvars
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from jax import Array
+
+THREADS, WARP = 128, 32
+WIDEST_ACCESS = 16  # In bytes.
+
+Tile = list[Array]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Buffer:
+    """An operand, a result or some shared memory, as a kernel sees it.
+
+    Attributes:
+      shape, dtype: Those of the array, without any axes that `vmap` added.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    _role: Literal["operand", "result", "shared"] = dataclasses.field(repr=False)
+    _storage: Any = dataclasses.field(repr=False)
+    # The axes that the kernel does not see, and this block's place along them.
+    _outer_shape: tuple[int, ...] = dataclasses.field(default=(), repr=False)
+    _outer_index: tuple[Array, ...] = dataclasses.field(default=(), repr=False)
+
+
+class Access(NamedTuple):
+    """`count` adjacent numbers for each thread. The last index is in units of `count`."""
+
+    buffer: Buffer
+    index: tuple[Array, ...]
+    count: int
+    where: Array
+
+    @property
+    def piece(self) -> int:
+        """The most numbers that are always aligned, and in or out of range together."""
+        widest = WIDEST_ACCESS // self.buffer.dtype.itemsize
+        return math.gcd(self.count, self.buffer.shape[-1], widest)
+
+
+class Machine(Protocol):
+    thread: Array
+    block: tuple[Array, ...]
+
+    def full(self, count: int, number: Array) -> Array: ...
+    def stack(self, numbers: Sequence[Array]) -> Array: ...
+    def unstack(self, vector: Array) -> list[Array]: ...
+    def transpose(self, tile: Tile) -> Tile: ...
+    def loop(self, steps: Any, body: Callable[[Array, Any], Any], state: Any) -> Any: ...
+    def when(self, condition: Array, body: Callable[[Any], Any], state: Any) -> Any: ...
+    def load(self, access: Access, other: Any) -> Array: ...
+    def store(self, access: Access, vector: Array) -> None: ...
+    def copy(self, source: Access, target: Access) -> None: ...
+    def barrier(self) -> None: ...
+    def shuffle(self, value: Array, lane: Array) -> Array: ...
+    def mma(self, total: Tile, a: Tile, b: Tile, tf32: bool) -> Tile: ...
+
+
+_current: contextvars.ContextVar[Machine | None] = contextvars.ContextVar("machine", default=None)
+
+
+def machine_for(helper: str) -> Machine:
+    if (machine := _current.get()) is None:
+        raise RuntimeError(f"{helper}: it works only in a kernel that jsparse.pallas.launch runs")
+    return machine
+
+
+@contextlib.contextmanager
+def running_on(machine: Machine) -> Iterator[None]:
+    token = _current.set(machine)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def is_vector(value: Any) -> bool:
+    return np.ndim(value) == 2

@@ -1,0 +1,82 @@
+"""What one thread has: its place in the grid, its vectors, and its own loops and branches."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jsparse.pallas._machine import is_vector, machine_for
+
+
+def as_number(helper: str, name: str, value: Any, dtype: DTypeLike) -> Array:
+    """An index or a condition. Python's numbers are converted, and arrays must have the dtype."""
+    if is_vector(value):
+        raise TypeError(f"{helper}: {name} must be a number, got a vector of {len(value)}")
+    if (given := jnp.result_type(value)).kind != jnp.dtype(dtype).kind or (
+        isinstance(value, Array) and given != dtype and not value.weak_type
+    ):
+        raise TypeError(f"{helper}: {name} must be {jnp.dtype(dtype)}, got {given}")
+    return jnp.asarray(value, dtype)
+
+
+def as_tile(helper: str, name: str, tile: Sequence[Array]) -> list[Array]:
+    rows = list(tile) if isinstance(tile, list | tuple) else []
+    if not all(map(is_vector, rows)) or len({(len(row), row.dtype) for row in rows}) != 1:
+        raise TypeError(f"{helper}: {name} must be a list of vectors of one length and dtype")
+    return rows
+
+
+def thread() -> Array:
+    """Return the calling thread's number in its block, from 0 to `THREADS - 1`.
+
+    Each run of `WARP` threads is a *warp*, and a thread's place in its warp is its *lane*.
+    """
+    return machine_for("thread").thread
+
+
+def block() -> tuple[Array, ...]:
+    """Return the calling thread's block, as an index along each axis of the grid."""
+    return machine_for("block").block
+
+
+def full(count: int, number: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """Return a vector that holds `number` `count` times."""
+    return machine_for("full").full(count, jnp.asarray(number, dtype))
+
+
+def stack(numbers: Sequence[ArrayLike]) -> Array:
+    """Return a vector of these numbers. It costs nothing on a GPU, where both are registers."""
+    if not numbers or any(map(is_vector, numbers)):
+        raise TypeError("stack: it takes a list of one or more numbers, and no vectors")
+    dtype = jnp.result_type(*numbers)
+    return machine_for("stack").stack([jnp.asarray(number, dtype) for number in numbers])
+
+
+def unstack(vector: Array) -> list[Array]:
+    """Return the numbers in a vector."""
+    if not is_vector(vector):
+        raise TypeError("unstack: it takes a vector, got a number")
+    return machine_for("unstack").unstack(vector)
+
+
+def transpose(tile: Sequence[Array]) -> list[Array]:
+    """Return the columns of a thread's own list of vectors. No data passes between threads."""
+    return machine_for("transpose").transpose(as_tile("transpose", "tile", tile))
+
+
+def loop(steps: ArrayLike, body: Callable[[Array, Any], Any], state: Any = None) -> Any:
+    """Run `state = body(i, state)` for `i` from 0 to `steps - 1`, and return the last state.
+
+    Each thread may have its own number of steps. The state is a pytree of numbers and vectors.
+    """
+    count = steps if isinstance(steps, int) else as_number("loop", "steps", steps, jnp.int32)
+    return machine_for("loop").loop(count, body, jax.tree.map(jnp.asarray, state))
+
+
+def when(condition: ArrayLike, body: Callable[[Any], Any], state: Any = None) -> Any:
+    """Return `body(state)` in the threads where `condition` holds, and `state` in the others."""
+    condition = as_number("when", "condition", condition, bool)
+    return machine_for("when").when(condition, body, jax.tree.map(jnp.asarray, state))
