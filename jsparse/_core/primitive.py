@@ -13,7 +13,7 @@ from jsparse._core._compat import aval_beside, inlined_jit, register_batching, v
 from jsparse._core.call import Call
 from jsparse._core.infer_meta import INFER_META
 from jsparse._core.kernel_choice import Kernel, KernelFamily
-from jsparse._core.settings import current_settings, using
+from jsparse._core.settings import settings_for_call, using
 from jsparse._core.sharding import Split, labels_of, mesh_axes, spec_for
 from jsparse._core.spec import PRIMITIVE_SPECS, SpecError, names_of, spec_of
 
@@ -96,7 +96,7 @@ class SparsePrimitive:
             if len(operands) != len(spec.operands) or set(attributes) != set(spec.attributes):
                 raise SpecError(f"{op} takes {spec.operands} and attributes {spec.attributes}")
             buffers, tree = jax.tree.flatten(operands)
-            call = Call(op, tree, tuple(sorted(attributes.items())), current_settings())
+            call = Call(op, tree, tuple(sorted(attributes.items())), settings_for_call())
             results = self.result_tree(call, list(map(jax.typeof, buffers)))
             return results.unflatten(self.bind(call, _vary_alike(buffers)))
 

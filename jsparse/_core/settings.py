@@ -13,6 +13,8 @@ from jsparse._core.interning import Interned
 from jsparse._core.spec import BACKENDS
 
 _NEED_X64 = tuple(map(np.dtype, ("float64", "complex128", "int64", "uint64")))
+# How the values of `jax.default_matmul_precision` end that keep more bits than TF32.
+_FINER_THAN_TF32 = ("highest", "_X3", "_X6", "_X9", "F32_F32_F32", "F64_F64_F64")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,6 +25,8 @@ class Settings(metaclass=Interned):
     pins: tuple[tuple[str, str, str, Any], ...] = ()  # Family, op, kernel, and config or None.
     tables: tuple[Any, ...] = ()  # Results of tuning.
     observer: Any = None  # Is told of each choice.
+    # Whether a float32 matrix product may round its operands to TF32. A call records it.
+    allows_tf32: bool = True
 
 
 # Part of jit's cache key, so that a change takes effect on functions already traced.
@@ -33,8 +37,33 @@ def current_settings() -> Settings:
     return _current.value
 
 
-def using(settings: Settings) -> AbstractContextManager[None]:
-    return _current(settings)
+def _jax_allows_tf32() -> bool:
+    precision = jax.default_matmul_precision.value
+    return precision != "float32" and not str(precision).endswith(_FINER_THAN_TF32)
+
+
+def settings_for_call() -> Settings:
+    """The current settings, with JAX's matmul precision, which is gone by the time of lowering."""
+    settings = current_settings()
+    return settings if _jax_allows_tf32() else dataclasses.replace(settings, allows_tf32=False)
+
+
+@contextlib.contextmanager
+def using(settings: Settings) -> Iterator[None]:
+    """Return to the settings of a call, for its gradient or its kernel."""
+    is_too_fine = settings.allows_tf32 and not _jax_allows_tf32()
+    with (
+        _current(settings),
+        jax.default_matmul_precision("default") if is_too_fine else contextlib.nullcontext(),
+    ):
+        yield
+
+
+def expects_gpu_kernels() -> bool:
+    """Whether to do ahead the index work that only GPU kernels read. Without it, they do it."""
+    assumed = getattr(jax.sharding.get_abstract_mesh().abstract_device, "platform", None)
+    has_gpu = jax.default_backend() == "gpu" or assumed in ("cuda", "gpu")
+    return has_gpu or current_settings().backend == "pallas"
 
 
 @contextlib.contextmanager
@@ -45,7 +74,7 @@ def changed_settings(**changes: Any) -> Iterator[None]:
         name: changes[name] + getattr(settings, name)
         for name in changes.keys() & {"pins", "tables"}
     }
-    with using(dataclasses.replace(settings, **changes | more)):
+    with _current(dataclasses.replace(settings, **changes | more)):
         yield
 
 

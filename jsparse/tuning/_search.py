@@ -20,6 +20,8 @@ from jsparse.tuning._observe import recorded_calls
 from jsparse.tuning._report import Report, Trial
 
 _ROUNDS = 3
+_TF32_EPSILON = 2.0**-10
+_ON_MATRIX_UNITS = ("conv", "conv_weight_grad", "attention", "attention_grad")
 
 
 def candidates_of(
@@ -34,19 +36,29 @@ def candidates_of(
                 yield kernel.name, config, i == 0
 
 
-def alone(decision: Decision, kernel: str, config: Any) -> Any:
-    """A jitted function of a call's buffers, which runs it on one kernel."""
+def alone(decision: Decision, kernel: str, config: Any, exactly: bool = False) -> Any:
+    """A jitted function of a call's buffers, which runs it on one kernel; `exactly` bars TF32."""
     backend = "xla" if kernel == "xla" else "auto"
-    settings = Settings(backend, pins=((decision._key.op, decision.op, kernel, config),))
+    pins = ((decision._key.op, decision.op, kernel, config),)
+    allows_tf32 = decision._call.settings.allows_tf32 and not exactly
+    settings = Settings(backend, pins, allows_tf32=allows_tf32)
     call = dataclasses.replace(decision._call, settings=settings)
     return jax.jit(lambda *buffers: PRIMITIVES[decision._key.op].bind(call, buffers))
 
 
-def disagreement(results: Any, reference: Any) -> str | None:
-    """How results differ from the reference by more than another order of summing explains."""
+def may_use_tf32(decision: Decision) -> bool:
+    """Whether a kernel may round this call's float32 operands, for a GPU's matrix units."""
+    key = decision._key
+    is_allowed = decision._call.settings.allows_tf32 and not key.device.startswith("cpu")
+    return is_allowed and key.dtype == "float32" and key.op in _ON_MATRIX_UNITS
+
+
+def disagreement(results: Any, reference: Any, in_tf32: bool = False) -> str | None:
+    """How results differ from the reference by more than rounding explains."""
     for result, expected in zip(jax.tree.leaves(results), jax.tree.leaves(reference), strict=True):
         is_float = jnp.issubdtype(expected.dtype, jnp.inexact)
-        tolerance = float(jnp.finfo(expected.dtype).eps) ** 0.5 / 2 if is_float else 0
+        epsilon = float(jnp.finfo(expected.dtype).eps) if is_float else 0
+        tolerance = (_TF32_EPSILON if in_tf32 and is_float else epsilon) ** 0.5 / 2
         wide = np.complex128 if expected.dtype.kind == "c" else np.float64
         actual, wanted = np.asarray(result, wide), np.asarray(expected, wide)
         sizes = abs(wanted[np.isfinite(wanted) & (wanted != 0)])
@@ -76,14 +88,14 @@ def sample_times(run: Callable[[], Any], seconds: float) -> list[float]:
 
 def _trials(decision: Decision, host: Any, backends: Any, seconds: float, show: Any) -> list[Trial]:
     buffers, name = jax.device_put(host), decision.call_name()
-    reference = alone(decision, "xla", None)(*buffers)
+    reference = alone(decision, "xla", None, exactly=True)(*buffers)
     candidates = list(candidates_of(decision, buffers, backends))
     failed, sound = [], {}
     for number, (kernel, config, _) in enumerate(candidates, 1):
         show(f"candidate {number} of {len(candidates)}")
         function = alone(decision, kernel, config)
         try:
-            problem = disagreement(function(*buffers), reference)
+            problem = disagreement(function(*buffers), reference, may_use_tf32(decision))
         except Exception as error:  # A candidate may fail in any way, and the rest go on.
             problem = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
         trial = Trial(

@@ -17,6 +17,7 @@ from jax import Array
 from jsparse._core._compat import triton_dialect
 from jsparse._core.dtypes import accumulator
 from jsparse._core.errors import UnsupportedError
+from jsparse._core.settings import current_settings
 from jsparse.kernels.config import TritonConfig
 from jsparse.kernels.grids import (
     MOST_ALONG_X,
@@ -42,8 +43,9 @@ def lanes(size: int) -> Array:
 
 
 def dot(a: Array, b: Array) -> Array:
-    """A matrix product, summed in at least float32. Float32 is not rounded to TF32."""
-    precision = "highest" if a.dtype.itemsize >= 4 else None
+    """A matrix product, summed in at least float32. The call's settings may allow it TF32."""
+    may_round = a.dtype.itemsize < 4 or (a.dtype == jnp.float32 and current_settings().allows_tf32)
+    precision = "default" if may_round else "highest"
     return jnp.dot(a, b, precision=precision, preferred_element_type=accumulator(a.dtype))
 
 
