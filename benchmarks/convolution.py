@@ -62,7 +62,7 @@ def _spconv(
 
 
 def _flops(table: Any, weight: np.ndarray) -> int:
-    return 2 * int((np.asarray(table._sources) >= 0).sum()) * weight[0, 0, 0].size
+    return 2 * int((np.asarray(table._taps.sources) >= 0).sum()) * weight[0, 0, 0].size
 
 
 def submanifold_with_table(x: Any, weight: np.ndarray) -> Iterator[Contender]:
@@ -111,7 +111,7 @@ def submanifold_gradients(x: Any, weight: np.ndarray) -> Iterator[Contender]:
     if torch:
         pairs = [
             to_torch(row[row >= 0].astype(int), np.flatnonzero(row >= 0))
-            for row in np.asarray(table._sources)
+            for row in np.asarray(table._taps.sources)
         ]
         values, w, cotangent = to_torch(np.asarray(x.data), weight, g)
         leaves = values.requires_grad_(), w.requires_grad_()

@@ -63,7 +63,7 @@ primitives:
     summary: Transpose compressed rows.
     operands: [offsets, cols]
     attributes: [n_cols]
-    results: [offsets, cols, source]
+    results: [offsets, cols, source, row_of]
 
   compact:
     summary: The positions of the flags that are set.

@@ -16,7 +16,7 @@ from jsparse._core.dtypes import accumulator, floating, in_dtype
 from jsparse._core.host import is_known
 from jsparse._core.inputs import as_dense
 from jsparse._ops.matmul_batches import broadcasts_to
-from jsparse._patterns.convert import as_rows
+from jsparse._patterns.convert import as_rows_for_attention
 from jsparse._patterns.guards import raise_if_invalid
 from jsparse.primitives import attention as primitives
 from jsparse.primitives.construct import mask_as
@@ -191,7 +191,7 @@ def attention(
         query, scale = query * in_dtype(scale, query.dtype), 1.0
     factor = 1 / math.sqrt(max(width, 1)) if scale is None else float(scale)  # type: ignore[arg-type]
 
-    rows = as_rows(_OP, sparse_mask.pattern, (0,) * (sparse_mask.ndim - 2))
+    rows = as_rows_for_attention(_OP, sparse_mask.pattern)
     query, key, value = map(sharing.fold, (query, key, value))
     out = primitives.attention(rows, visible, query, key, value, bias, scale=factor)[0]
     out = in_dtype(sharing.unfold(out, length), dtype)

@@ -16,11 +16,12 @@ from jsparse._ops.construct_conversion import resized, to_dense, with_sparse_dim
 from jsparse._ops.elementwise import apply, promoted, shown_as
 from jsparse._ops.matmul_batches import broadcasts_to, with_rank
 from jsparse._patterns import combine
-from jsparse._patterns.convert import broadcast_positions
 from jsparse._patterns.guards import nan_grad_if_invalid
 from jsparse._patterns.index_op import with_error_of
+from jsparse._patterns.slots import broadcast_slots
 from jsparse.primitives import binary, indexing
 from jsparse.primitives.construct import mask_as
+from jsparse.primitives.indexing_slots import Slots
 
 
 def _alike(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, SparseArray]:
@@ -129,8 +130,8 @@ def _at_entries(op: str, name: str, dense: Array, x: SparseArray) -> Array:
     sites = dense.reshape(math.prod(shape[:rank]), *shape[rank:])
     if sites.shape[0] == 1:
         return sites
-    positions = broadcast_positions(x.pattern, extents=shape[:rank])
-    return indexing.gather(positions, nan_grad_if_invalid(x.pattern, sites))
+    slots = broadcast_slots(x.pattern, shape[:rank])
+    return indexing.gather(slots, nan_grad_if_invalid(x.pattern, sites))
 
 
 def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: str) -> SparseArray:
@@ -173,8 +174,8 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     else:
         room = as_capacity(op, capacity)
         pattern, x_source, y_source = combine.intersection(pattern, y.pattern, op=op, capacity=room)
-        left = indexing.gather(x_source, nan_grad_if_invalid(pattern, left))
-        right = indexing.gather(y_source, nan_grad_if_invalid(pattern, right))
+        left = indexing.gather(Slots.distinct(x_source), nan_grad_if_invalid(pattern, left))
+        right = indexing.gather(Slots.distinct(y_source), nan_grad_if_invalid(pattern, right))
     return resized(x._on(pattern, binary.multiply(pattern.padding_status, left, right)), capacity)
 
 
@@ -198,8 +199,7 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     dtype = floating(jnp.result_type(x.dtype, y.dtype))
     pattern, divisor = with_error_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)
     if not pattern.has_entries_of(y.pattern):
-        divisor = indexing.gather(
-            combine.locate(x.pattern, y.pattern, op=op), nan_grad_if_invalid(pattern, divisor)
-        )
+        partners = Slots.distinct(combine.locate(x.pattern, y.pattern, op=op))
+        divisor = indexing.gather(partners, nan_grad_if_invalid(pattern, divisor))
     data = binary.divide(pattern.padding_status, in_dtype(x.data, dtype), divisor)
     return resized(x._on(pattern, data), capacity)

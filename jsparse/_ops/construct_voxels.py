@@ -16,7 +16,7 @@ from jsparse._core.inputs import as_capacity, as_host_array, narrow
 from jsparse._core.limits import MAX_INDEX, require_index
 from jsparse._core.status import BAD_INDICES, BAD_POINTS, make_status
 from jsparse._ops import construct_checks as checks
-from jsparse._ops.construct_values import as_values, with_host_values
+from jsparse._ops.construct_values import as_values, known_slots, with_host_values
 from jsparse._ops.pooling import pool_groups, require_reduction
 from jsparse._patterns import build
 from jsparse._patterns.coo import CooPattern
@@ -25,6 +25,7 @@ from jsparse._patterns.host_build import Merged, merge_coordinates
 from jsparse._patterns.index_op import capacity_for
 from jsparse.primitives import elementwise
 from jsparse.primitives.construct import voxel_cells
+from jsparse.primitives.indexing_slots import Slots
 
 _OP = "voxelize"
 
@@ -167,28 +168,30 @@ def voxelize(
         )
     size, count = _per_axis("voxel_size", voxel_size, rank), checks.as_count(_OP, count, n)
     origin = None if origin is None else _per_axis("origin", origin, rank)
-    room, entries = as_capacity(_OP, capacity), None
+    room = as_capacity(_OP, capacity)
+    slots: Slots | None
     if is_known((points, size, origin, count, batch)):
         cells = _known_cells(points, size, origin, count)
         indices = np.concatenate([batch[None, :count].astype(np.int64), cells.T])
         merged = merge_coordinates(indices, _grid(indices, shape, rank))
-        entries = to_device(merged.slots(n))
         if suits_numpy(features):
             values = _pooled_in_numpy(merged, np.asarray(features), reduce)
-            return with_host_values(_OP, merged, values, room, features), entries
+            return with_host_values(_OP, merged, values, room, features), to_device(merged.slots(n))
         pattern = merged.pattern(capacity_for(_OP, merged.count, room))
+        slots = known_slots(merged, n, pattern.capacity)
     else:
         cells = voxel_cells(_terms(points), _terms(size), _terms(origin), count)
         traced = jnp.concatenate(
             [build.narrowed(jnp.asarray(checks.to_int32(batch)))[None], cells.T]
         )
         how: dict[str, Any] = {"extents": _grid(None, shape, rank), "canonical": False}
-        pattern, entries = build.from_indices(traced, count, op=_OP, capacity=room, **how)
+        pattern, slots = build.from_indices(traced, count, op=_OP, capacity=room, **how)
         error = jnp.where(pattern.error == BAD_INDICES, BAD_POINTS, pattern.error)
         pattern = CooPattern(pattern.buffers, make_status(pattern.status[0], error), pattern.shape)
-    assert entries is not None
+    assert slots is not None
+    entries = slots.index
     data = pool_groups(
-        _OP, entries, nan_grad_if_invalid(pattern, jnp.asarray(features)), pattern.capacity, reduce
+        _OP, slots, nan_grad_if_invalid(pattern, jnp.asarray(features)), pattern.capacity, reduce
     )
     if not pattern.is_known:  # Every gather from an invalid array then reads its NaN.
         entries = jnp.where(pattern.error == 0, entries, 0)

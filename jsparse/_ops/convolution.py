@@ -81,9 +81,7 @@ class _Convolution:
         )
         table, output = table_for(self.op, pattern, geometry, capacity, table)
         weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
-        return self._apply(
-            Taps(table._sources, table._targets, output.padding_status), weight, output
-        )
+        return self._apply(table._taps_for(output), weight, output)
 
     def backwards(self, like: CooArray, *window: Any, table: Any) -> CooArray:
         op, coarse, fine = self.op, self.x.pattern, like.pattern
@@ -108,9 +106,8 @@ class _Convolution:
             output = checked_against(op, "table", output, table._input, fine)
             output = checked_against(op, "table", output, table._output, coarse)
         weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
-        return self._apply(
-            *Taps(table._sources, table._targets, output.padding_status).reversed(weight), output
-        )
+        taps, weight = table._taps_for(output).reversed(weight)
+        return self._apply(taps, weight, output)
 
 
 @public_op

@@ -223,5 +223,4 @@ def neighbour_table(
     table = _build(op, pattern, geometry, capacity)
     if not pattern.is_known:
         return table
-    sources, targets = copied((table._sources, table._targets))
-    return dataclasses.replace(table, _sources=sources, _targets=targets)
+    return dataclasses.replace(table, _taps=copied(table._taps))

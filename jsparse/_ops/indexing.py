@@ -18,6 +18,7 @@ from jsparse._patterns import host_select
 from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.select import sliced
 from jsparse.primitives import elementwise, indexing
+from jsparse.primitives.indexing_slots import Slots
 
 _ALL = builtins.slice(None)
 
@@ -66,7 +67,7 @@ def _cut(x: Sparse, slices: Sequence[builtins.slice], capacity: int | None) -> S
         data = data[(_ALL, *slices[rank:])]
     if source is None:
         return resized(shown_as("slice", x._on(pattern, data)), capacity)
-    data = indexing.gather.as_op["slice"](source, data)
+    data = indexing.gather.as_op["slice"](Slots.distinct(source), data)
     return x._on(pattern, elementwise.values(pattern.padding_status, data))
 
 

@@ -12,6 +12,7 @@ from jsparse._core.dtypes import in_dtype
 from jsparse._core.inputs import as_dense
 from jsparse._patterns.convert import as_rows, to_coo
 from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
+from jsparse._patterns.slots import row_and_column_slots
 from jsparse.primitives import message_passing
 
 
@@ -38,7 +39,8 @@ def edge_scores(row_terms: ArrayLike, col_terms: ArrayLike, mask: SparseArray) -
         )
     dtype = jnp.result_type(rows, cols)
     terms = (nan_grad_if_invalid(pattern, in_dtype(x, dtype)) for x in (rows, cols))
-    data = message_passing.edge_scores(pattern.padding_status, pattern.coordinates(), *terms)
+    slots = row_and_column_slots(op, pattern)
+    data = message_passing.edge_scores(pattern.padding_status, slots, *terms)
     return mask._on(to_coo(pattern) if data.ndim > 1 else pattern, data)
 
 

@@ -13,9 +13,10 @@ from jsparse._core.status import nan_if_invalid
 from jsparse._ops.convolution_windows import geometry_of, require_channels_last, table_for
 from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.neighbours import NeighbourTable
-from jsparse.primitives import indexing_patterns, pooling
-from jsparse.primitives.convolution_neighbours import Taps
+from jsparse._patterns.slots import sample_slots
+from jsparse.primitives import indexing, indexing_patterns, pooling
 from jsparse.primitives.indexing import scatter_add
+from jsparse.primitives.indexing_slots import Slots
 
 
 def _require_real(op: str, x: CooArray) -> None:
@@ -54,7 +55,7 @@ def max_pool3d(
         op, x.pattern.shape, kernel_size, stride, padding, 1, ceil_mode=bool(ceil_mode)
     )
     table, output = table_for(op, x.pattern, geometry, capacity, table)
-    taps = Taps(table._sources, table._targets, output.padding_status)
+    taps = table._taps_for(output)
     return x._on(output, pooling.max_pool3d(taps, pooling.pool_winners(taps, x.data), x.data))
 
 
@@ -63,19 +64,20 @@ def require_reduction(op: str, reduce: Any) -> None:
         raise ValueError(f"{op}: reduce must be 'mean', 'max' or 'sum', got {reduce!r}")
 
 
-def pool_groups(op: str, group: Array, values: Array, size: int, reduce: str) -> Array:
+def pool_groups(op: str, groups: Slots, values: Array, size: int, reduce: str) -> Array:
     """The mean, maximum or sum of the values in each of `size` groups, and 0 for an empty one."""
     require_reduction(op, reduce)
+    group = groups.index
     if reduce == "mean":
         dtype = floating(values.dtype)
-        totals = scatter_add.as_op[op](group, in_dtype(values, accumulator(dtype)), size=size)
-        counts = indexing_patterns.add_indices_at(group, jnp.ones_like(group), size=size)
+        totals = scatter_add.as_op[op](groups, in_dtype(values, accumulator(dtype)), size=size)
+        counts = indexing.add_indices_at(group, jnp.ones_like(group), size=size)
         divisors = jnp.maximum(counts, 1).astype(totals.dtype)
         return (totals / divisors.reshape(-1, *[1] * (values.ndim - 1))).astype(dtype)
     if reduce == "max":
         wins = _is_first_maximum(group, lax.stop_gradient(values), size)
         values = jnp.where(wins, values, 0)
-    return scatter_add.as_op[op](group, values, size=size)
+    return scatter_add.as_op[op](groups, values, size=size)
 
 
 def _is_first_maximum(group: Array, values: Array, size: int) -> Array:
@@ -103,7 +105,7 @@ def global_pool(x: CooArray, reduce: Literal["mean", "max", "sum"] = "mean") -> 
     if reduce == "max":
         _require_real(op, x)
     out = pool_groups(
-        op, x.pattern.coordinates()[0], nan_grad_if_invalid(x.pattern, x.data), x.shape[0], reduce
+        op, sample_slots(x.pattern), nan_grad_if_invalid(x.pattern, x.data), x.shape[0], reduce
     )
     raise_if_invalid(op, x.pattern, out.dtype)
     return (

@@ -18,6 +18,7 @@ from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.permute import permuted
 from jsparse._patterns.regroup import group_offsets, projected
 from jsparse.primitives import elementwise, indexing, reduction
+from jsparse.primitives.indexing_slots import Slots
 
 
 def _sum_dtype(x: SparseArray, dtype: DTypeLike | None) -> Any:
@@ -100,5 +101,6 @@ def softmax(x: Sparse, axis: int = -1) -> Sparse:
         return x._with_data(reduction.softmax(status, group_offsets(x.pattern), data))
     perm = (*range(axis), *range(axis + 1, rank), axis)
     pattern, source = permuted(to_coo(x.pattern), perm=perm)
-    weights = reduction.softmax(status, group_offsets(pattern), indexing.gather(source, data))
-    return x.with_values(indexing.scatter_add(source, weights, size=x.capacity))
+    slots = Slots.distinct(source)
+    weights = reduction.softmax(status, group_offsets(pattern), indexing.gather(slots, data))
+    return x.with_values(indexing.scatter_add(slots, weights, size=x.capacity))

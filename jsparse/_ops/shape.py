@@ -16,6 +16,7 @@ from jsparse._patterns.convert import to_csr, with_full_axes
 from jsparse._patterns.permute import permuted
 from jsparse._patterns.regroup import reshaped
 from jsparse.primitives import elementwise, indexing
+from jsparse.primitives.indexing_slots import Slots
 
 
 @public_op
@@ -43,7 +44,7 @@ def transpose(
     x = with_sparse_dim("transpose", x, rank)
     if axes[:rank] != tuple(range(rank)):
         pattern, source = permuted(x.pattern, perm=axes[:rank])
-        x = x._on(pattern, indexing.gather.as_op["transpose"](source, x.data))
+        x = x._on(pattern, indexing.gather.as_op["transpose"](Slots.distinct(source), x.data))
     else:
         x = shown_as("transpose", x)
     return resized(x, capacity)

@@ -48,7 +48,7 @@ def locate(x: Pattern, y: Pattern, *, op: str) -> Array:
     """For each entry of `x`, the entry of `y` at the same place, or -1."""
     pattern, x_slots, y_slots = _union(x, y, op=op)
     numbers = jnp.arange(1, y.capacity + 1, dtype=jnp.int32)
-    numbered = indexing_patterns.add_indices_at(y_slots, numbers, size=pattern.capacity)
+    numbered = indexing.add_indices_at(y_slots, numbers, size=pattern.capacity)
     return indexing.gather(x_slots, numbered) - 1
 
 

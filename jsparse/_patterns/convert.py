@@ -9,12 +9,15 @@ from jax import Array
 
 from jsparse._core.host import is_known
 from jsparse._core.limits import MAX_INDEX, require_index
+from jsparse._core.settings import expects_gpu_kernels
 from jsparse._core.status import limited, make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern, is_stored, ravel, unravel
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.index_op import capacity_for, index_op
+from jsparse.kernels.blocks import Blocks
 from jsparse.primitives import indexing_patterns
+from jsparse.primitives.attention_blocks import exact_blocks
 from jsparse.primitives.indexing_rows import Rows
 
 
@@ -68,7 +71,10 @@ def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
     require_index(op, "the number of rows", math.prod(pattern.shape[:-1]))
     n_cols = math.prod(pattern.shape[axis] for axis in (*blocks, -1))
     require_index(op, "the number of columns in all batches", n_cols)
-    rows = (_frozen_rows if pattern.frozen else _as_rows)(pattern, blocks=blocks)
+    if pattern.frozen:
+        rows = _frozen_rows(pattern, blocks=blocks, for_gpu=expects_gpu_kernels())
+    else:
+        rows = _as_rows(pattern, blocks=blocks)
     return dataclasses.replace(rows, status=pattern.padding_status)
 
 
@@ -83,11 +89,30 @@ def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
 
 
 @index_op(jit=False)
-def _frozen_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
+def _frozen_rows(pattern: Pattern, *, blocks: tuple[int, ...], for_gpu: bool) -> Rows:
     """With all that follows from the rows worked out."""
     rows = _as_rows(pattern, blocks=blocks)
-    transpose = indexing_patterns.transpose_rows(rows.offsets, rows.cols, n_cols=rows.n_cols)
-    return dataclasses.replace(rows, row_of=rows.entry_rows(), cached_transpose=transpose)
+    mirror, source = rows.transposed()
+    return dataclasses.replace(
+        rows,
+        row_of=rows.entry_rows(),
+        cached_transpose=(mirror.offsets, mirror.cols, source),
+        transposed_row_of=mirror.row_of if for_gpu else None,
+    )
+
+
+def as_rows_for_attention(op: str, pattern: Pattern) -> Rows:
+    """The block diagonal matrix of all batches, with its dense blocks if the pattern is known."""
+    rows = as_rows(op, pattern, tuple(range(len(pattern.shape) - 2)))
+    if not (pattern.is_known and expects_gpu_kernels()):
+        return rows
+    return dataclasses.replace(rows, blocks=_known_blocks(pattern), were_blocks_sought=True)
+
+
+@index_op(cache="recent", jit=False)
+def _known_blocks(pattern: Pattern) -> Blocks | None:
+    rows = _as_rows(pattern, blocks=tuple(range(len(pattern.shape) - 2)))
+    return exact_blocks(rows, pattern.host_status[0])
 
 
 @index_op(cache=None)
@@ -95,14 +120,6 @@ def _block_columns(pattern: Pattern, *, blocks: tuple[int, ...]) -> Array:
     coordinates, axes = pattern.coordinates(), (*blocks, -1)
     extents = [pattern.shape[axis] for axis in axes]
     return ravel([coordinates[axis] for axis in axes], extents, is_stored(pattern))
-
-
-@index_op()
-def broadcast_positions(pattern: Pattern, *, extents: tuple[int, ...]) -> Array:
-    """Each entry's row-major position in a grid that has size 1 on some of the pattern's axes."""
-    axes = [axis for axis, size in enumerate(extents) if size != 1]
-    coordinates = pattern.coordinates()
-    return ravel([coordinates[a] for a in axes], [extents[a] for a in axes], is_stored(pattern))
 
 
 def with_full_axes(op: str, pattern: Pattern, extents: tuple[int, ...]) -> Pattern:

@@ -7,13 +7,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsparse._core.settings import expects_gpu_kernels
 from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern, is_stored
 from jsparse._patterns.index_op import fit, index_op
 from jsparse.kernels.window import Window
 from jsparse.primitives import indexing_patterns
-from jsparse.primitives.convolution_neighbours import find_neighbours, reverse_neighbours
+from jsparse.primitives.convolution_neighbours import (
+    Taps,
+    find_neighbours,
+    reverse_neighbours,
+    schedule_of,
+)
 
 
 @jax.tree_util.register_dataclass
@@ -27,10 +33,13 @@ class NeighbourTable:
 
     _input: Pattern
     _output: Pattern
-    _sources: Array
-    _targets: Array | None
+    _taps: Taps  # Without a status.
     _window: Window = dataclasses.field(metadata={"static": True})
     _is_submanifold: bool = dataclasses.field(metadata={"static": True})
+
+    def _taps_for(self, output: Pattern) -> Taps:
+        """The operand of a call whose result lies on `output`."""
+        return dataclasses.replace(self._taps, status=output.padding_status)
 
     def __repr__(self) -> str:
         shapes = f"{self._input.shape} -> {self._output.shape}"
@@ -79,23 +88,35 @@ def _is_centred(window: Window) -> bool:
     )
 
 
+def _find_taps(
+    input: Pattern, output: Pattern, window: Window, is_centred: bool, for_gpu: bool
+) -> Taps:
+    shapes = {"extents": input.shape, "query_extents": output.shape}
+    sources = find_neighbours(input.coordinates(), output.coordinates(), window=window, **shapes)
+    schedule = schedule_of(sources, n_inputs=input.capacity) if for_gpu else None
+    if is_centred:
+        return Taps(sources, None, None, schedule)
+    targets = reverse_neighbours(sources, size=input.capacity)
+    reverse = schedule_of(targets, n_inputs=output.capacity) if for_gpu else None
+    return Taps(sources, targets, None, schedule, reverse)
+
+
 @index_op(cache="recent")
-def _within_one(pattern: Pattern, *, window: Window) -> tuple[Array, Array | None]:
-    sources, targets = _between(pattern, pattern, window=window)
-    return sources, None if _is_centred(window) else targets
+def _within_one(pattern: Pattern, *, window: Window, for_gpu: bool) -> Taps:
+    return _find_taps(pattern, pattern, window, _is_centred(window), for_gpu)
 
 
 @index_op()
-def _between(input: Pattern, output: Pattern, *, window: Window) -> tuple[Array, Array]:
-    shapes = {"extents": input.shape, "query_extents": output.shape}
-    sources = find_neighbours(input.coordinates(), output.coordinates(), window=window, **shapes)
-    return sources, reverse_neighbours(sources, size=input.capacity)
+def _between(input: Pattern, output: Pattern, *, window: Window, for_gpu: bool) -> Taps:
+    return _find_taps(input, output, window, False, for_gpu)
 
 
 def table_within(pattern: Pattern, window: Window) -> NeighbourTable:
     """The table of a submanifold convolution."""
-    return NeighbourTable(pattern, pattern, *_within_one(pattern, window=window), window, True)
+    taps = _within_one(pattern, window=window, for_gpu=expects_gpu_kernels())
+    return NeighbourTable(pattern, pattern, taps, window, True)
 
 
 def table_between(input: Pattern, output: Pattern, window: Window) -> NeighbourTable:
-    return NeighbourTable(input, output, *_between(input, output, window=window), window, False)
+    taps = _between(input, output, window=window, for_gpu=expects_gpu_kernels())
+    return NeighbourTable(input, output, taps, window, False)

@@ -27,6 +27,7 @@ from jsparse.kernels.triton import block_attention as pallas_blocks
 from jsparse.primitives import indexing, reduction
 from jsparse.primitives.attention_blocks import blocks_or_rows
 from jsparse.primitives.indexing_rows import Rows, require_rows
+from jsparse.primitives.indexing_slots import Slots
 from jsparse.primitives.matmul import masked_matmul, matmul
 
 INPUTS = ("query", "key", "value", "bias")
@@ -105,7 +106,8 @@ def _attention_xla(
         jax.ops.segment_max(scores, row, rows.n_rows + 1), jnp.finfo(scores.dtype).min
     )
     terms = jnp.exp(scores - peak[row])
-    total = indexing.scatter_add(row, terms, size=rows.n_rows + 1)
+    total = indexing.scatter_add(Slots.of_rows(rows.offsets, row), terms, size=rows.n_rows)
+    total = jnp.pad(total, ((0, 1), (0, 0)))  # The row of the padding.
     total = jnp.where(total == 0, 1, total)
     out = _weighted(rows, (terms / total[row]).T, value, False)
     return out, jnp.stack([peak[:-1].T, total[:-1].T], -1)

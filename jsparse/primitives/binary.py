@@ -13,7 +13,8 @@ from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import mask_padding
 from jsparse.kernels.cpu import gather_scatter as native
 from jsparse.primitives.elementwise import unary_infer_meta
-from jsparse.primitives.indexing import add_at, scatter_add_infer_meta
+from jsparse.primitives.indexing import scatter_add_infer_meta
+from jsparse.primitives.indexing_masked import add_at
 
 
 @infer_meta

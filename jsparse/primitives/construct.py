@@ -18,7 +18,7 @@ from jsparse._core.infer_meta import (
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import filler, mask_padding
-from jsparse.primitives.indexing import Coordinates, gather_or_zero
+from jsparse.primitives.indexing_masked import Coordinates, gather_or_zero
 
 Terms = tuple[Array, ...]  # Their sum is the number, so that float64 can pass without x64.
 

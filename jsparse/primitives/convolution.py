@@ -4,6 +4,7 @@ Values are `(entries, channels)`, and a weight is `(taps, channels in / groups, 
 The XLA lowerings take one tap at a time.
 """
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -20,13 +21,15 @@ from jsparse._core.infer_meta import (
 from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.long_sums import sum_over_taps
 from jsparse._core.loops import RUN, ceil_div, is_long
+from jsparse._core.platforms import by_platform
 from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.settings import current_settings
 from jsparse._core.status import filler
 from jsparse.kernels.cpu import convolution as native
 from jsparse.kernels.cpu.configs import NativeConvConfig
 from jsparse.kernels.triton import convolution as pallas
 from jsparse.primitives.convolution_neighbours import Taps, require_taps
-from jsparse.primitives.indexing import gather_or_zero
+from jsparse.primitives.indexing_masked import gather_or_zero
 
 
 def _require_input(op: str, taps: Any, x: Any) -> None:
@@ -66,7 +69,9 @@ def _grouped(matrix: Array, groups: int) -> Array:
 
 def _contract(subscripts: str, a: Array, b: Array) -> Array:
     dtype = accumulator(a.dtype)
-    out = jnp.einsum(subscripts, a.astype(dtype), b.astype(dtype), precision="highest")
+    product = functools.partial(jnp.einsum, subscripts, a.astype(dtype), b.astype(dtype))
+    on_gpu = "default" if current_settings().allows_tf32 else "highest"
+    out = by_platform(lambda precision: product(precision=precision), "highest", on_gpu)
     return lax.collapse(out, 1)
 
 
@@ -109,11 +114,13 @@ def _correlate_native(taps: Taps, x: Array, g: Array, **how: Any) -> Array:
 
 
 def _convolve_pallas(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:
-    return pallas.convolve(taps.sources, x, weight, filler(taps.status, x.dtype), **how)
+    order, start = taps.schedule()[0], filler(taps.status, x.dtype)
+    return pallas.convolve(taps.sources, order, x, weight, start, **how)
 
 
 def _correlate_pallas(taps: Taps, x: Array, g: Array, **how: Any) -> Array:
-    return pallas.correlate(taps.sources, x, g, **how) + filler(taps.status, x.dtype)
+    out = pallas.correlate(taps.sources, taps.schedule()[0], x, g, **how)
+    return out + filler(taps.status, x.dtype)
 
 
 def _pallas_config(taps: Taps, x: Any, other: Any, *, groups: int) -> pallas.ConvConfig:

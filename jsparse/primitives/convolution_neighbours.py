@@ -1,6 +1,7 @@
 """Primitives that build neighbour tables, and the operand that holds one."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from typing import Any
@@ -10,13 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jsparse._core._compat import inlined_jit
 from jsparse._core.infer_meta import infer_meta, int32s, require, require_rank, require_status
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.primitive import SparsePrimitive
 from jsparse.kernels.cpu import convolution as native
 from jsparse.kernels.window import Window
-from jsparse.primitives.indexing import Coordinates, add_at, gather_or_zero
+from jsparse.primitives.indexing_masked import Coordinates, add_at, gather_or_zero
 from jsparse.primitives.indexing_patterns import sort_coordinates_infer_meta, within
+
+Schedule = tuple[Array, Array]
 
 
 @jax.tree_util.register_dataclass
@@ -31,6 +35,8 @@ class Taps:
     sources: Array
     targets: Array | None
     status: Array | None  # Only its error is read.
+    cached_schedule: Schedule | None = None
+    cached_reverse_schedule: Schedule | None = None
 
     @property
     def n_inputs(self) -> int:
@@ -40,7 +46,25 @@ class Taps:
         """The taps from outputs to inputs, and `weight` in their order."""
         if self.targets is None:
             return self, weight[::-1]
-        return Taps(self.targets, self.sources, self.status), weight
+        schedules = self.cached_reverse_schedule, self.cached_schedule
+        return Taps(self.targets, self.sources, self.status, *schedules), weight
+
+    def schedule(self) -> Schedule:
+        """The outputs in the order of their sets of live taps, and the set at each place.
+
+        A set is a word, in which tap `k` sets bit `k % 32`.
+        """
+        return self.cached_schedule or schedule_of(self.sources, n_inputs=self.n_inputs)
+
+
+@functools.partial(inlined_jit, static_argnames="n_inputs")
+def schedule_of(sources: Array, *, n_inputs: int) -> Schedule:
+    n_taps, n_outputs = sources.shape
+    is_live = within((lax.optimization_barrier(sources),), (n_inputs,))
+    bits = jnp.int32(1) << jnp.arange(n_taps, dtype=jnp.int32)[:, None] % 32
+    masks = lax.reduce(jnp.where(is_live, bits, 0), np.int32(0), lax.bitwise_or, (0,))
+    masks, order = lax.sort_key_val(masks, jnp.arange(n_outputs, dtype=jnp.int32))
+    return order, masks
 
 
 def require_taps(op: str, taps: Any) -> None:

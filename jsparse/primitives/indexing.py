@@ -1,4 +1,7 @@
-"""Primitives that gather and scatter values between patterns."""
+"""Primitives that gather and scatter values between patterns.
+
+Their index operand is `Slots`, or a bare index.
+"""
 
 from typing import Any
 
@@ -11,28 +14,13 @@ from jsparse._core.kernel_choice import Kernel
 from jsparse._core.long_sums import long_accumulator
 from jsparse._core.primitive import SparsePrimitive
 from jsparse.kernels.cpu import gather_scatter as native
-
-Coordinates = tuple[Array, ...]
-
-
-def gather_or_zero(x: Array, *index: Array) -> Array:
-    """`x[index]`, with zeros wherever an index is out of range."""
-    if 0 in x.shape[: len(index)]:
-        return jnp.zeros(index[0].shape + x.shape[len(index) :], x.dtype)
-    zero = x.dtype.type(0).item()
-    return x.at[index].get(mode="fill", fill_value=zero, wrap_negative_indices=False)
-
-
-def add_at(total: Array, target: Array, x: Array) -> Array:
-    """`total[target] += x`, leaving out targets that are out of range."""
-    if total.shape[0] == 0:
-        return total
-    combine = total.at[target].max if total.dtype == bool else total.at[target].add
-    return combine(x.astype(total.dtype), mode="drop", wrap_negative_indices=False)
+from jsparse.primitives.indexing_masked import add_at, gather_or_zero
+from jsparse.primitives.indexing_slots import Slots
 
 
 @infer_meta
 def gather_infer_meta(op: str, source: Any, x: Any) -> ShapeDtypeStruct:
+    source = Slots.of(source).index
     require_indices(op, "source", source)
     require(x.ndim > 0, op, "x must have an axis of entries, got a scalar")
     return ShapeDtypeStruct(source.shape + x.shape[1:], x.dtype)
@@ -40,20 +28,38 @@ def gather_infer_meta(op: str, source: Any, x: Any) -> ShapeDtypeStruct:
 
 @infer_meta
 def scatter_add_infer_meta(op: str, target: Any, x: Any, *, size: int) -> ShapeDtypeStruct:
+    target = Slots.of(target).index
     require_indices(op, "target", target)
     require_entries(op, "x", x, target.shape[0])
     return ShapeDtypeStruct((size, *x.shape[1:]), x.dtype)
 
 
-def _scatter_add(target: Array, x: Array, *, size: int) -> Array:
+def _gather_xla(source: Slots | Array, x: Array) -> Array:
+    return gather_or_zero(x, Slots.of(source).index)
+
+
+def _gather_native(source: Slots | Array, x: Array) -> Array:
+    return native.take(Slots.of(source).index, x)
+
+
+def _scatter_add_xla(target: Slots | Array, x: Array, *, size: int) -> Array:
+    slots = Slots.of(target)
+    terms = 1 if slots.arrangement == "distinct" else x.shape[0]
     with jax.enable_x64(True):
-        zeros = jnp.zeros((size, *x.shape[1:]), long_accumulator(x.dtype, x.shape[0]))
-        return add_at(zeros, target, x).astype(x.dtype)
+        zeros = jnp.zeros((size, *x.shape[1:]), long_accumulator(x.dtype, terms))
+        return add_at(zeros, slots.index, x).astype(x.dtype)
 
 
-gather = SparsePrimitive(
-    "gather", [Kernel.xla(lambda source, x: gather_or_zero(x, source)), Kernel.native(native.take)]
-)
+def _scatter_add_native(target: Slots | Array, x: Array, *, size: int) -> Array:
+    return native.scatter_add(Slots.of(target).index, x, size=size)
+
+
+gather = SparsePrimitive("gather", [Kernel.xla(_gather_xla), Kernel.native(_gather_native)])
 scatter_add = SparsePrimitive(
-    "scatter_add", [Kernel.xla(_scatter_add), Kernel.native(native.scatter_add)]
+    "scatter_add", [Kernel.xla(_scatter_add_xla), Kernel.native(_scatter_add_native)]
+)
+# A primitive, since `checkify` would take a bare scatter's slots of -1 for a fault.
+add_indices_at = SparsePrimitive(
+    "add_indices_at",
+    [Kernel.xla(lambda target, x, *, size: add_at(jnp.zeros(size, x.dtype), target, x))],
 )

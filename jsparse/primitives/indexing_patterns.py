@@ -14,7 +14,7 @@ from jsparse._core.infer_meta import infer_meta, int32s, require, require_indice
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.primitive import SparsePrimitive
 from jsparse.kernels.cpu import indexing as native
-from jsparse.primitives.indexing import Coordinates, add_at, gather_or_zero
+from jsparse.primitives.indexing_masked import Coordinates, add_at, gather_or_zero
 
 
 @infer_meta
@@ -40,7 +40,8 @@ def entry_rows_infer_meta(op: str, offsets: Any, *, capacity: int) -> Any:
 @infer_meta
 def transpose_rows_infer_meta(op: str, offsets: Any, cols: Any, *, n_cols: int) -> Any:
     require_indices(op, "cols", cols)
-    return int32s(n_cols + 1), entry_rows_infer_meta(op, offsets, capacity=cols.shape[0]), cols
+    new_cols = entry_rows_infer_meta(op, offsets, capacity=cols.shape[0])
+    return int32s(n_cols + 1), new_cols, cols, cols
 
 
 @infer_meta
@@ -112,14 +113,20 @@ def _entry_rows(offsets: Array, *, capacity: int) -> Array:
     return jnp.cumsum(rows_ended, dtype=jnp.int32)
 
 
-def _transpose_rows(offsets: Array, cols: Array, *, n_cols: int) -> tuple[Array, Array, Array]:
+def _transpose_rows(offsets: Array, cols: Array, *, n_cols: int) -> tuple[Array, ...]:
     n_rows = offsets.shape[0] - 1
     rows = _entry_rows(offsets, capacity=cols.shape[0])
     # The sort is stable and the rows already rise, so the columns are key enough.
     keys = (jnp.where(rows < n_rows, cols, n_cols),)
     source, _, (ordered,) = _sort_coordinates(keys, extents=(n_cols,))
     new_cols = jnp.where(source >= 0, gather_or_zero(rows, source), n_rows)
-    return _row_offsets(ordered, n_rows=n_cols), new_cols, source
+    return _row_offsets(ordered, n_rows=n_cols), new_cols, source, ordered
+
+
+def _transpose_rows_native(offsets: Array, cols: Array, *, n_cols: int) -> tuple[Array, ...]:
+    transpose = native.transpose_rows(offsets, cols, n_cols=n_cols)
+    # No native kernel reads the rows of the entries, so XLA drops this call.
+    return *transpose, native.entry_rows(transpose[0], capacity=cols.shape[0])
 
 
 def _unite_rows(*buffers: Array, n_cols: int) -> tuple[Array, ...]:
@@ -148,10 +155,5 @@ entry_rows = SparsePrimitive(
     "entry_rows", [Kernel.xla(_entry_rows), Kernel.native(native.entry_rows)]
 )
 transpose_rows = SparsePrimitive(
-    "transpose_rows", [Kernel.xla(_transpose_rows), Kernel.native(native.transpose_rows)]
-)
-# A primitive, since `checkify` would take a bare scatter's slots of -1 for a fault.
-add_indices_at = SparsePrimitive(
-    "add_indices_at",
-    [Kernel.xla(lambda target, x, *, size: add_at(jnp.zeros(size, x.dtype), target, x))],
+    "transpose_rows", [Kernel.xla(_transpose_rows), Kernel.native(_transpose_rows_native)]
 )

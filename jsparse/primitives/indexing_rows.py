@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from jsparse._core.infer_meta import require, require_indices, require_status
+from jsparse.kernels.blocks import Blocks
 from jsparse.primitives import indexing_patterns
 
 
@@ -15,7 +16,7 @@ from jsparse.primitives import indexing_patterns
 class Rows:
     """Row `r` holds the entries from `offsets[r]` up to `offsets[r + 1]`.
 
-    `row_of` and `cached_transpose` follow from the rest. They are given where they cost nothing.
+    The fields from `row_of` on follow from the rest. They are given where they cost nothing.
     """
 
     offsets: Array
@@ -23,7 +24,11 @@ class Rows:
     status: Array | None
     n_cols: int = dataclasses.field(metadata={"static": True})
     row_of: Array | None = None
-    cached_transpose: tuple[Array, Array, Array] | None = None  # What `transpose_rows` returns.
+    cached_transpose: tuple[Array, Array, Array] | None = None  # Offsets, columns and sources.
+    transposed_row_of: Array | None = None
+    # For attention. If the blocks were sought and there are none, the pattern does not suit them.
+    blocks: Blocks | None = None
+    were_blocks_sought: bool = dataclasses.field(default=False, metadata={"static": True})
 
     @property
     def n_rows(self) -> int:
@@ -41,10 +46,13 @@ class Rows:
 
     def transposed(self) -> tuple["Rows", Array]:
         """The transpose, and for each of its entries the one here that it comes from."""
-        offsets, cols, source = self.cached_transpose or indexing_patterns.transpose_rows(
-            self.offsets, self.cols, n_cols=self.n_cols
-        )
-        return Rows(offsets, cols, self.status, self.n_rows), source
+        if self.cached_transpose is None:
+            offsets, cols, source, row_of = indexing_patterns.transpose_rows(
+                self.offsets, self.cols, n_cols=self.n_cols
+            )
+        else:
+            (offsets, cols, source), row_of = self.cached_transpose, self.transposed_row_of
+        return Rows(offsets, cols, self.status, self.n_rows, row_of), source
 
 
 def require_rows(op: str, rows: Any) -> None:

@@ -34,8 +34,9 @@ from jsparse.kernels.triton.sddmm import SddmmConfig
 from jsparse.kernels.triton.spmm import SpmmConfig
 from jsparse.primitives import indexing
 from jsparse.primitives import matmul_lanes as lanes
-from jsparse.primitives.indexing import add_at, gather_or_zero
+from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.indexing_rows import Rows, require_rows
+from jsparse.primitives.indexing_slots import Slots
 
 # The XLA lowerings gather this many numbers at a time, in place of entries x width.
 _CHUNK_NUMBERS = 1 << 20
@@ -215,7 +216,7 @@ def oriented(rows: Rows, values: Array, transposed: bool) -> tuple[Rows, Array]:
     if not transposed:
         return rows, values
     rows, source = rows.transposed()
-    return rows, indexing.gather(source, values)
+    return rows, indexing.gather(Slots.distinct(source), values)
 
 
 def also_on_vectors(kernel: Callable[..., Array]) -> Callable[..., Array]:

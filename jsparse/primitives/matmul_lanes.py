@@ -14,7 +14,7 @@ from jax.custom_batching import custom_vmap
 
 from jsparse._core.loops import RUN
 from jsparse.primitives import indexing, indexing_patterns
-from jsparse.primitives.indexing import add_at, gather_or_zero
+from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 
 _LANE = RUN // 2  # So that what is left at both ends of a row is one run at most.
 

@@ -25,7 +25,7 @@ from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import mask_padding
 from jsparse.kernels.cpu import matmul_sparse as native
 from jsparse.primitives import indexing_patterns
-from jsparse.primitives.indexing import add_at, gather_or_zero
+from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.indexing_rows import Rows, require_rows
 
 X, Y, PRODUCT = range(3)  # Positions in `patterns`, and the values of `solve_for`.

@@ -24,6 +24,7 @@ from jsparse.kernels.cpu import matmul as native
 from jsparse.primitives import indexing
 from jsparse.primitives import matmul as products
 from jsparse.primitives.indexing_rows import Rows
+from jsparse.primitives.indexing_slots import Slots
 
 
 @infer_meta
@@ -31,11 +32,12 @@ def edge_scores_infer_meta(
     op: str, status: Any, coordinates: Any, row_terms: Any, col_terms: Any
 ) -> Any:
     require_status(op, status)
-    require_indices(op, "coordinates", *coordinates)
+    rows, cols = (slots.index for slots in coordinates)
+    require_indices(op, "coordinates", rows, cols)
     require_same_dtype(op, row_terms=row_terms, col_terms=col_terms)
     shapes = f"row_terms {row_terms.shape} and col_terms {col_terms.shape}"
     require(row_terms.shape[1:] == col_terms.shape[1:], op, f"the heads of {shapes} differ")
-    return ShapeDtypeStruct(coordinates[0].shape + row_terms.shape[1:], row_terms.dtype)
+    return ShapeDtypeStruct(rows.shape + row_terms.shape[1:], row_terms.dtype)
 
 
 def _one_head(op: str, **operands: Any) -> list[ShapeDtypeStruct]:
@@ -63,7 +65,7 @@ def head_dots_infer_meta(op: str, rows: Any, left: Any, right: Any) -> Any:
 
 
 def _edge_scores(
-    status: Any, coordinates: indexing.Coordinates, row_terms: Array, col_terms: Array
+    status: Any, coordinates: tuple[Slots, Slots], row_terms: Array, col_terms: Array
 ) -> Array:
     rows, cols = coordinates
     return mask_padding(status, indexing.gather(rows, row_terms) + indexing.gather(cols, col_terms))

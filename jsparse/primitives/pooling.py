@@ -12,7 +12,7 @@ from jsparse._core.long_sums import sum_over_taps
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import filler
 from jsparse.primitives.convolution_neighbours import Taps, require_taps
-from jsparse.primitives.indexing import gather_or_zero
+from jsparse.primitives.indexing_masked import gather_or_zero
 
 
 @infer_meta

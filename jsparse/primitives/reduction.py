@@ -19,6 +19,8 @@ from jsparse.kernels.cpu.configs import NativeRowsConfig
 from jsparse.kernels.triton import softmax as pallas
 from jsparse.primitives import indexing, indexing_patterns
 from jsparse.primitives.elementwise import unary_infer_meta
+from jsparse.primitives.indexing_masked import gather_or_zero
+from jsparse.primitives.indexing_slots import Slots
 
 
 @infer_meta
@@ -50,7 +52,7 @@ def _sum(status: Array | None, x: Array, *, axes: tuple[int, ...]) -> Array:
 
 def row_totals(offsets: Array, x: Array) -> Array:
     """For each entry, the sum over its row."""
-    rows = indexing_patterns.entry_rows(offsets, capacity=x.shape[0])
+    rows = Slots.of_rows(offsets, indexing_patterns.entry_rows(offsets, capacity=x.shape[0]))
     return indexing.gather(rows, indexing.scatter_add(rows, x, size=offsets.shape[0] - 1))
 
 
@@ -58,7 +60,7 @@ def _softmax_xla(status: Array | None, offsets: Array, x: Array) -> Array:
     wide = x.astype(accumulator(x.dtype))
     rows = indexing_patterns.entry_rows(offsets, capacity=x.shape[0])
     lowest = jnp.full((offsets.shape[0], *x.shape[1:]), jnp.finfo(wide.dtype).min, wide.dtype)
-    weights = jnp.exp(wide - indexing.gather_or_zero(lowest.at[rows].max(wide), rows))
+    weights = jnp.exp(wide - gather_or_zero(lowest.at[rows].max(wide), rows))
     totals = row_totals(offsets, weights)  # 0 for a row of nothing but -inf.
     return mask_padding(status, (weights / jnp.where(totals == 0, 1, totals)).astype(x.dtype))
 

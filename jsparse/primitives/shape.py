@@ -10,7 +10,7 @@ import numpy as np
 from jsparse._core.infer_meta import infer_meta, require
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.primitive import SparsePrimitive
-from jsparse.primitives.indexing import Coordinates
+from jsparse.primitives.indexing_masked import Coordinates
 from jsparse.primitives.indexing_patterns import sort_coordinates_infer_meta
 
 

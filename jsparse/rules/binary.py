@@ -5,11 +5,12 @@ from jax import Array
 from jsparse._core.autodiff import define_rule
 from jsparse._core.pointwise import define_pointwise
 from jsparse.primitives import binary, elementwise, indexing
+from jsparse.primitives.indexing_slots import Slots
 
 
 def _from_slots(status: Array | None, slots: Array | None, g: Array) -> Array:
     g = elementwise.values(status, g)
-    return g if slots is None else indexing.gather(slots, g)
+    return g if slots is None else indexing.gather(Slots.distinct(slots), g)
 
 
 define_rule(

@@ -93,6 +93,6 @@ def test_a_large_native_table_is_xlas(window):
     with jsparse.backend("native"):
         for actual, wanted in zip(jax.tree.leaves(build(x)), expected, strict=True):
             np.testing.assert_array_equal(actual, wanted)
-        wild = np.asarray(build(corrupted(x, 0))._sources)
+        wild = np.asarray(build(corrupted(x, 0))._taps.sources)
     assert wild.min() >= -1
     assert wild.max() < x.capacity

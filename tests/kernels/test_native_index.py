@@ -62,7 +62,12 @@ def test_compressing_expanding_and_transposing(backend, shape):
         indexing_patterns.transpose_rows(
             offsets, padded(matrix.indices, shape[1]), n_cols=shape[1]
         ),
-        (mirror.indptr, padded(mirror.indices, shape[0]), padded(mirror.data, -1)),
+        (
+            mirror.indptr,
+            padded(mirror.indices, shape[0]),
+            padded(mirror.data, -1),
+            padded(mirror.tocoo().col, shape[1]),
+        ),
     )
 
 

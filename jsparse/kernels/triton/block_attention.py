@@ -4,13 +4,14 @@ Programs visit only the blocks that hold entries, and read a mask only for the p
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.loops import Loop, ceil_div
+from jsparse.kernels.blocks import BLOCK, Blocks
 from jsparse.kernels.triton import dialect as triton
 from jsparse.kernels.triton.attention import (
     AttentionConfig,
@@ -23,21 +24,6 @@ from jsparse.kernels.triton.attention import (
     zero_rows,
 )
 from jsparse.kernels.triton.dialect import lanes, tile
-
-BLOCK = 32  # So that a row of a block's mask is one int32.
-
-
-class Blocks(NamedTuple):
-    """Blocks as compressed rows, as compressed columns, and what each holds."""
-
-    offsets: Any
-    cols: Any
-    mirror_offsets: Any
-    mirror_rows: Any
-    mirror_blocks: Any
-    is_full: Any
-    bits: Any  # For each of a block's rows, which of its columns are stored.
-    first: Any  # For each of a block's rows, its first entry.
 
 
 def _item(ref: Any, position: Array) -> Array:

@@ -65,16 +65,12 @@ class _Channels:
     def of_program(self, config: ConvConfig) -> tuple[Array, Array, Array]:
         """This program's first input channel, its output channels, and which of those exist."""
         program, tiles = triton.pallas().program_id(1), self.output_tiles(config)
-        group, within = program // tiles, program % tiles * config.outputs + lanes(config.outputs)
+        # `//` and `%` allow for negative numbers, and so hide that columns are adjacent.
+        group, nth = lax.div(program, jnp.int32(tiles)), lax.rem(program, jnp.int32(tiles))
+        within = nth * config.outputs + lanes(config.outputs)
         exists = within < self.outputs
         column = jnp.where(exists, group * self.outputs + within, self.groups * self.outputs)
         return group * self.inputs, column[None, :], exists[None, :]
-
-
-def _grouped_by_live_taps(sources: Array) -> Array:
-    bits = (jnp.arange(sources.shape[0], dtype=jnp.uint32) % 32)[:, None]
-    live = lax.optimization_barrier(sources) >= 0
-    return jnp.argsort(jnp.sum(live.astype(jnp.uint32) << bits, 0, jnp.uint32)).astype(jnp.int32)
 
 
 def _pairs(sources_ref: Any, tap: Array, row: Array, n_inputs: int) -> tuple[Array, Array]:
@@ -125,7 +121,7 @@ def _correlate_kernel(*refs: Any, config: ConvConfig, channels: _Channels) -> No
     order_ref, sources_ref, x_ref, g_ref, out_ref = refs
     (n_taps, n_rows), parts = sources_ref.shape, out_ref.shape[0]
     program = triton.pallas().program_id(0)
-    part, tap = program // n_taps, program % n_taps
+    part, tap = lax.div(program, jnp.int32(n_taps)), lax.rem(program, jnp.int32(n_taps))
     first_input, column, exists = channels.of_program(config)
     inner = tile(2, 1 if channels.is_depthwise else config.inputs)
 
@@ -164,6 +160,7 @@ def _require_dtype(dtype: Any, interpret: bool) -> None:
 
 def convolve(
     sources: Array,
+    order: Array,
     x: Array,
     weight: Array,
     start: Array,
@@ -182,7 +179,7 @@ def convolve(
         functools.partial(_convolve_kernel, config=config, channels=channels),
         (
             start.reshape(1).astype(accumulator(x.dtype)),
-            _grouped_by_live_taps(sources),
+            order,
             sources,
             x,
             weight,
@@ -196,7 +193,14 @@ def convolve(
 
 
 def correlate(
-    sources: Array, x: Array, g: Array, *, groups: int, interpret: bool, config: ConvConfig
+    sources: Array,
+    order: Array,
+    x: Array,
+    g: Array,
+    *,
+    groups: int,
+    interpret: bool,
+    config: ConvConfig,
 ) -> Array:
     """For each tap `k`, `x[sources[k]].T @ g`: the gradient of the weight."""
     _require_dtype(x.dtype, interpret)
@@ -212,7 +216,7 @@ def correlate(
     parts = max(min(ceil_div(n_rows, 8 * config.rows), parts), 1)
     partial = triton.launch(
         functools.partial(_correlate_kernel, config=config, channels=channels),
-        (_grouped_by_live_taps(sources), sources, x, g),
+        (order, sources, x, g),
         ShapeDtypeStruct((parts, n_taps, *shape), accumulator(x.dtype)),
         name="correlate",
         grid=(parts * n_taps, *tiles),
