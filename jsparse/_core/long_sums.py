@@ -12,6 +12,7 @@ from jax.typing import DTypeLike
 
 from jsparse._core.dtypes import accumulator
 from jsparse._core.loops import flushed, is_long
+from jsparse._core.platforms import scan_taps
 
 _PLATFORMS_WITH_FLOAT64 = ("cpu", "gpu")
 _BLOCK = 2048  # XLA sums this many numbers accurately, whatever it fuses them with.
@@ -55,4 +56,4 @@ def sum_over_taps(term: Callable[[Any], Array], start: Array, taps: Any, dtype: 
             return flushed(state[0], state[1] + term(tap)), None
 
         return lax.scan(add, (start, jnp.zeros_like(start)), taps)[0][0].astype(dtype)
-    return lax.scan(lambda total, tap: (total + term(tap), None), start, taps)[0].astype(dtype)
+    return scan_taps(lambda total, tap: (total + term(tap), None), start, taps)[0].astype(dtype)

@@ -10,6 +10,7 @@ from jsparse._arrays.dispatch import layout_of
 from jsparse._core.dtypes import in_dtype
 from jsparse._core.host import copied
 from jsparse._core.inputs import as_capacity
+from jsparse._core.settings import expects_gpu_kernels
 from jsparse._ops.matmul_batches import broadcast_batch, require_inner, with_rank
 from jsparse._ops.reduction import sum as sum_over
 from jsparse._ops.shape import transpose, with_shape
@@ -61,7 +62,8 @@ def matmul_plan(x: SparseArray, y: SparseArray, *, capacity: int | None = None) 
             raise TypeError(f"{op}: {name} must be coo, csr or batched_csr, got {layout_of(array)}")
         require_unstacked(op, name, array)
     x, y = _as_matrices(op, x, y)
-    plan = plan_product(x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity))
+    room, for_gpu = as_capacity(op, capacity), expects_gpu_kernels()
+    plan = plan_product(x.pattern, y.pattern, op=op, capacity=room, with_terms=for_gpu)
     return copied(plan) if x.is_frozen and y.is_frozen else plan
 
 
@@ -70,7 +72,12 @@ def sparse_times_sparse(
 ) -> Any:
     left, right = _as_matrices(op, x, y)
     if plan is None:
-        plan = plan_product(left.pattern, right.pattern, op=op, capacity=as_capacity(op, capacity))
+        # Listing the terms pays only if the plan is remembered.
+        with_terms = left.is_frozen and right.is_frozen and expects_gpu_kernels()
+        room = as_capacity(op, capacity)
+        plan = plan_product(
+            left.pattern, right.pattern, op=op, capacity=room, with_terms=with_terms
+        )
         pattern = plan._product
     elif not isinstance(plan, MatmulPlan):
         raise TypeError(f"{op}: plan must come from matmul_plan, got {type(plan).__name__}")
@@ -83,6 +90,7 @@ def sparse_times_sparse(
     rows = (
         *plan._rows[:PRODUCT],
         dataclasses.replace(plan._rows[PRODUCT], status=pattern.padding_status),
+        plan._terms,
     )
     dtype = jnp.result_type(x.dtype, y.dtype)
     data = sparse_product.as_op[op](

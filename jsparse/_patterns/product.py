@@ -30,6 +30,7 @@ class MatmulPlan:
     _operands: tuple[Pattern, Pattern]
     _product: Pattern
     _rows: tuple[Rows, Rows, Rows]
+    _terms: matmul_sparse.ListedTerms | None
 
     def __repr__(self) -> str:
         x, y = self._operands
@@ -95,8 +96,10 @@ def _product(
 
 
 @index_op(jit=False)
-def plan_product(x: Pattern, y: Pattern, *, op: str, capacity: int | None) -> MatmulPlan:
-    """The plan for `x @ y`, whose batch axes are equal."""
+def plan_product(
+    x: Pattern, y: Pattern, *, op: str, capacity: int | None, with_terms: bool
+) -> MatmulPlan:
+    """The plan for `x @ y`, whose batch axes are equal. Only known patterns can list terms."""
     matrices = _as_matrices(x, y, op=op)
     offsets = matmul_sparse.product_offsets(*matrices[:2])
     if x.is_known and y.is_known:
@@ -112,4 +115,7 @@ def plan_product(x: Pattern, y: Pattern, *, op: str, capacity: int | None) -> Ma
             "or plan= from matmul_plan, or freeze both arrays."
         )
     product, rows = _product(x, y, matrices, offsets, op=op, capacity=capacity)
-    return MatmulPlan((x, y), product, (*matrices[:2], rows))
+    all_rows = (*matrices[:2], rows)
+    lists_terms = with_terms and x.is_known and y.is_known
+    terms = matmul_sparse.list_terms(*all_rows) if lists_terms else None
+    return MatmulPlan((x, y), product, all_rows, terms)

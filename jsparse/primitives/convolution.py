@@ -21,7 +21,7 @@ from jsparse._core.infer_meta import (
 from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.long_sums import sum_over_taps
 from jsparse._core.loops import RUN, ceil_div, is_long
-from jsparse._core.platforms import by_platform
+from jsparse._core.platforms import by_platform, scan_taps
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.settings import current_settings
 from jsparse._core.status import filler
@@ -102,7 +102,8 @@ def _correlate_xla(taps: Taps, x: Array, g: Array, *, groups: int) -> Array:
         a, b = (m.reshape(runs, run, *m.shape[1:]) for m in (a, b))
         return _contract("rngi,rngo->rigo", a, b).sum(0).reshape(a.shape[-1], g.shape[1])
 
-    return lax.map(of_tap, sources).astype(x.dtype) + filler(taps.status, x.dtype)
+    _, out = scan_taps(lambda _, sources: (None, of_tap(sources)), None, sources)
+    return out.astype(x.dtype) + filler(taps.status, x.dtype)
 
 
 def _convolve_native(taps: Taps, x: Array, weight: Array, **how: Any) -> Array:

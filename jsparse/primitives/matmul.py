@@ -21,6 +21,7 @@ from jsparse._core.infer_meta import (
 from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.long_sums import long_accumulator, sum_rows
 from jsparse._core.loops import is_long
+from jsparse._core.platforms import by_platform
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.sharding import Split
 from jsparse._core.status import filler, mask_padding
@@ -38,8 +39,9 @@ from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.indexing_rows import Rows, require_rows
 from jsparse.primitives.indexing_slots import Slots
 
-# The XLA lowerings gather this many numbers at a time, in place of entries x width.
-_CHUNK_NUMBERS = 1 << 20
+# The XLA lowerings gather this many numbers at a time, in place of entries x width. A CPU's chunk
+# stays in its caches, and a GPU's is large enough to hide the cost of a launch.
+_CHUNK_NUMBERS, _GPU_CHUNK_NUMBERS = 1 << 20, 1 << 26
 # Up to this width, summing in float64 costs less than finding the long sums.
 _NARROW = 4
 
@@ -85,8 +87,15 @@ def scan_chunks(
     `width` is how many numbers a step gathers for each entry. A step returns the carry, and
     None or a result for each entry.
     """
+    width = max(width if isinstance(width, int) else 64, 1)
+    usual, on_gpu = (max(numbers // width, 64) for numbers in (_CHUNK_NUMBERS, _GPU_CHUNK_NUMBERS))
+    if entries[0].shape[0] <= usual:
+        return step(carry, *entries)
+    return by_platform(functools.partial(_scan_chunks_of, step, carry, entries), usual, on_gpu)
+
+
+def _scan_chunks_of(step: Any, carry: Any, entries: tuple[Array, ...], size: int) -> Any:
     capacity = entries[0].shape[0]
-    size = max(_CHUNK_NUMBERS // max(width if isinstance(width, int) else 64, 1), 64)
     if capacity <= size:
         return step(carry, *entries)
     count = -(-capacity // size)
@@ -158,10 +167,9 @@ def _spmm_native(
 
 
 def _spmm_pallas(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
-    rows, values = oriented(rows, values, transposed)
-    return pallas_spmm.spmm(
-        rows.offsets, rows.cols, values, dense, filler(rows.status, dense.dtype), **how
-    )
+    rows, source = rows.transposed() if transposed else (rows, None)
+    matrix = pallas_spmm.Matrix(rows.offsets, rows.cols, values, source, rows.row_of)
+    return pallas_spmm.spmm(matrix, dense, filler(rows.status, dense.dtype), **how)
 
 
 def _compiled_only(

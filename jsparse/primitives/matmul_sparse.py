@@ -2,13 +2,16 @@
 
 A *term* is one real product, `x[i, k] * y[k, j]`. How many there are is known only at run time, so
 the XLA lowerings walk through them in a loop, a chunk at a time, in the order of `x`'s entries.
+For a GPU, a plan of known patterns lists its terms instead, if they are not too many.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse._core.dtypes import accumulator
@@ -21,15 +24,20 @@ from jsparse._core.infer_meta import (
 )
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.long_sums import long_accumulator
+from jsparse._core.platforms import by_platform
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import mask_padding
 from jsparse.kernels.cpu import matmul_sparse as native
-from jsparse.primitives import indexing_patterns
+from jsparse.primitives import indexing, indexing_patterns
 from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.indexing_rows import Rows, require_rows
+from jsparse.primitives.indexing_slots import Slots
 
 X, Y, PRODUCT = range(3)  # Positions in `patterns`, and the values of `solve_for`.
-_CHUNK = 1 << 16
+_CHUNK, _GPU_CHUNK = 1 << 16, 1 << 22  # On a GPU the host waits after each chunk.
+_MOST_LISTED = 1 << 24  # A listed term takes 32 bytes.
+
+ListedTerms = tuple[Slots, Slots, Slots]  # Each term's entry in x, in y and in the product.
 
 
 def given_roles(solve_for: int) -> list[int]:
@@ -55,7 +63,7 @@ def product_columns_infer_meta(op: str, x: Any, y: Any, offsets: Any, *, capacit
 def sparse_product_infer_meta(
     op: str, patterns: Any, first: Any, second: Any, *, solve_for: int
 ) -> Any:
-    x, y, product = patterns
+    x, y, product, _ = patterns
     require_rows(op, product)
     product_columns_infer_meta(op, x, y, product.offsets, capacity=0)
     require_same_dtype(op, first=first, second=second)
@@ -98,6 +106,13 @@ def _fold_terms(x: Rows, y: Rows, size: int, step: Callable[[Any, _Terms], Any],
         return lax.while_loop(lambda carry: carry[0] < ends[-1], chunk, (jnp.int64(0), state))[1]
 
 
+def _in_chunks(x: Rows, y: Rows, least: int, walk: Callable[[int], Any]) -> Any:
+    """`walk(size)`, for the number of terms in a chunk that suits the platform."""
+    on_gpu = max(min(16 * (x.capacity + y.capacity), _GPU_CHUNK), _CHUNK)
+    sizes = (min(max(size, least), x.capacity * y.capacity) for size in (_CHUNK, on_gpu))
+    return by_platform(walk, *sizes)
+
+
 def _fold_entries(x: Rows, y: Rows, emit: Callable[..., Any], state: Any) -> Any:
     """Call `emit(state, rows, cols, is_entry)` on the product's entries, in order."""
     extents, held = (x.n_rows, y.n_cols), min(y.n_cols, y.capacity)
@@ -113,8 +128,7 @@ def _fold_entries(x: Rows, y: Rows, emit: Callable[..., Any], state: Any) -> Any
         return (waiting_rows, gather_or_zero(cols, waiting)), emit(state, rows, cols, finished)
 
     nothing = jnp.full(held, x.n_rows, jnp.int32), jnp.zeros(held, jnp.int32)
-    size = min(max(_CHUNK, held), x.capacity * y.capacity)
-    return _fold_terms(x, y, size, step, (nothing, state))[1]
+    return _in_chunks(x, y, held, lambda size: _fold_terms(x, y, size, step, (nothing, state))[1])
 
 
 def _product_offsets_xla(x: Rows, y: Rows) -> Array:
@@ -152,20 +166,52 @@ def _find(rows: Rows, row: Array, col: Array) -> Array:
     return jnp.where((low < stop) & (gather_or_zero(rows.cols, low) == col), low, -1)
 
 
-def _sparse_product_xla(patterns: Any, first: Array, second: Array, *, solve_for: int) -> Array:
-    (x, y, product), dtype = patterns, accumulator(first.dtype)
+def _entries_of(terms: _Terms, product: Rows) -> tuple[Array, Array, Array]:
+    return terms.x_entry, terms.y_entry, _find(product, terms.row, terms.col)
 
-    def add(total: Array, terms: _Terms) -> Array:
-        entries = terms.x_entry, terms.y_entry, _find(product, terms.row, terms.col)
+
+def list_terms(x: Rows, y: Rows, product: Rows) -> ListedTerms | None:
+    """The terms of known patterns, or None if they would take too much memory."""
+    inner = np.asarray(x.cols)[: int(x.offsets[-1])]
+    count = int(np.diff(np.asarray(y.offsets))[inner].sum(dtype=np.int64))
+    return _listed_terms(x, y, product, count) if count <= _MOST_LISTED else None
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _listed_terms(x: Rows, y: Rows, product: Rows, count: int) -> ListedTerms:
+    unset = (jnp.zeros(count, jnp.int32),) * 3
+    in_x, in_y, in_product = _fold_terms(x, y, count, lambda _, t: _entries_of(t, product), unset)
+    return (
+        Slots(in_x, "rising").with_segments(x.capacity),
+        Slots(in_y).with_segments(y.capacity),
+        Slots(in_product).with_segments(product.capacity),
+    )
+
+
+def _sparse_product_xla(patterns: Any, first: Array, second: Array, *, solve_for: int) -> Array:
+    (x, y, product, listed), dtype = patterns, accumulator(first.dtype)
+    capacity = patterns[solve_for].capacity
+
+    def products(entries: Sequence[Array]) -> Array:
         pairs = zip((first, second), given_roles(solve_for), strict=True)
         factors = [gather_or_zero(values, entries[role]).astype(dtype) for values, role in pairs]
-        return add_at(total, entries[solve_for], factors[0] * factors[1])
+        return factors[0] * factors[1]
 
-    size = min(_CHUNK, x.capacity * y.capacity)
-    longest = {X: y.n_cols, Y: x.n_rows, PRODUCT: x.n_cols}[solve_for]
-    with jax.enable_x64(True):
-        zeros = jnp.zeros(patterns[solve_for].capacity, long_accumulator(first.dtype, longest))
-        total = _fold_terms(x, y, size, add, zeros).astype(first.dtype)
+    def add(total: Array, terms: _Terms) -> Array:
+        entries = _entries_of(terms, product)
+        return add_at(total, entries[solve_for], products(entries))
+
+    def walk(size: int) -> Array:
+        longest = {X: y.n_cols, Y: x.n_rows, PRODUCT: x.n_cols}[solve_for]
+        with jax.enable_x64(True):
+            zeros = jnp.zeros(capacity, long_accumulator(first.dtype, longest))
+            return _fold_terms(x, y, size, add, zeros).astype(first.dtype)
+
+    if listed is None:
+        total = _in_chunks(x, y, 0, walk)
+    else:
+        terms = products([slots.index for slots in listed])
+        total = indexing.scatter_add(listed[solve_for], terms, size=capacity).astype(first.dtype)
     # The product's status carries the errors of all three.
     whole = None if product.status is None else product.status.at[0].set(total.shape[0])
     return mask_padding(whole, total)
@@ -186,7 +232,7 @@ def _product_columns_native(x: Rows, y: Rows, offsets: Array, *, capacity: int) 
 def _sparse_product_native(patterns: Any, *values: Array, solve_for: int) -> Array:
     product = patterns[PRODUCT]
     return native.sparse_product(
-        _buffers(*patterns), product.n_cols, product.status, values, solve_for
+        _buffers(*patterns[: PRODUCT + 1]), product.n_cols, product.status, values, solve_for
     )
 
 

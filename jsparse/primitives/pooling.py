@@ -9,6 +9,7 @@ from jsparse._core.dtypes import accumulator
 from jsparse._core.infer_meta import infer_meta, int32s, require, require_entries, require_rank
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.long_sums import sum_over_taps
+from jsparse._core.platforms import scan_taps
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import filler
 from jsparse.primitives.convolution_neighbours import Taps, require_taps
@@ -47,7 +48,7 @@ def _winners(taps: Taps, x: Array) -> Array:
 
     shape = taps.sources.shape[1], x.shape[1]
     nobody = jnp.zeros(shape, x.dtype), jnp.full(shape, -1, jnp.int32)
-    return lax.scan(challenge, nobody, taps.sources)[0][1]
+    return scan_taps(challenge, nobody, taps.sources)[0][1]
 
 
 def _take_winners(taps: Taps, winners: Array, x: Array) -> Array:
