@@ -162,13 +162,20 @@ def _gradients_native(
     return _from_entries(rows, inputs, g, parts, scale, needs)
 
 
+def _triton_blocks_or_rows(rows: Rows, operands: Any, by_blocks: Any, by_rows: Any) -> Any:
+    if not pallas_blocks.fit_in_shared_memory(operands):
+        return by_rows()
+    return blocks_or_rows(rows, by_blocks, by_rows)
+
+
 def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, **kernel: Any) -> Any:
     operands = pallas.Operands(visible, *inputs)
     if operands.is_empty(rows.capacity):
         return _attention_xla(rows, visible, *inputs, scale=scale)
     how: dict[str, Any] = {"scale": scale, **kernel}
-    out, statistics = blocks_or_rows(
+    out, statistics = _triton_blocks_or_rows(
         rows,
+        operands,
         lambda blocks: pallas_blocks.attention(blocks, operands, **how),
         lambda: pallas.attention(rows.offsets, rows.cols, operands, **how),
     )
@@ -202,7 +209,7 @@ def _gradients_pallas(
         parts = pallas.attention_grad(rows.offsets, rows.cols, given, *saved, **how)
         return _from_entries(rows, inputs, g, parts, scale, needs)
 
-    gradients = blocks_or_rows(rows, by_blocks, by_rows)
+    gradients = _triton_blocks_or_rows(rows, given, by_blocks, by_rows)
     return jax.tree.map(lambda x: x + filler(rows.status, x.dtype), gradients)
 
 

@@ -12,6 +12,7 @@ from jax import Array, ShapeDtypeStruct, lax
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.loops import Loop, ceil_div
 from jsparse.kernels.blocks import BLOCK, Blocks
+from jsparse.kernels.grids import shared_memory_bytes
 from jsparse.kernels.triton import dialect as triton
 from jsparse.kernels.triton.attention import (
     AttentionConfig,
@@ -135,6 +136,15 @@ def _key_value_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float
     d_key, d_value = loop.sum(step, (zero_rows(BLOCK, refs.key), zero_rows(BLOCK, refs.value)))
     store_rows(d_key_ref, head, col, d_key * scale)
     store_rows(d_value_ref, head, col, d_value)
+
+
+def fit_in_shared_memory(operands: Operands) -> bool:
+    """Whether these kernels can be compiled for the card. A failure then would be too late.
+
+    The gradient of the keys and values holds four tiles of rows, and some small ones of scores.
+    """
+    width = max(triton.power_of_two(x.shape[2]) for x in (operands.query, operands.value))
+    return 4 * BLOCK * width * operands.query.dtype.itemsize + 16384 <= shared_memory_bytes()
 
 
 def _launch(
