@@ -20,7 +20,7 @@ from jsparse._core._compat import as_if_on
 from jsparse.nn import functional as F
 
 Step = tuple[Any, ...]  # A function, and then its arguments.
-UNET_WIDTHS, UNET_CAPACITIES = (16, 32, 48, 64), (8192, 4096, 1024)
+UNET_WIDTHS, UNET_CAPACITIES = (16, 32, 48, 64), (10240, 4096, 1024)
 VOCABULARY, WIDTH, HEADS, WINDOW = 16, 64, 2, 32
 
 
