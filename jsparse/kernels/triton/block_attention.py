@@ -31,10 +31,10 @@ def _item(ref: Any, position: Array) -> Array:
     return triton.load(ref, (position,), (position >= 0) & (position < ref.shape[0]))
 
 
-def _blocks_along(offsets_ref: Any, line: Array, walked_ref: Any) -> tuple[Array, Loop]:
+def _blocks_along(offsets_ref: Any, line: Array, walked_ref: Any, dtype: Any) -> tuple[Array, Loop]:
     """The first block of a line, and a loop over them all, which reads rows of `walked_ref`."""
     begin, most = _item(offsets_ref, line), ceil_div(walked_ref.shape[1], BLOCK)
-    steps, dtype = _item(offsets_ref, line + 1) - begin, walked_ref.dtype
+    steps = _item(offsets_ref, line + 1) - begin
     return begin, Loop(steps, most, dtype, triton.dot_depth(BLOCK, dtype))
 
 
@@ -64,11 +64,13 @@ def _scores(
     return refs.masked(products, head, entry, col[None, :], mask > 0)[0], mask > 0, entry
 
 
-def _forward_kernel(blocks: Blocks, refs: Operands, *results: Any, scale: float) -> None:
+def _forward_kernel(
+    blocks: Blocks, refs: Operands, *results: Any, scale: float, rounding: Any
+) -> None:
     line, head = map(triton.pallas().program_id, (0, 1))
     row = tile(0, BLOCK)
     query = load_rows(refs.query, head, row)
-    begin, loop = _blocks_along(blocks.offsets, line, refs.key)
+    begin, loop = _blocks_along(blocks.offsets, line, refs.key, rounding)
 
     def scored(i: Array) -> Any:
         block = begin + i
@@ -88,13 +90,15 @@ def _weights_and_gradient(
     return weights, weights * (triton.dot(g, values.T) - expected)
 
 
-def _query_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float) -> None:
+def _query_kernel(
+    blocks: Blocks, refs: Operands, *others: Any, scale: float, rounding: Any
+) -> None:
     statistics_ref, g_ref, d_query_ref, *d_scores_ref = others
     line, head = map(triton.pallas().program_id, (0, 1))
     row = tile(0, BLOCK)
     query, g = load_rows(refs.query, head, row), load_rows(g_ref, head, row)
     statistics = load_statistics(statistics_ref, head, row)
-    begin, loop = _blocks_along(blocks.offsets, line, refs.key)
+    begin, loop = _blocks_along(blocks.offsets, line, refs.key, rounding)
 
     def step(i: Array, d_query: Array) -> Array:
         block = begin + i
@@ -114,12 +118,14 @@ def _query_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float) ->
     store_rows(d_query_ref, head, row, d_query * scale)
 
 
-def _key_value_kernel(blocks: Blocks, refs: Operands, *others: Any, scale: float) -> None:
+def _key_value_kernel(
+    blocks: Blocks, refs: Operands, *others: Any, scale: float, rounding: Any
+) -> None:
     statistics_ref, g_ref, d_key_ref, d_value_ref = others
     line, head = map(triton.pallas().program_id, (0, 1))
     col = tile(0, BLOCK)
     keys, values = load_rows(refs.key, head, col), load_rows(refs.value, head, col)
-    begin, loop = _blocks_along(blocks.mirror_offsets, line, refs.query)
+    begin, loop = _blocks_along(blocks.mirror_offsets, line, refs.query, rounding)
 
     def step(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         block = _item(blocks.mirror_blocks, begin + i)
@@ -163,8 +169,11 @@ def _launch(
         raise UnsupportedError("it has no float64 matrix product")
     operands.require_supported()
     heads, length, _ = results[0].shape
+    # TF32 keeps float16's digits. Summing more exactly than that would only spill registers.
+    in_tf32 = triton.rounds_to_tf32(operands.query.dtype) and not interpret
+    rounding = jnp.dtype(jnp.float16) if in_tf32 else operands.query.dtype
     return triton.launch(
-        functools.partial(kernel, scale=scale),
+        functools.partial(kernel, scale=scale, rounding=rounding),
         (blocks, operands.buffers(), *extra),
         results,
         name=name,

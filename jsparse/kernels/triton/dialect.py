@@ -42,9 +42,14 @@ def lanes(size: int) -> Array:
     return jnp.arange(size, dtype=jnp.int32)
 
 
+def rounds_to_tf32(dtype: Any) -> bool:
+    """Whether `dot` does so on a GPU, in the call whose kernel is being traced."""
+    return dtype == jnp.float32 and current_settings().allows_tf32
+
+
 def dot(a: Array, b: Array) -> Array:
     """A matrix product, summed in at least float32. The call's settings may allow it TF32."""
-    may_round = a.dtype.itemsize < 4 or (a.dtype == jnp.float32 and current_settings().allows_tf32)
+    may_round = a.dtype.itemsize < 4 or rounds_to_tf32(a.dtype)
     precision = "default" if may_round else "highest"
     return jnp.dot(a, b, precision=precision, preferred_element_type=accumulator(a.dtype))
 
