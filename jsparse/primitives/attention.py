@@ -27,6 +27,7 @@ from jsparse.kernels.triton import block_attention as pallas_blocks
 from jsparse.primitives import indexing, reduction
 from jsparse.primitives.attention_blocks import blocks_or_rows
 from jsparse.primitives.indexing_rows import Rows, require_rows
+from jsparse.primitives.indexing_slots import Slots
 from jsparse.primitives.matmul import masked_matmul, matmul
 
 INPUTS = ("query", "key", "value", "bias")
@@ -105,7 +106,8 @@ def _attention_xla(
         jax.ops.segment_max(scores, row, rows.n_rows + 1), jnp.finfo(scores.dtype).min
     )
     terms = jnp.exp(scores - peak[row])
-    total = indexing.scatter_add(row, terms, size=rows.n_rows + 1)
+    total = indexing.scatter_add(Slots.of_rows(rows.offsets, row), terms, size=rows.n_rows)
+    total = jnp.pad(total, ((0, 1), (0, 0)))  # The row of the padding.
     total = jnp.where(total == 0, 1, total)
     out = _weighted(rows, (terms / total[row]).T, value, False)
     return out, jnp.stack([peak[:-1].T, total[:-1].T], -1)
@@ -160,13 +162,20 @@ def _gradients_native(
     return _from_entries(rows, inputs, g, parts, scale, needs)
 
 
+def _triton_blocks_or_rows(rows: Rows, operands: Any, by_blocks: Any, by_rows: Any) -> Any:
+    if not pallas_blocks.fit_in_shared_memory(operands):
+        return by_rows()
+    return blocks_or_rows(rows, by_blocks, by_rows)
+
+
 def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, **kernel: Any) -> Any:
     operands = pallas.Operands(visible, *inputs)
     if operands.is_empty(rows.capacity):
         return _attention_xla(rows, visible, *inputs, scale=scale)
     how: dict[str, Any] = {"scale": scale, **kernel}
-    out, statistics = blocks_or_rows(
+    out, statistics = _triton_blocks_or_rows(
         rows,
+        operands,
         lambda blocks: pallas_blocks.attention(blocks, operands, **how),
         lambda: pallas.attention(rows.offsets, rows.cols, operands, **how),
     )
@@ -200,7 +209,7 @@ def _gradients_pallas(
         parts = pallas.attention_grad(rows.offsets, rows.cols, given, *saved, **how)
         return _from_entries(rows, inputs, g, parts, scale, needs)
 
-    gradients = blocks_or_rows(rows, by_blocks, by_rows)
+    gradients = _triton_blocks_or_rows(rows, given, by_blocks, by_rows)
     return jax.tree.map(lambda x: x + filler(rows.status, x.dtype), gradients)
 
 
