@@ -1,139 +1,170 @@
-"""On a GPU: checks every kernel against XLA, then times it beside its peers and the memory floor.
+"""On a GPU: checks the kernels of both dialects against XLA, then times them beside their peers.
 
 Run it from a source tree, with only JAX and jsparse's other dependencies: python -m gpu_checks.run
 """
 
 import argparse
+import importlib.util
 import json
-import statistics
+import os
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
+from gpu_checks.measure.jobs import DIALECTS, Job
+from gpu_checks.measure.processes import Pool
+from gpu_checks.measure.results import Results
 
-import jsparse
-from gpu_checks import cases, peers
-from jsparse.tuning import _observe, _search
-
-
-def seconds_of(function: Any, args: Any, budget: float) -> float:
-    jax.block_until_ready(function(*args))
-    return statistics.median(_search.sample_times(lambda: function(*args), budget))
-
-
-def bandwidth(size: int, budget: float) -> float:
-    """Bytes read and written in a second, by one pass over a large array."""
-    x = jnp.ones(size, jnp.float32)
-    return 2 * x.nbytes / seconds_of(jax.jit(jnp.negative), [x], budget)
+WORKER = [sys.executable, "-m", "gpu_checks.measure.worker"]
+DTYPES = ["float32", "bfloat16", "float16"]
+GEOMETRIC_FORMS = {
+    "GCN step": ["CSR", "EdgeIndex", "edges", "compiled"],
+    "GAT step": ["CSR", "edges", "compiled"],
+}
+_BYTES_FOR_A_WORKER = 4 << 30  # On the GPU, and on the host.
+_GRACE = 120  # Seconds in which the jobs that are under way at the time limit may finish.
 
 
-def measure(case: cases.Case, rate: float, budget: float, tune: bool) -> Iterator[dict[str, Any]]:
-    """A record for each call that the case makes, forward and backward, on each Pallas kernel."""
-    args = case.build()
-    with jsparse.backend("auto" if jax.default_backend() == "gpu" else "pallas"):
-        calls = _observe.recorded_calls(case.with_gradients, args, {})
-    for decision, host in calls:
-        buffers, xla = jax.device_put(host), _search.alone(decision, "xla", None)
-        reference = xla(*buffers)
-        rivals = {"xla": seconds_of(xla, buffers, budget)}
-        for name, function, operands in peers.of(decision, buffers):
-            rivals[name] = seconds_of(function, operands, budget)
-        floor = sum(x.nbytes for x in (*buffers, *reference)) / rate
-        for kernel, config, is_default in _search.candidates_of(decision, buffers, ["pallas"]):
-            if not (is_default or (tune and kernel == "pallas")):
-                continue
-            record = {
-                "case": case.name,
-                "call": decision.call_name(),
-                "kernel": kernel,
-                "config": str(config),
-            }
-            record |= {"is_default": is_default, "floor": floor, "peers": rivals, "seconds": None}
-            function = _search.alone(decision, kernel, config)
-            try:
-                problem = _search.disagreement(function(*buffers), reference)
-                record["seconds"] = None if problem else seconds_of(function, buffers, budget)
-            except jsparse.BackendError as error:
-                problem, record["is_default"] = f"skipped: {error}", False
-            except Exception as error:  # Go on to the other kernels, whatever this one did.
-                problem = f"{type(error).__name__}: {error}"[:500]
-            yield record | {"problem": problem}
+def _positive(kind: Any) -> Any:
+    def parse(text: str) -> Any:
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError(f"must be positive, got {text}")
+        return kind(text)
+
+    parse.__name__ = kind.__name__  # For argparse's message about what is no number.
+    return parse
 
 
-def table(records: list[dict[str, Any]]) -> str:
-    """Ratios are a peer's time over the kernel's; the floor's is the kernel's time over it."""
-    lines = ["| Case | Call | Kernel | ms | Tuned ms | Over floor | Peers |", "|---" * 7 + "|"]
-    for record in filter(lambda record: record["is_default"], records):
-        cells, seconds = [record[key] for key in ("case", "call", "kernel")], record["seconds"]
-        if seconds is None:
-            cells += ["FAILED", "", "", record["problem"].partition("\n")[0]]
-        else:
-            same = [r["seconds"] for r in records if [r["case"], r["call"], r["kernel"]] == cells]
-            ratios = ", ".join(f"{name} {t / seconds:.2f}x" for name, t in record["peers"].items())
-            tuned = f"{min(filter(None, same)) * 1e3:.3f}" * (len(same) > 1)
-            cells += [f"{seconds * 1e3:.3f}", tuned, f"{seconds / record['floor']:.1f}", ratios]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
-
-
-def main() -> None:
+def _parse(arguments: Sequence[str] | None) -> Any:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--out", type=Path, default=Path("gpu_results"), help="the folder for the results"
-    )
-    parser.add_argument("--minutes", type=float, default=7, help="no case is begun after this long")
-    parser.add_argument("--only", nargs="+", default=[""], help="the starts of the names of cases")
-    parser.add_argument("--tune", action="store_true", help="also time every candidate config")
-    parser.add_argument("--scale", type=float, default=2, help="the size of the data")
-    parser.add_argument(
-        "--interpret", action="store_true", help="run without a GPU; times then mean nothing"
-    )
-    options, start = parser.parse_args(), time.monotonic()
-    if jax.default_backend() != "gpu" and not options.interpret:
+    add, number = parser.add_argument, _positive(float)
+    add("--out", type=Path, default=Path("gpu_results"), help="the folder for the results")
+    add("--minutes", type=float, default=7, help="no job is begun after this long")
+    add("--only", nargs="+", default=[""], help="the starts of the names of cases and steps")
+    add("--dtypes", nargs="+", choices=DTYPES, default=DTYPES, help="those of the kernels' cases")
+    add("--dialects", nargs="+", choices=DIALECTS, default=list(DIALECTS), help="pallas is Triton")
+    add("--tune", action="store_true", help="also check and time every candidate config")
+    add("--scale", type=number, default=2, help="the size of the data")
+    add("--jobs", type=_positive(int), help="processes at once; by default as many as fit")
+    add("--timeout", type=number, default=150, help="seconds without progress that make a hang")
+    add("--interpret", action="store_true", help="run without a GPU; times then mean nothing")
+    return parser.parse_args(arguments)
+
+
+def _environment(folder: str) -> dict[str, str]:
+    paths = [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH")]
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The workers share the GPU.
+        "JSPARSE_TUNING_CACHE": os.path.join(folder, "none.json"),
+        # The timings reuse what the checks compiled.
+        "JAX_COMPILATION_CACHE_DIR": os.path.join(folder, "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+
+def _workers_that_fit(gpu_bytes: int | None) -> int:
+    host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(min(cores, min(gpu_bytes or host_bytes, host_bytes) // _BYTES_FOR_A_WORKER), 1)
+
+
+def _checks(cases: Any, options: Any) -> Iterator[Job]:
+    # A dialect's cases go together, so that the next dialect finds XLA's references compiled.
+    for dtype in options.dtypes:
+        for dialect in options.dialects:
+            for name, its_dtype, dialects in cases:
+                if its_dtype == dtype and dialect in dialects:
+                    yield Job("check", name, dialect)
+
+
+def _steps(machine: Any, options: Any) -> Iterator[Job]:
+    present = [dialect for dialect in options.dialects if dialect not in machine["absent"]]
+    for name, forms in GEOMETRIC_FORMS.items():
+        if name.startswith(tuple(options.only)):
+            yield from (Job("step", name, kernel) for kernel in (*present, "auto", "xla"))
+            for form in forms if machine["has_torch_geometric"] else ():
+                yield Job("step", name, "torch_geometric", form, is_required=False)
+
+
+def _timings(cases: Any, results: Results, options: Any) -> Iterator[Job]:
+    """The most useful come first: the first dtype's kernels, the steps, and its candidates."""
+    sound = [r for r in results.records if r.stage == "check" and not r.problem]
+    for dtype in options.dtypes:
+        passed = {
+            name: tuple((r.call, r.kernel) for r in sound if r.case == name and r.call != "whole")
+            for name, its_dtype, _ in cases
+            if its_dtype == dtype
+        }
+        yield from (Job("time", name, passed=calls) for name, calls in passed.items() if calls)
+        if dtype == options.dtypes[0]:
+            yield from _steps(results.machine, options)
+        for name, calls in passed.items() if options.tune else ():
+            for dialect in options.dialects:
+                if own := tuple(call for call in calls if call[1] == dialect):
+                    yield Job("tune", name, dialect, is_required=False, passed=own)
+
+
+def _survey(pool: Pool, options: Any) -> dict[str, Any]:
+    records = [record for batch in pool.run([Job("survey")]) for record in batch]
+    if not records or records[-1].problem:
+        raise SystemExit(f"JAX did not start: {records[-1].problem if records else 'out of time'}")
+    machine = records[0].facts
+    if machine["platform"] != "gpu" and not options.interpret:
         raise SystemExit(
             "JAX finds no GPU. To try this command without one: --interpret --scale 0.001"
         )
-    budget = 0 if options.interpret else 0.05
-    rate, device = bandwidth(int(2**26 * options.scale), budget), jax.devices()[0].device_kind
-    summary: dict[str, Any] = {
-        "device": device,
-        "jax": jax.__version__,
-        "bytes_per_second": rate,
-        "records": [],
-        "not_run": [],
-    }
+    return machine | {"has_torch_geometric": bool(importlib.util.find_spec("torch_geometric"))}
+
+
+def _measure(options: Any, folder: str) -> Results:
+    start, limit = time.monotonic(), 60 * options.minutes
+    shared = {name: getattr(options, name) for name in ("scale", "dtypes", "interpret")}
+    shared |= {"seconds": 0 if options.interpret else 0.03, "last_start": time.time() + limit}
+    end = start + limit + _GRACE
+    command = [*WORKER, json.dumps(shared)]
+    pool = Pool(command, _environment(folder), Path(folder), 1, options.timeout, end, end)
+    machine = _survey(pool, options)
+    pool.size = options.jobs or _workers_that_fit(machine["memory"])
+    pool.last_start, every = start + limit, machine.pop("cases")
+    names = [*(case[0] for case in every), *GEOMETRIC_FORMS]
+    for wanted in options.only:
+        if not any(name.startswith(wanted) for name in names):
+            raise SystemExit(
+                f"--only: no name starts with {wanted!r}. They are: {', '.join(names)}"
+            )
+    cases = [case for case in every if case[0].startswith(tuple(options.only))]
+    results = Results(machine, pool.left_out)
     options.out.mkdir(parents=True, exist_ok=True)
-    for case in cases.cases(options.scale):
-        if not case.name.startswith(tuple(options.only)):
-            continue
-        if time.monotonic() - start > 60 * options.minutes:
-            summary["not_run"].append(case.name)
-        else:
-            print(f"{time.monotonic() - start:4.0f} s  {case.name}", flush=True)
-            try:
-                summary["records"] += measure(case, rate, budget, options.tune)
-            except Exception as error:  # The default kernels failed as the calls were captured.
-                failure = {
-                    "is_default": True,
-                    "seconds": None,
-                    "problem": f"{type(error).__name__}: {error}",
-                }
-                summary["records"].append(
-                    {"case": case.name, "call": "all", "kernel": "pallas"} | failure
-                )
-        (options.out / "results.json").write_text(json.dumps(summary, indent=1))
-    text = f"{device}, jax {jax.__version__}, {rate / 1e9:.0f} GB/s\n\n{table(summary['records'])}"
-    text += "".join(f"\nOut of time, not run: {name}" for name in summary["not_run"])
-    (options.out / "results.md").write_text(text, encoding="utf-8")
-    print(text)
-    sys.exit(
-        bool(summary["not_run"])
-        or any(r["is_default"] and r["problem"] for r in summary["records"])
-    )
+
+    def collect(jobs: Iterable[Job]) -> None:
+        shown = None
+        for batch in pool.run(jobs):
+            for record in batch:
+                results.add(record)
+                has_failed = record.problem and record.is_required
+                line = f"{record.title}: FAILED" if has_failed else record.case
+                if line != shown:
+                    print(f"{time.monotonic() - start:4.0f} s  {record.stage} {line}", flush=True)
+                shown = line
+            results.save(options.out)
+        results.save(options.out)
+
+    collect(_checks(cases, options))
+    collect(_timings(cases, results, options))
+    return results
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parse(arguments)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        results = _measure(options, folder)
+    print(f"\n{results.text(in_full=False)}\nThe full results are in {options.out / 'results.md'}.")
+    is_unchecked = any(job.startswith("check") for job in results.not_run)
+    sys.exit(int(is_unchecked or bool(results.failures())))
 
 
 if __name__ == "__main__":
