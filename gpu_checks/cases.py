@@ -103,6 +103,14 @@ def _convolve(x: Any, weight: Any) -> Any:
     return functional.subm_conv3d(x, weight, groups=x.shape[-1] // weight.shape[-2])
 
 
+def _widening(scale: float, dtype: str) -> tuple[Any, ...]:
+    return _cloud(scale, dtype, 24, 24)[0], _random(dtype, 3, 3, 3, 24, 40, scale=0.1)
+
+
+def _downsample(x: Any, weight: Any) -> Any:
+    return functional.conv3d(x, weight, stride=2, padding=1, capacity=8 * x.capacity)
+
+
 def _sequence(pattern: str, scale: float, dtype: str, width: int) -> tuple[Any, ...]:
     length = max(int(8192 * min(scale, 1)), 64)
     mask = (
@@ -198,7 +206,10 @@ def gpu_cases(scale: float, dtype: str) -> Iterator[Case]:
     Patterns are frozen unless the name says otherwise, since peers too get theirs prepared.
     """
     yield from _large_cases(scale, dtype)  # They take longest, so they start first.
-    for case in cases(scale, [dtype]):
+    # Only here does the gradient of a convolution's input make a call unlike the forward one.
+    build = functools.partial(_widening, scale, dtype)
+    strided = Case(f"convolution strided 24 to 40 {dtype}", _downsample, build)
+    for case in (*cases(scale, [dtype]), strided):
         yield (frozen := _frozen(case))
         if dtype != "float32":
             continue

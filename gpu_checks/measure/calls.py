@@ -13,7 +13,6 @@ import numpy as np
 from gpu_checks import cases, peers
 from gpu_checks.measure import dialects, timing
 from gpu_checks.measure.jobs import Channel, Job, Record
-from jsparse._core.settings import using
 from jsparse.tuning import Decision, _observe, _search
 
 _REPEATS = 3
@@ -24,7 +23,6 @@ Ready = list[tuple[Record, Callable[[], Any]]]
 class _Call:
     def __init__(self, name: str, decision: Decision, host: Any) -> None:
         self.name, self.decision, self.buffers = name, decision, jax.device_put(host)
-        self.on_xla = self.on("xla", None)
 
     def on(self, kernel: str, config: Any) -> Callable[[], Any]:
         return functools.partial(dialects.alone(self.decision, kernel, config), *self.buffers)
@@ -36,10 +34,12 @@ class _Call:
 
     @functools.cached_property
     def reference(self) -> Any:
-        return jax.block_until_ready(self.on_xla())
+        with jax.default_matmul_precision("highest"):
+            exact = dialects.alone(self.decision, "xla", None, exactly=True)
+            return jax.block_until_ready(exact(*self.buffers))
 
     def disagreement(self, run: Callable[[], Any]) -> str | None:
-        return _search.disagreement(run(), self.reference)
+        return _search.disagreement(run(), self.reference, _search.may_use_tf32(self.decision))
 
 
 @contextlib.contextmanager
@@ -51,7 +51,7 @@ def _opened(job: Job, options: Any) -> Iterator[tuple[cases.Case, Any, list[_Cal
     every = (case for dtype in options.dtypes for case in cases.gpu_cases(options.scale, dtype))
     case = next(case for case in every if case.name == job.case)
     with jax.default_matmul_precision(case.precision):
-        with using(dialects.preferring("xla")):
+        with dialects.preferring("xla"):
             args = case.build()
             found = _observe.recorded_calls(case.with_gradients, args, {})
         calls, seen = [], collections.Counter[str]()
@@ -77,7 +77,7 @@ def _whole(case: cases.Case, args: Any, dialect: str) -> Callable[[], Any]:
     jitted = jax.jit(case.with_gradients)
 
     def run() -> Any:
-        with using(dialects.preferring(dialect)):
+        with dialects.preferring(dialect):
             return jitted(*args)
 
     return run
@@ -159,7 +159,7 @@ def time_defaults(job: Job, channel: Channel, options: Any) -> None:
                 record = job.record(call=call.name, kernel=kernel, config=str(config), facts=facts)
                 ready += _prepare(job, channel, record, call.on(kernel, config), _warm_up)
             record = job.record(call=call.name, kernel="xla", is_required=False)
-            ready += _prepare(job, channel, record, call.on_xla, _warm_up)
+            ready += _prepare(job, channel, record, call.on("xla", None), _warm_up)
             ready += _prepare_peers(job, channel, call)
         _time(ready, channel, options)
 

@@ -2,12 +2,13 @@
 
 import dataclasses
 import importlib.util
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 
 from jsparse._core.primitive import PRIMITIVES
-from jsparse._core.settings import Settings
+from jsparse._core.settings import Settings, changed_settings
 from jsparse.tuning import Decision
 
 _MODULES = {"pallas": "triton", "mosaic": "mosaic_gpu"}
@@ -22,18 +23,27 @@ def primitives_of(dialect: str) -> set[str]:
     return {name for name, primitive in PRIMITIVES.items() if dialect in primitive.family.kernels}
 
 
-def preferring(kernel: str) -> Settings:
-    """Every primitive first tries the kernel of this name, or XLA if it has none.
-
-    The pins name no op, so they are preferences: a kernel may still refuse, say, integers.
-    """
+def _preferences(kernel: str) -> tuple[Any, ...]:
+    """These pins name no op, so a kernel may still refuse a call, such as one on integers."""
     own = primitives_of(kernel)
-    return Settings(pins=tuple((n, "", kernel if n in own else "xla", None) for n in PRIMITIVES))
+    return tuple((name, "", kernel if name in own else "xla", None) for name in PRIMITIVES)
 
 
-def alone(decision: Decision, kernel: str, config: Any) -> Any:
-    """A jitted function of a call's buffers. What the kernel itself calls keeps to its dialect."""
-    name = decision._key.op
-    pins = ((name, decision.op, kernel, config), *preferring(kernel).pins)
-    call = dataclasses.replace(decision._call, settings=Settings(pins=pins))
+def preferring(kernel: str) -> AbstractContextManager[None]:
+    """Every primitive first tries the kernel of this name, or XLA if it has none."""
+    # On a CPU, only the Pallas backend gives the calls the operands that they have on a GPU.
+    backend = "auto" if jax.default_backend() == "gpu" else "pallas"
+    return changed_settings(backend=backend, pins=_preferences(kernel))
+
+
+def alone(decision: Decision, kernel: str, config: Any, exactly: bool = False) -> Any:
+    """A jitted function of a call's buffers; `exactly` bars TF32.
+
+    What the kernel itself calls keeps to its dialect.
+    """
+    name, allows_tf32 = decision._key.op, decision._call.settings.allows_tf32 and not exactly
+    pins = ((name, decision.op, kernel, config), *_preferences(kernel))
+    call = dataclasses.replace(
+        decision._call, settings=Settings(pins=pins, allows_tf32=allows_tf32)
+    )
     return jax.jit(lambda *buffers: PRIMITIVES[name].bind(call, buffers))

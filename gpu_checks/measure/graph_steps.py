@@ -1,5 +1,6 @@
 """Times a whole training step with Adam, once its gradients have matched XLA's."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -10,7 +11,6 @@ import jsparse
 from gpu_checks import peers
 from gpu_checks.measure import dialects, networks, timing
 from gpu_checks.measure.jobs import DIALECTS, Channel, Job
-from jsparse._core.settings import Settings, using
 
 _TOLERANCE = 0.01  # A ReLU whose input rounds to the other side of 0 moves a gradient by a term.
 
@@ -47,10 +47,11 @@ def _in_jsparse(network: str, kernel: str, graph: networks.Graph) -> tuple[Any, 
 def time_step(job: Job, channel: Channel, options: Any) -> None:
     network, graph = job.case.split()[0], networks.generated_graph(options.scale)
     record = job.record(facts={"nodes": len(graph.labels), "entries": graph.adjacency.nnz})
-    with using(dialects.preferring("xla")):
+    with dialects.preferring("xla"):
         given = networks.on_device(network, graph)
         reference = _gradients(network, given)
-    with using(dialects.preferring(job.kernel) if job.kernel in (*DIALECTS, "xla") else Settings()):
+    is_named = job.kernel in (*DIALECTS, "xla")
+    with dialects.preferring(job.kernel) if is_named else contextlib.nullcontext():
         with channel.attempt(record):
             if job.kernel != "torch_geometric":
                 gradients, step = _in_jsparse(network, job.kernel, given)

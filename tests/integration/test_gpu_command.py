@@ -151,6 +151,13 @@ def test_a_wrong_kernel_and_a_refusal_fail_and_are_not_timed(plant):
     assert list(run._timings(listed, results, run._parse(["--only", "softmax"]))) == []
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize("suffix", ["", " highest"])
+def test_a_case_s_precision_reaches_its_calls(suffix, x32):
+    with calls._opened(Job("check", f"convolution 16 float32{suffix}"), OPTIONS) as (_, _, found):
+        assert {call.decision._call.settings.allows_tf32 for call in found} == {not suffix}
+
+
 def test_a_sum_that_does_not_repeat_fails(plant):
     runs = itertools.count()
 
