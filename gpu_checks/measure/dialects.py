@@ -25,12 +25,12 @@ def primitives_of(dialect: str) -> set[str]:
 
 def _preferences(kernel: str) -> tuple[Any, ...]:
     """These pins name no op, so a kernel may still refuse a call, such as one on integers."""
-    own = primitives_of(kernel)
-    return tuple((name, "", kernel if name in own else "xla", None) for name in PRIMITIVES)
+    own, on_gpu = primitives_of(kernel), sorted(set().union(*map(primitives_of, _MODULES)))
+    return tuple((name, "", kernel if name in own else "xla", None) for name in on_gpu)
 
 
 def preferring(kernel: str) -> AbstractContextManager[None]:
-    """Every primitive first tries the kernel of this name, or XLA if it has none."""
+    """Every primitive with GPU kernels first tries the one of this name, or else XLA."""
     # On a CPU, only the Pallas backend gives the calls the operands that they have on a GPU.
     backend = "auto" if jax.default_backend() == "gpu" else "pallas"
     return changed_settings(backend=backend, pins=_preferences(kernel))
