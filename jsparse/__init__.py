@@ -2,7 +2,7 @@
 
 import importlib
 
-from jsparse import _pickling, distributed, io, masks, nn, tuning
+from jsparse import _pickling, distributed, io, masks, nn, pallas, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._arrays import dispatch as _dispatch
 from jsparse._arrays.capacities import measure_capacities
@@ -107,6 +107,7 @@ __all__ = [
     "mv",
     "neg",
     "nn",
+    "pallas",
     "pca_lowrank",
     "pow",
     "rad2deg",

@@ -20,6 +20,7 @@ primitives:
     linear: true
     not_differentiable: [source]
     gradients: {x: [source]}
+    backends: [xla, native, pallas]
 
   scatter_add:
     summary: Sum values into the slots of another pattern.
@@ -28,6 +29,7 @@ primitives:
     linear: true
     not_differentiable: [target]
     gradients: {x: [target]}
+    backends: [xla, native, pallas]
 
   add_indices_at:
     summary: Sum integers into slots, leaving out the slots of padding.

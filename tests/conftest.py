@@ -28,7 +28,6 @@ from hypothesis import settings
 import jsparse
 from jsparse._core import native_library
 from jsparse._core.primitive import PRIMITIVES
-from tests.helpers import HAS_TRITON, NO_TRITON
 
 pytest_plugins = ["tests.tiers"]
 
@@ -59,8 +58,6 @@ def backend(request):
     """Runs the test on each backend, or on those that it is parametrized with indirectly."""
     if request.param == "native" and not native_library.is_available():
         pytest.skip("the native kernels were not built")
-    if request.param == "pallas" and not HAS_TRITON:
-        pytest.skip(NO_TRITON)
     with jsparse.backend(request.param):
         yield request.param
 

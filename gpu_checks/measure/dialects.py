@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from jsparse._core.primitive import PRIMITIVES
-from jsparse._core.settings import Settings, changed_settings
+from jsparse._core.settings import Pin, Settings, changed_settings
 from jsparse.tuning import Decision
 
 _MODULES = {"pallas": "triton", "mosaic": "mosaic_gpu"}
@@ -26,7 +26,7 @@ def primitives_of(dialect: str) -> set[str]:
 def _preferences(kernel: str) -> tuple[Any, ...]:
     """These pins name no op, so a kernel may still refuse a call, such as one on integers."""
     own, on_gpu = primitives_of(kernel), sorted(set().union(*map(primitives_of, _MODULES)))
-    return tuple((name, "", kernel if name in own else "xla", None) for name in on_gpu)
+    return tuple(Pin(name, "", kernel if name in own else "xla", None) for name in on_gpu)
 
 
 def preferring(kernel: str) -> AbstractContextManager[None]:
@@ -42,7 +42,7 @@ def alone(decision: Decision, kernel: str, config: Any, exactly: bool = False) -
     What the kernel itself calls keeps to its dialect.
     """
     name, allows_tf32 = decision._key.op, decision._call.settings.allows_tf32 and not exactly
-    pins = ((name, decision.op, kernel, config), *_preferences(kernel))
+    pins = (Pin(name, decision.op, kernel, config), *_preferences(kernel))
     call = dataclasses.replace(
         decision._call, settings=Settings(pins=pins, allows_tf32=allows_tf32)
     )

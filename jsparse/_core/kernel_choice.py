@@ -13,7 +13,12 @@ from jax.interpreters import mlir
 
 from jsparse._core import _compat, tuning_cache
 from jsparse._core.call import Call
-from jsparse._core.errors import BackendError, GpuFallbackWarning, TuningCacheWarning, UnsupportedError
+from jsparse._core.errors import (
+    BackendError,
+    GpuFallbackWarning,
+    TuningCacheWarning,
+    UnsupportedError,
+)
 from jsparse._core.settings import standard_modes, using
 from jsparse._core.sharding import partitioned
 from jsparse._core.spec import BACKENDS
@@ -182,10 +187,12 @@ class KernelFamily:
         pins = tuple(pin for pin in settings.pins if pin not in own_pins)
         refusals = []
         for kernel, config, reason in self._options(platform, op, kernels, settings, key):
-            config = next(kernel.configs(operands, attributes)) if config is None else config
             try:
                 given = buffers if kernel.backend == "native" else map(_not_folded, buffers)
-                with using(dataclasses.replace(call.settings, pins=pins)):
+                with using(dataclasses.replace(settings, pins=pins)):
+                    config = (
+                        next(kernel.configs(operands, attributes)) if config is None else config
+                    )
                     results = call.over_buffers(kernel.configured(platform, config))(*given)
             except UnsupportedError as error:
                 refusals.append(f"the {kernel.name} kernel cannot serve: {error}")
@@ -230,7 +237,9 @@ class KernelFamily:
             *([] if forced else [_Option(kernels["xla"], None, _FALLBACK)]),
         ]
 
-    def _tuned_options(self, op: str, kernels: dict[str, Kernel], key: tuning_cache.Key, tables: Any) -> Iterator[_Option]:
+    def _tuned_options(
+        self, op: str, kernels: dict[str, Kernel], key: tuning_cache.Key, tables: Any
+    ) -> Iterator[_Option]:
         cache = tuning_cache.default_entries(), str(tuning_cache.default_path())
         # Older files name the op, where newer ones name the family, which comes first.
         keys = [dataclasses.replace(key, op=n) for n in dict.fromkeys((self.name, op, *self.names))]

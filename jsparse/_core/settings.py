@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -17,12 +17,22 @@ _NEED_X64 = tuple(map(np.dtype, ("float64", "complex128", "int64", "uint64")))
 _FINER_THAN_TF32 = ("highest", "_X3", "_X6", "_X9", "F32_F32_F32", "F64_F64_F64")
 
 
+class Pin(NamedTuple):
+    """`op` must use the kernel. The rest of its family prefer it, or must if it `binds_family`."""
+
+    family: str
+    op: str
+    kernel: str
+    config: Any  # None for the default.
+    binds_family: bool = False
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Settings(metaclass=Interned):
     """All that bears on the choice of a kernel. Of several pins or tables, the first counts."""
 
     backend: str = "auto"
-    pins: tuple[tuple[str, str, str, Any], ...] = ()  # Family, op, kernel, and config or None.
+    pins: tuple[Pin, ...] = ()
     tables: tuple[Any, ...] = ()  # Results of tuning.
     observer: Any = None  # Is told of each choice.
     # Whether a float32 matrix product may round its operands to TF32. A call records it.

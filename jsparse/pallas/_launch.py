@@ -98,7 +98,11 @@ class _Launch:
         return [next(made) if x.size else jnp.zeros_like(x) for x in results]
 
     def _body(self, machine: Machine, block: Array, storages: Any, in_shared: Any) -> None:
-        index, depth, unused = _unravelled(block, self.batch + self.grid), len(self.batch), iter(storages)
+        index, depth, unused = (
+            _unravelled(block, self.batch + self.grid),
+            len(self.batch),
+            iter(storages),
+        )
         machine.block = index[depth:]
 
         def buffer(kind: ShapeDtypeStruct, role: Any, axes: Sequence[int]) -> Buffer:
@@ -114,7 +118,9 @@ class _Launch:
         buffers += [buffer(kind, "shared", ()) for kind in self.shared]
         operands, results, shared = self.tree.unflatten(buffers)
         with running_on(machine):
-            self.kernel(*operands, *(results if type(results) in (list, tuple) else [results]), *shared)
+            self.kernel(
+                *operands, *(results if type(results) in (list, tuple) else [results]), *shared
+            )
 
 
 def _abstract_eval(*avals: Any, launch: _Launch) -> list[Any]:
@@ -156,7 +162,9 @@ def _kinds(what: str, tree: Any) -> list[ShapeDtypeStruct]:
     kinds = [ShapeDtypeStruct(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
     for kind in kinds:
         if kind.dtype.itemsize == 1 or kind.dtype.kind == "c":
-            raise UnsupportedError(f"its {what} must be real and of 2 bytes or more, not {kind.dtype}")
+            raise UnsupportedError(
+                f"its {what} must be real and of 2 bytes or more, not {kind.dtype}"
+            )
         if not kind.shape:
             raise ValueError(f"launch: {what} must have an axis. Give a scalar the shape (1,).")
     return kinds
@@ -203,7 +211,9 @@ def launch(
     grid = tuple(grid) if isinstance(grid, Sequence) else (grid,)
     if not grid or any(isinstance(size, int) and size < 0 for size in grid):
         raise ValueError(f"launch: grid must be one or more sizes, none negative, got {grid}")
-    starts = {i: x for i, x in enumerate(jax.tree.leaves(results)) if type(x) is not ShapeDtypeStruct}
+    starts = {
+        i: x for i, x in enumerate(jax.tree.leaves(results)) if type(x) is not ShapeDtypeStruct
+    }
     static = _Launch(
         kernel,
         jax.tree.structure(tuple(parts.values())),

@@ -150,7 +150,9 @@ def copy(source: Access, target: Access) -> None:
     piece = min(source.piece, target.piece)
     size = piece * source.buffer.dtype.itemsize
     text = f"@$1 cp.async.ca.shared.global [$0], [$2], {size}, $3;"
-    for (address, is_live), place in zip(_pieces(source, piece), _pieces(target, piece), strict=True):
+    for (address, is_live), place in zip(
+        _pieces(source, piece), _pieces(target, piece), strict=True
+    ):
         # Reading no bytes fills the target with zeros. Even then the address should be valid.
         read = arith.select(is_live, _constant(size), _constant(0))
         _assembly(text, [], [*place, arith.select(is_live, address, _start(source)), read])

@@ -8,6 +8,7 @@ bias is `-inf`, or its key is not `visible`, a boolean `(heads, columns)` or Non
 kernels rebuild the softmax.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -22,10 +23,10 @@ from jsparse._core.sharding import Split
 from jsparse._core.status import filler, mask_padding
 from jsparse.kernels.cpu import attention as native
 from jsparse.kernels.cpu.configs import NativeRowsConfig
-from jsparse.kernels.triton import attention as pallas
-from jsparse.kernels.triton import block_attention as pallas_blocks
+from jsparse.kernels.mosaic.configs import MosaicAttentionConfig
+from jsparse.kernels.triton.attention import AttentionConfig
+from jsparse.primitives import attention_gpu as gpu
 from jsparse.primitives import indexing, reduction
-from jsparse.primitives.attention_blocks import blocks_or_rows
 from jsparse.primitives.indexing_rows import Rows, require_rows
 from jsparse.primitives.indexing_slots import Slots
 from jsparse.primitives.matmul import masked_matmul, matmul
@@ -162,74 +163,57 @@ def _gradients_native(
     return _from_entries(rows, inputs, g, parts, scale, needs)
 
 
-def _triton_blocks_or_rows(rows: Rows, operands: Any, by_blocks: Any, by_rows: Any) -> Any:
-    if not pallas_blocks.fit_in_shared_memory(operands):
-        return by_rows()
-    return blocks_or_rows(rows, by_blocks, by_rows)
+def _is_empty(rows: Rows, inputs: Any) -> bool:
+    return 0 in (rows.capacity, inputs[0].size, inputs[2].size)
 
 
-def _attention_pallas(rows: Rows, visible: Any, *inputs: Any, scale: float, **kernel: Any) -> Any:
-    operands = pallas.Operands(visible, *inputs)
-    if operands.is_empty(rows.capacity):
-        return _attention_xla(rows, visible, *inputs, scale=scale)
-    how: dict[str, Any] = {"scale": scale, **kernel}
-    out, statistics = _triton_blocks_or_rows(
-        rows,
-        operands,
-        lambda blocks: pallas_blocks.attention(blocks, operands, **how),
-        lambda: pallas.attention(rows.offsets, rows.cols, operands, **how),
-    )
-    return out + filler(rows.status, out.dtype), statistics
+def _attention_on_gpu(dialect: Any, rows: Rows, visible: Any, *inputs: Any, **how: Any) -> Any:
+    if _is_empty(rows, inputs):
+        return _attention_xla(rows, visible, *inputs, scale=how["scale"])
+    kernels = dialect(rows, visible, inputs, **how)
+    out, statistics = kernels.choose(rows, kernels.by_blocks, kernels.by_rows)
+    return kernels.marked(out), statistics
 
 
-def _gradients_pallas(
-    rows: Rows, visible: Any, *operands: Any, scale: float, needs: Any, **kernel: Any
+def _gradients_on_gpu(
+    dialect: Any, rows: Rows, visible: Any, *operands: Any, needs: Any, **how: Any
 ) -> Any:
     *inputs, out, statistics, g = operands
-    given = pallas.Operands(visible, *inputs)
-    if given.is_empty(rows.capacity):
-        return composed_gradients(rows, visible, inputs, g, scale, needs)
-    wide = statistics.dtype
+    if _is_empty(rows, inputs):
+        return composed_gradients(rows, visible, inputs, g, how["scale"], needs)
+    kernels, wide = dialect(rows, visible, inputs, **how), statistics.dtype
     expected = jnp.sum(g.astype(wide) * out.astype(wide), -1, keepdims=True)
     saved = lax.concatenate([statistics, expected], 2), g
-    how: dict[str, Any] = {"scale": scale, **kernel}
 
     def by_blocks(blocks: Any) -> Any:
         d_query = d_key = d_value = d_bias = None
         if {"query", "bias"} & set(needs):
             entries = rows.capacity if "bias" in needs else None
-            d_query, d_scores = pallas_blocks.query_grad(blocks, given, *saved, entries, **how)
+            d_query, d_scores = kernels.query_grad_by_blocks(blocks, *saved, entries)
             d_bias = None if d_scores is None else _to_bias(rows, d_scores, inputs[3])
         if {"key", "value"} & set(needs):
-            d_key, d_value = pallas_blocks.key_value_grad(blocks, given, *saved, **how)
+            d_key, d_value = kernels.key_value_grad_by_blocks(blocks, *saved)
         named = zip(INPUTS, (d_query, d_key, d_value, d_bias), strict=True)
         return tuple(x if name in needs else None for name, x in named)
 
     def by_rows() -> Any:
-        parts = pallas.attention_grad(rows.offsets, rows.cols, given, *saved, **how)
-        return _from_entries(rows, inputs, g, parts, scale, needs)
+        return _from_entries(rows, inputs, g, kernels.grad_by_rows(*saved), how["scale"], needs)
 
-    gradients = _triton_blocks_or_rows(rows, given, by_blocks, by_rows)
-    return jax.tree.map(lambda x: x + filler(rows.status, x.dtype), gradients)
-
-
-def _pallas_config(
-    rows: Rows, visible: Any, query: Any, key: Any, value: Any, *_: Any, **__: Any
-) -> Any:
-    return pallas.AttentionConfig.default(
-        rows.n_rows, rows.capacity, max(key.shape[2], value.shape[2])
-    )
+    return kernels.marked(kernels.choose(rows, by_blocks, by_rows))
 
 
 def _fused(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
     kernels = [
         Kernel.xla(xla),
         Kernel.native(on_cpu, Configs(NativeRowsConfig)),
-        Kernel.pallas(on_gpu, Configs(pallas.AttentionConfig, _pallas_config)),
+        Kernel.pallas(partial(on_gpu, gpu.triton), Configs(AttentionConfig, gpu.triton_config)),
+        Kernel.mosaic(
+            partial(on_gpu, gpu.mosaic), Configs(MosaicAttentionConfig, gpu.mosaic_config)
+        ),
     ]
     heads = Split(dict.fromkeys(("visible", *INPUTS, "out", "statistics", "g"), 0), 0)
     return SparsePrimitive(name, kernels, split=heads)
 
 
-attention = _fused("attention", _attention_xla, _attention_native, _attention_pallas)
-attention_grad = _fused("attention_grad", _gradients_xla, _gradients_native, _gradients_pallas)
+attention = _fused("attention", _attention_xla, _attention_native, _attention_on_gpu)
+attention_grad = _fused("attention_grad", _gradients_xla, _gradients_native, _gradients_on_gpu)

@@ -10,7 +10,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
-from jsparse._core.dtypes import accumulator
+from jsparse._core.dtypes import accumulator, require_real_float
+from jsparse._core.errors import UnsupportedError
 from jsparse._core.infer_meta import (
     infer_meta,
     require,
@@ -27,6 +28,9 @@ from jsparse._core.settings import current_settings
 from jsparse._core.status import filler
 from jsparse.kernels.cpu import convolution as native
 from jsparse.kernels.cpu.configs import NativeConvConfig
+from jsparse.kernels.mosaic import convolution as mosaic
+from jsparse.kernels.mosaic import depthwise
+from jsparse.kernels.mosaic.configs import MosaicConvConfig
 from jsparse.kernels.triton import convolution as pallas
 from jsparse.primitives.convolution_neighbours import Taps, require_taps
 from jsparse.primitives.indexing_masked import gather_or_zero
@@ -128,16 +132,60 @@ def _pallas_config(taps: Taps, x: Any, other: Any, *, groups: int) -> pallas.Con
     return pallas.ConvConfig.default(x.shape[1], other.shape[-1], groups)
 
 
-def _through_taps(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
+def _in_mosaic(
+    dense: Any,
+    depthwise: Any,
+    taps: Taps,
+    x: Array,
+    other: Array,
+    *,
+    groups: int,
+    config: Any,
+    interpret: bool,
+) -> Array:
+    require_real_float(x.dtype)
+    if 1 < groups == x.shape[1] == other.shape[-1]:
+        return depthwise(taps.sources, taps.status, x, other, interpret=interpret)
+    if x.dtype == jnp.float64 and not interpret:
+        raise UnsupportedError("it has no float64 matrix product")
+    table = mosaic.Table(taps.sources, *taps.schedule(), taps.status)
+    tf32 = current_settings().allows_tf32 and not interpret
+    return dense(table, x, other, groups=groups, tf32=tf32, config=config, interpret=interpret)
+
+
+def _mosaic_config(default: Any, taps: Taps, x: Any, other: Any, *, groups: int) -> Any:
+    channels = (n // groups if isinstance(n, int) else 64 for n in (x.shape[1], other.shape[-1]))
+    return default(taps.sources.shape[0], *channels, x.dtype, current_settings().allows_tf32)
+
+
+def _through_taps(
+    name: str, xla: Any, on_cpu: Any, triton: Any, in_mosaic: Any, default: Any
+) -> SparsePrimitive:
     kernels = [
         Kernel.xla(xla),
         Kernel.native(on_cpu, Configs(NativeConvConfig)),
-        Kernel.pallas(on_gpu, Configs(pallas.ConvConfig, _pallas_config)),
+        Kernel.pallas(triton, Configs(pallas.ConvConfig, _pallas_config)),
+        Kernel.mosaic(
+            functools.partial(_in_mosaic, *in_mosaic),
+            Configs(MosaicConvConfig, functools.partial(_mosaic_config, default)),
+        ),
     ]
     return SparsePrimitive(name, kernels)
 
 
-conv = _through_taps("conv", _convolve_xla, _convolve_native, _convolve_pallas)
+conv = _through_taps(
+    "conv",
+    _convolve_xla,
+    _convolve_native,
+    _convolve_pallas,
+    (mosaic.convolve, depthwise.convolve),
+    mosaic.forward_config,
+)
 conv_weight_grad = _through_taps(
-    "conv_weight_grad", _correlate_xla, _correlate_native, _correlate_pallas
+    "conv_weight_grad",
+    _correlate_xla,
+    _correlate_native,
+    _correlate_pallas,
+    (mosaic.correlate, depthwise.correlate),
+    mosaic.gradient_config,
 )

@@ -3,17 +3,21 @@
 Their index operand is `Slots`, or a bare index.
 """
 
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, ShapeDtypeStruct
+from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse._core.infer_meta import infer_meta, require, require_entries, require_indices
-from jsparse._core.kernel_choice import Kernel
+from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.long_sums import long_accumulator
 from jsparse._core.primitive import SparsePrimitive
 from jsparse.kernels.cpu import gather_scatter as native
+from jsparse.kernels.mosaic import matmul as mosaic
+from jsparse.kernels.mosaic.configs import MosaicConfig
+from jsparse.kernels.mosaic.row_reduction import SortedRows
 from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.indexing_slots import Slots
 
@@ -54,9 +58,66 @@ def _scatter_add_native(target: Slots | Array, x: Array, *, size: int) -> Array:
     return native.scatter_add(Slots.of(target).index, x, size=size)
 
 
-gather = SparsePrimitive("gather", [Kernel.xla(_gather_xla), Kernel.native(_gather_native)])
+def _as_matrix(x: Array) -> Array:
+    return x.reshape(len(x), math.prod(x.shape[1:]))
+
+
+def _gather_mosaic(source: Slots | Array, x: Array, **how: Any) -> Array:
+    index = Slots.of(source).index
+    return mosaic.gather(index, _as_matrix(x), **how).reshape(index.shape + x.shape[1:])
+
+
+def _scatter_add_mosaic(target: Slots | Array, x: Array, *, size: int, **how: Any) -> Array:
+    if x.dtype.kind == "c":
+        sums = _scatter_add_mosaic(target, jnp.stack([x.real, x.imag], -1), size=size, **how)
+        return lax.complex(sums[..., 0], sums[..., 1])
+    offsets, row_of, order = Slots.of(target).segments(size)
+    sums = mosaic.row_sums(
+        SortedRows(offsets, row_of, None), mosaic.Factors(_as_matrix(x), order), **how
+    )
+    return sums.reshape(size, *x.shape[1:])
+
+
+def _has_known_shape(x: Any) -> bool:
+    return all(isinstance(size, int) for size in x.shape)
+
+
+def _has_wide_rows(source: Any, x: Any) -> bool:
+    """Narrow rows are better left to XLA, which fuses their gather with the ops around it."""
+    is_known = _has_known_shape(x) and _has_known_shape(Slots.of(source).index)
+    is_real = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize > 1
+    return is_known and is_real and math.prod(x.shape[1:]) * x.dtype.itemsize >= 64
+
+
+def _depends_on_order(target: Any, x: Any) -> bool:
+    """Otherwise XLA's atomic additions are repeatable too, and they need no sort."""
+    is_rounded = jnp.issubdtype(x.dtype, jnp.inexact) and x.dtype.itemsize > 1
+    return is_rounded and _has_known_shape(x) and Slots.of(target).arrangement != "distinct"
+
+
+gather = SparsePrimitive(
+    "gather",
+    [
+        Kernel.xla(_gather_xla),
+        Kernel.native(_gather_native),
+        Kernel.mosaic(
+            _gather_mosaic,
+            Configs(MosaicConfig, lambda source, x: mosaic.gather_config(x)),
+            suits=_has_wide_rows,
+        ),
+    ],
+)
 scatter_add = SparsePrimitive(
-    "scatter_add", [Kernel.xla(_scatter_add_xla), Kernel.native(_scatter_add_native)]
+    "scatter_add",
+    [
+        Kernel.xla(_scatter_add_xla),
+        Kernel.native(_scatter_add_native),
+        Kernel.mosaic(
+            _scatter_add_mosaic,
+            Configs(MosaicConfig, lambda target, x, *, size: mosaic.reduction_config(x)),
+            suits=_depends_on_order,
+        ),
+    ],
 )
 # A primitive, since `checkify` would take a bare scatter's slots of -1 for a fault.
 add_indices_at = SparsePrimitive(

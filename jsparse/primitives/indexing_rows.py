@@ -8,6 +8,7 @@ from jax import Array
 
 from jsparse._core.infer_meta import require, require_indices, require_status
 from jsparse.kernels.blocks import Blocks
+from jsparse.kernels.mosaic.row_reduction import SortedRows
 from jsparse.primitives import indexing_patterns
 
 
@@ -43,6 +44,10 @@ class Rows:
         if self.row_of is not None:
             return self.row_of
         return indexing_patterns.entry_rows(self.offsets, capacity=self.capacity)
+
+    def sorted_rows(self) -> SortedRows:
+        """What the Mosaic kernels read of the rows."""
+        return SortedRows(self.offsets, self.entry_rows(), self.status)
 
     def transposed(self) -> tuple["Rows", Array]:
         """The transpose, and for each of its entries the one here that it comes from."""

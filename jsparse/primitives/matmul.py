@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse._core.dtypes import accumulator
-from jsparse._core.errors import UnsupportedError
 from jsparse._core.infer_meta import (
     infer_meta,
     require,
@@ -28,7 +27,7 @@ from jsparse._core.status import filler, mask_padding
 from jsparse.kernels.cpu import matmul as native
 from jsparse.kernels.cpu.configs import NativeProductConfig
 from jsparse.kernels.mosaic import matmul as mosaic
-from jsparse.kernels.mosaic.matmul import MosaicConfig
+from jsparse.kernels.mosaic.configs import MosaicConfig
 from jsparse.kernels.triton import sddmm as pallas_sddmm
 from jsparse.kernels.triton import spmm as pallas_spmm
 from jsparse.kernels.triton.sddmm import SddmmConfig
@@ -172,20 +171,10 @@ def _spmm_pallas(rows: Rows, values: Array, dense: Array, *, transposed: bool, *
     return pallas_spmm.spmm(matrix, dense, filler(rows.status, dense.dtype), **how)
 
 
-def _compiled_only(
-    kernel: Callable[..., Array], *operands: Array, interpret: bool, config: Any
-) -> Array:
-    if interpret:
-        raise UnsupportedError(
-            "Mosaic's interpreter has side effects, which a lowering cannot have"
-        )
-    return kernel(*operands, interpret=False, config=config)
-
-
 def _spmm_mosaic(rows: Rows, values: Array, dense: Array, *, transposed: bool, **how: Any) -> Array:
-    rows, values = oriented(rows, values, transposed)
-    out = _compiled_only(mosaic.spmm, rows.offsets, rows.cols, values, dense, **how)
-    return out + filler(rows.status, dense.dtype)
+    rows, source = rows.transposed() if transposed else (rows, None)
+    factors = mosaic.Factors(dense, rows.cols, values, source)
+    return mosaic.row_sums(rows.sorted_rows(), factors, **how)
 
 
 def _width(dense: Any) -> int:
@@ -264,8 +253,13 @@ def _sddmm_native(rows: Rows, left: Array, right: Array, *, config: NativeProduc
     return native.sddmm(rows.offsets, rows.cols, rows.status, left, right, config)
 
 
-def _sddmm_on_gpu(kernel: Callable[..., Array], rows: Rows, *operands: Array, **how: Any) -> Array:
-    return mask_padding(rows.status, kernel(rows.entry_rows(), rows.cols, *operands, **how))
+def _sddmm_pallas(rows: Rows, *operands: Array, **how: Any) -> Array:
+    dots = pallas_sddmm.sddmm(rows.entry_rows(), rows.cols, *operands, **how)
+    return mask_padding(rows.status, dots)
+
+
+def _sddmm_mosaic(rows: Rows, *operands: Array, **how: Any) -> Array:
+    return mosaic.sddmm(rows.sorted_rows(), rows.cols, *operands, **how)
 
 
 def _weighted_sum(input: Array, product: Array, beta: Array, alpha: Array) -> Array:
@@ -279,10 +273,9 @@ matmul = SparsePrimitive(
         Kernel.xla(also_on_vectors(_spmm_xla)),
         Kernel.native(_spmm_native, Configs(NativeProductConfig, _native_spmm_config)),
         Kernel.pallas(also_on_vectors(_spmm_pallas), Configs(SpmmConfig, _spmm_config)),
-        Kernel.pallas(
+        Kernel.mosaic(
             also_on_vectors(_spmm_mosaic),
-            Configs(MosaicConfig, lambda *_, **__: MosaicConfig(2)),
-            "mosaic",
+            Configs(MosaicConfig, lambda rows, values, dense, **_: mosaic.reduction_config(dense)),
         ),
     ],
     split=Split({"dense": 1}, 1),
@@ -295,13 +288,11 @@ masked_matmul = SparsePrimitive(
         Kernel.xla(_sddmm_xla),
         Kernel.native(_sddmm_native, Configs(NativeProductConfig, _native_sddmm_config)),
         Kernel.pallas(
-            functools.partial(_sddmm_on_gpu, pallas_sddmm.sddmm),
+            _sddmm_pallas,
             Configs(SddmmConfig, lambda rows, left, right: SddmmConfig.default(_width(left))),
         ),
-        Kernel.pallas(
-            functools.partial(_sddmm_on_gpu, functools.partial(_compiled_only, mosaic.sddmm)),
-            Configs(MosaicConfig, lambda *_: MosaicConfig(32)),
-            "mosaic",
+        Kernel.mosaic(
+            _sddmm_mosaic, Configs(MosaicConfig, lambda rows, left, _: mosaic.sddmm_config(left))
         ),
     ],
     split=Split({"left": 1, "right": 1}, None),

@@ -16,6 +16,10 @@ from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import filler, mask_padding
 from jsparse.kernels.cpu import softmax as native
 from jsparse.kernels.cpu.configs import NativeRowsConfig
+from jsparse.kernels.mosaic import softmax as mosaic
+from jsparse.kernels.mosaic.configs import MosaicConfig
+from jsparse.kernels.mosaic.matmul import reduction_config
+from jsparse.kernels.mosaic.row_reduction import SortedRows
 from jsparse.kernels.triton import softmax as pallas
 from jsparse.primitives import indexing, indexing_patterns
 from jsparse.primitives.elementwise import unary_infer_meta
@@ -84,22 +88,50 @@ def _masked(kernel: Callable[..., Array]) -> Callable[..., Array]:
     return lambda status, *operands, **how: mask_padding(status, kernel(*operands, **how))
 
 
+def _sorted_rows(status: Array | None, offsets: Array, x: Array) -> SortedRows:
+    return SortedRows(offsets, indexing_patterns.entry_rows(offsets, capacity=len(x)), status)
+
+
+def _softmax_mosaic(status: Array | None, offsets: Array, x: Array, **how: Any) -> Array:
+    rows = _sorted_rows(status, offsets, x)
+    peak, total = (gather_or_zero(s, rows.row_of) for s in mosaic.peaks_and_totals(rows, x, **how))
+    weights = jnp.exp(x.astype(peak.dtype) - peak) / jnp.where(total == 0, 1, total)
+    return mask_padding(status, weights.astype(x.dtype))
+
+
+def _softmax_grad_mosaic(
+    status: Array | None, offsets: Array, y: Array, g: Array, **how: Any
+) -> Array:
+    rows = _sorted_rows(status, offsets, y)
+    dots = gather_or_zero(mosaic.row_dots(rows, y, g, **how), rows.row_of)
+    gradient = y.astype(dots.dtype) * (g.astype(dots.dtype) - dots)
+    return mask_padding(status, gradient.astype(y.dtype))
+
+
 def _pallas_config(status: Any, offsets: Any, x: Any, *_: Any) -> pallas.SoftmaxConfig:
     return pallas.SoftmaxConfig.default(offsets.shape[0] - 1, x.shape[0], math.prod(x.shape[1:]))
 
 
-def _over_rows(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
+def _over_rows(name: str, xla: Any, on_cpu: Any, triton: Any, in_mosaic: Any) -> SparsePrimitive:
     gpu_configs = Configs(pallas.SoftmaxConfig, _pallas_config)
     kernels = [
         Kernel.xla(xla),
         Kernel.native(functools.partial(_on_columns, on_cpu), Configs(NativeRowsConfig)),
-        Kernel.pallas(functools.partial(_on_columns, _masked(on_gpu)), gpu_configs),
+        Kernel.pallas(functools.partial(_on_columns, _masked(triton)), gpu_configs),
+        Kernel.mosaic(
+            functools.partial(_on_columns, in_mosaic),
+            Configs(MosaicConfig, lambda status, offsets, x, *_: reduction_config(x)),
+        ),
     ]
     return SparsePrimitive(name, kernels)
 
 
 sum = SparsePrimitive("sum", [Kernel.xla(_sum)])
-softmax = _over_rows("softmax", _softmax_xla, native.softmax, pallas.softmax)
+softmax = _over_rows("softmax", _softmax_xla, native.softmax, pallas.softmax, _softmax_mosaic)
 softmax_grad = _over_rows(
-    "softmax_grad", _softmax_grad_xla, native.softmax_grad, pallas.softmax_grad
+    "softmax_grad",
+    _softmax_grad_xla,
+    native.softmax_grad,
+    pallas.softmax_grad,
+    _softmax_grad_mosaic,
 )

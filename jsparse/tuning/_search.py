@@ -14,7 +14,7 @@ import numpy as np
 from jsparse._core import tuning_cache
 from jsparse._core.kernel_choice import Decision
 from jsparse._core.primitive import PRIMITIVES
-from jsparse._core.settings import Settings
+from jsparse._core.settings import Pin, Settings, using
 from jsparse._core.spec import BACKENDS
 from jsparse.tuning._observe import recorded_calls
 from jsparse.tuning._report import Report, Trial
@@ -31,15 +31,16 @@ def candidates_of(
     call = decision._call
     operands = call.tree.unflatten(call.unbatched(buffers)[1])
     for kernel in PRIMITIVES[decision._key.op].family.kernels_for(decision.op).values():
-        if kernel.backend in backends:
-            for i, config in enumerate(kernel.configs(operands, dict(call.attributes))):
-                yield kernel.name, config, i == 0
+        if kernel.backend in backends and kernel.suits(*operands):
+            with using(call.settings):  # A default may depend on the call's precision.
+                configs = list(kernel.configs(operands, dict(call.attributes)))
+            yield from ((kernel.name, config, i == 0) for i, config in enumerate(configs))
 
 
 def alone(decision: Decision, kernel: str, config: Any, exactly: bool = False) -> Any:
     """A jitted function of a call's buffers, which runs it on one kernel; `exactly` bars TF32."""
     backend = "xla" if kernel == "xla" else "auto"
-    pins = ((decision._key.op, decision.op, kernel, config),)
+    pins = (Pin(decision._key.op, decision.op, kernel, config),)
     allows_tf32 = decision._call.settings.allows_tf32 and not exactly
     settings = Settings(backend, pins, allows_tf32=allows_tf32)
     call = dataclasses.replace(decision._call, settings=settings)

@@ -79,7 +79,9 @@ def attention(
     dtype = accumulator(inputs.query.dtype)
 
     # A state has the peak, the total, and the strips of the weighted values.
-    def state_of(given: Any, _: Any, entry: Array, row: Array, col: Array, keys: Any, score: Array) -> Strips:
+    def state_of(
+        given: Any, _: Any, entry: Array, row: Array, col: Array, keys: Any, score: Array
+    ) -> Strips:
         (head, tile, _), (peak, weight) = pallas.block(), peak_and_weight(score)
         values = team.load(given[0].value, (head, col), tile)
         return [pallas.stack([peak]), pallas.stack([weight]), *(weight * x for x in values)]
@@ -128,7 +130,9 @@ def attention_grad(
     """
     team, for_values = teams_for(inputs.key, inputs.value, config.loads)
 
-    def state_of(given: Any, results: Any, entry: Array, row: Array, col: Array, keys: Any, score: Array) -> Strips:
+    def state_of(
+        given: Any, results: Any, entry: Array, row: Array, col: Array, keys: Any, score: Array
+    ) -> Strips:
         (inputs, _, statistics, g), (head, tile, _) = given, pallas.block()
         peak, total, expected = pallas.unstack(pallas.load(statistics, (head, row, 0), 3, other=1))
         readers = for_values.reader(g, head, row), for_values.reader(inputs.value, head, col)

@@ -93,10 +93,15 @@ class _Walked:
     def add_weighted(self, sums: list[Tile], weights: Tile) -> list[Tile]:
         """`sums` plus `weights` times this pass's columns of the block's rows."""
         (_, g, q), columns = warp_and_tile(), self.columns
-        a, first = [row.astype(columns.dtype) for row in weights], pallas.block()[2] * columns.strips
+        a, first = (
+            [row.astype(columns.dtype) for row in weights],
+            pallas.block()[2] * columns.strips,
+        )
 
         def add(s: int, total: Any) -> Tile:
-            b = columns.layout.read(self.shared, _pair(), 8 * q, 8, (first + s) * 8 + g, columns.piece)
+            b = columns.layout.read(
+                self.shared, _pair(), 8 * q, 8, (first + s) * 8 + g, columns.piece
+            )
             return pallas.mma(total, a, pallas.transpose(b), tf32=self.tf32)
 
         strips = [add(s, total) for s, total in enumerate(zip(*sums, strict=True))]
@@ -194,7 +199,9 @@ def _weights_and_gradients(scores: Any, statistics: Any, d_weights: Tile) -> tup
     return weights, d_scores
 
 
-def _forward(blocks: Blocks, inputs: Inputs, valid: Array, results: Any, walked: Any, scale: float) -> None:
+def _forward(
+    blocks: Blocks, inputs: Inputs, valid: Array, results: Any, walked: Any, scale: float
+) -> None:
     (keys, values), dtype = walked, accumulator(inputs.query.dtype)
 
     # A thread's total is over its own columns, and those of a row's four threads are added last.
@@ -203,7 +210,9 @@ def _forward(blocks: Blocks, inputs: Inputs, valid: Array, results: Any, walked:
         scores = [own.values for own in _scores(blocks, inputs, block, key_line, dots, False)]
         tops = pallas.stack([functools.reduce(jnp.maximum, pallas.unstack(row)) for row in scores])
         peaks = jnp.maximum(state[0], pallas.team_reduce(jnp.maximum, tops, 4))
-        terms = [jnp.exp(row - peak) for row, peak in zip(scores, pallas.unstack(peaks), strict=True)]
+        terms = [
+            jnp.exp(row - peak) for row, peak in zip(scores, pallas.unstack(peaks), strict=True)
+        ]
         totals, sums = zip(*loop.scaled(state[1], jnp.exp(state[0] - peaks)), strict=True)
         totals = tuple(total + sum_of(row) for total, row in zip(totals, terms, strict=True))
         return peaks, list(zip(totals, values.add_weighted(sums, terms), strict=True))
@@ -220,10 +229,19 @@ def _forward(blocks: Blocks, inputs: Inputs, valid: Array, results: Any, walked:
 
 
 def _query_grad(
-    blocks: Blocks, inputs: Inputs, valid: Array, results: Any, walked: Any, scale: float, statistics: Buffer, g: Buffer
+    blocks: Blocks,
+    inputs: Inputs,
+    valid: Array,
+    results: Any,
+    walked: Any,
+    scale: float,
+    statistics: Buffer,
+    g: Buffer,
 ) -> None:
     (keys, values), (head, _, nth) = walked, pallas.block()
-    of_rows = [pallas.unstack(pallas.load(statistics, (head, row, 0), 3, other=1)) for row in _own_rows()]
+    of_rows = [
+        pallas.unstack(pallas.load(statistics, (head, row, 0), 3, other=1)) for row in _own_rows()
+    ]
 
     def step(block: Array, key_line: Array, sums: Any) -> Any:
         dots = [scale * row for row in keys.dots(inputs.query)]
@@ -240,7 +258,14 @@ def _query_grad(
 
 
 def _key_value_grad(
-    blocks: Blocks, inputs: Inputs, valid: Array, results: Any, walked: Any, scale: float, statistics: Buffer, g: Buffer
+    blocks: Blocks,
+    inputs: Inputs,
+    valid: Array,
+    results: Any,
+    walked: Any,
+    scale: float,
+    statistics: Buffer,
+    g: Buffer,
 ) -> None:
     (queries, cotangents), head, (_, _, q) = walked, pallas.block()[0], warp_and_tile()
 
@@ -249,8 +274,12 @@ def _key_value_grad(
         dots = [scale * row for row in queries.dots(inputs.key)]
         scores = _scores(blocks, inputs, block, query_line, dots, True)
         rows = (query_line * BLOCK + 8 * q + n for n in range(8))
-        of_rows = pallas.transpose([pallas.load(statistics, (head, r, 0), 3, other=1) for r in rows])
-        weights, d_scores = _weights_and_gradients(scores, [of_rows] * 2, cotangents.dots(inputs.value))
+        of_rows = pallas.transpose(
+            [pallas.load(statistics, (head, r, 0), 3, other=1) for r in rows]
+        )
+        weights, d_scores = _weights_and_gradients(
+            scores, [of_rows] * 2, cotangents.dots(inputs.value)
+        )
         return queries.add_weighted(sums[0], d_scores), cotangents.add_weighted(sums[1], weights)
 
     body, loop = _walk(blocks.mirror_offsets, blocks.mirror_rows, walked, step)
@@ -272,8 +301,13 @@ class BlockAttention:
 
     def _columns(self, outputs: int) -> list[_Columns]:
         """For the widths of keys and of values, in the same number of passes."""
-        widths, dtype = (self.inputs.key.shape[2], self.inputs.value.shape[2]), self.inputs.key.dtype
-        return [_Columns.of(width, dtype, outputs, ceil_div(max(widths), outputs)) for width in widths]
+        widths, dtype = (
+            (self.inputs.key.shape[2], self.inputs.value.shape[2]),
+            self.inputs.key.dtype,
+        )
+        return [
+            _Columns.of(width, dtype, outputs, ceil_div(max(widths), outputs)) for width in widths
+        ]
 
     def fits_the_card(self) -> bool:
         """Whether shared memory has room for a block's rows. If not, the row kernels serve."""
@@ -287,9 +321,13 @@ class BlockAttention:
         is_long = _loop(0, len(blocks.cols), walked, self.tf32).is_long
         columns = self._columns(max(self.config.outputs // (sums * (4 if is_long else 1)), 32))
 
-        def kernel(blocks: Blocks, inputs: Inputs, status: Any, extra: Any, results: Any, shared: Any) -> None:
+        def kernel(
+            blocks: Blocks, inputs: Inputs, status: Any, extra: Any, results: Any, shared: Any
+        ) -> None:
             sources = (inputs.query, extra[1]) if sums == 2 else (inputs.key, inputs.value)
-            walked = [_Walked(*parts, self.tf32) for parts in zip(columns, sources, shared, strict=True)]
+            walked = [
+                _Walked(*parts, self.tf32) for parts in zip(columns, sources, shared, strict=True)
+            ]
             body(blocks, inputs, is_valid(status), results, walked, self.scale, *extra)
 
         heads, length, _ = results[0].shape

@@ -68,7 +68,10 @@ def forward_config(taps: int, n_in: int, n_out: int, dtype: Any, tf32: bool) -> 
         outputs = _fitted(n_out, 32 if is_long_sum else 64)
         config = MosaicConvConfig(128 if outputs < 32 else 64, inputs, outputs)
         buffers = [layout.buffer() for layout in _layouts(config, dtype)[:2]]
-        if _BLOCKS_TO_A_CORE * sum(x.size * x.dtype.itemsize for x in buffers) <= shared_memory_bytes():
+        if (
+            _BLOCKS_TO_A_CORE * sum(x.size * x.dtype.itemsize for x in buffers)
+            <= shared_memory_bytes()
+        ):
             break
     return config
 
@@ -99,7 +102,9 @@ def convolve(
 
         def source_of(nth: Array, tap: Array) -> Array:
             is_live = _has_tap(at(table.masks, nth, 0), tap)
-            return pallas.load(table.sources, (tap, at(table.order, nth, -1)), where=is_live, other=-1)
+            return pallas.load(
+                table.sources, (tap, at(table.order, nth, -1)), where=is_live, other=-1
+            )
 
         def live_in(places: Any) -> Array:
             masks = (at(table.masks, nth, 0) for nth in places)
@@ -124,7 +129,9 @@ def convolve(
             first_in, first_out = chunk * config.inputs, columns * (config.outputs // unit)
             across = chunk * (config.inputs // unit)
             of_x.gather(xs, (), x, lambda row, i: (source_of(row, tap), group, across + i))
-            of_weight.gather(weights, (), weight, lambda row, i: (tap, first_in + row, group, first_out + i))
+            of_weight.gather(
+                weights, (), weight, lambda row, i: (tap, first_in + row, group, first_out + i)
+            )
             pallas.barrier()
             sums = pallas.when(_has_tap(for_warp, tap), functools.partial(add_products, tap), sums)
             pallas.barrier()
@@ -132,7 +139,9 @@ def convolve(
 
         def add(step: Array, sums: list[Tile]) -> list[Tile]:
             tap, chunk = (op(step, jnp.int32(max(chunks, 1))) for op in (lax.div, lax.rem))
-            return pallas.when(_has_tap(for_block, tap), functools.partial(add_chunk, tap, chunk), sums)
+            return pallas.when(
+                _has_tap(for_block, tap), functools.partial(add_chunk, tap, chunk), sums
+            )
 
         zeros, steps = [zero_tile(height, 2 * piece, x.dtype)] * strips, n_taps * chunks
         sums = ThreadLoop(steps, steps, loop_dtype(x.dtype, tf32), depth=1).sum(add, zeros)
@@ -152,7 +161,7 @@ def convolve(
     ).reshape(n_rows, groups * n_out)
 
 
-def gradient_config(n_in: int, n_out: int, dtype: Any, tf32: bool) -> MosaicConvConfig:
+def gradient_config(taps: int, n_in: int, n_out: int, dtype: Any, tf32: bool) -> MosaicConvConfig:
     """A warp sums a whole tile in registers. Exact float32 needs room to compensate the sums."""
     is_exact = jnp.dtype(loop_dtype(dtype, tf32)).itemsize > 2
     return MosaicConvConfig(64, _fitted(n_in, 32), _fitted(n_out, 32 if is_exact else 64))
@@ -191,14 +200,23 @@ def correlate(
 
             def multiply(half: Array, sums: list[Tile]) -> list[Tile]:
                 lanes = (half * 16 + q * 4 + n for n in range(4))
-                sources, rows = zip(*(pallas.unstack(pallas.shuffle(pair, n)) for n in lanes), strict=True)
+                sources, rows = zip(
+                    *(pallas.unstack(pallas.shuffle(pair, n)) for n in lanes), strict=True
+                )
 
                 def read(buffer: Any, rows: Any, i: Array, count: int) -> Tile:
-                    return pallas.transpose([pallas.load(buffer, (r, group, i), count) for r in rows])
+                    return pallas.transpose(
+                        [pallas.load(buffer, (r, group, i), count) for r in rows]
+                    )
 
                 a = read(x, sources, inputs * 8 + g, height)
-                b = (read(cotangent, rows, (columns * strips + s) * 8 + g, piece) for s in range(strips))
-                return [pallas.mma(t, a, strip, tf32=tf32) for t, strip in zip(sums, b, strict=True)]
+                b = (
+                    read(cotangent, rows, (columns * strips + s) * 8 + g, piece)
+                    for s in range(strips)
+                )
+                return [
+                    pallas.mma(t, a, strip, tf32=tf32) for t, strip in zip(sums, b, strict=True)
+                ]
 
             return pallas.loop(2, multiply, sums)
 
@@ -207,7 +225,9 @@ def correlate(
             place = (step * parts + part) * WARP + g * 4 + q
             mask = pallas.load(table.masks, place)
             is_any_live = _has_tap(pallas.team_reduce(jnp.bitwise_or, mask), tap)
-            return pallas.when(is_any_live, functools.partial(add_rows, place, _has_tap(mask, tap)), sums)
+            return pallas.when(
+                is_any_live, functools.partial(add_rows, place, _has_tap(mask, tap)), sums
+            )
 
         steps, dtype = ceil_div(n_rows, parts * WARP), loop_dtype(x.dtype, tf32)
         loop = ThreadLoop(steps, steps, dtype, depth=WARP if jnp.dtype(dtype).itemsize > 2 else 2)

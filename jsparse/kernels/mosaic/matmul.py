@@ -23,6 +23,18 @@ class Factors(NamedTuple):
     source: Any = None
 
 
+def reduction_config(dense: Any) -> MosaicConfig:
+    return Team.for_rows_of(dense).default_config()
+
+
+def sddmm_config(left: Any) -> MosaicConfig:
+    return MosaicConfig(items=16)
+
+
+def gather_config(x: Any) -> MosaicConfig:
+    return MosaicConfig(items=4)
+
+
 def summed(team: Team, *leading: int) -> Reduction:
     """Sums that go to the first result, whose axes are `leading`, the rows, and the columns."""
 
@@ -63,7 +75,11 @@ def _products(team: Team, has_values: bool) -> Terms:
 
 def row_sums(rows: SortedRows, factors: Factors, *, config: MosaicConfig, interpret: bool) -> Array:
     """The sum of each row's entries: SpMM, or with no values a segment sum."""
-    width, dtype, has_values = factors.dense.shape[1], factors.dense.dtype, factors.values is not None
+    width, dtype, has_values = (
+        factors.dense.shape[1],
+        factors.dense.dtype,
+        factors.values is not None,
+    )
     team = Team.of(width, dtype, config.loads)
     (out,) = reduce_rows(
         summed(team),
@@ -94,7 +110,13 @@ def _for_each_entry(
 
 
 def sddmm(
-    rows: SortedRows, cols: Array, left: Array, right: Array, *, config: MosaicConfig, interpret: bool
+    rows: SortedRows,
+    cols: Array,
+    left: Array,
+    right: Array,
+    *,
+    config: MosaicConfig,
+    interpret: bool,
 ) -> Array:
     """The dot product of `left[row]` and `right[col]` for each entry, and 0 for padding."""
     team = Team.of(left.shape[1], left.dtype, config.loads)

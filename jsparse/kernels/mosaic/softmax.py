@@ -82,7 +82,9 @@ def peaks_and_totals(rows: SortedRows, x: Array, *, config: MosaicConfig, interp
     )
 
 
-def row_dots(rows: SortedRows, y: Array, g: Array, *, config: MosaicConfig, interpret: bool) -> Array:
+def row_dots(
+    rows: SortedRows, y: Array, g: Array, *, config: MosaicConfig, interpret: bool
+) -> Array:
     """For each row and column, the sum of `y * g`."""
     team = Team.of(y.shape[1], y.dtype, config.loads)
     terms = _of_values(team, 2, lambda y, g: list(map(jnp.multiply, y, g)))

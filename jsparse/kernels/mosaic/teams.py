@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse import pallas
-from jsparse._core.dtypes import accumulator
+from jsparse._core.dtypes import accumulator, require_real_float
 from jsparse._core.loops import Loop, Step, ceil_div
 from jsparse._core.status import NO_ERROR
 from jsparse.kernels.mosaic.configs import MosaicConfig
@@ -74,12 +74,20 @@ class Team:
 
     @classmethod
     def of(cls, width: int, dtype: Any, loads: int = 1, size: int | None = None) -> Self:
+        require_real_float(dtype)
         widest = ACCESS // jnp.dtype(dtype).itemsize
         piece = math.gcd(width, widest) if width else 1
         pieces = max(width // piece, 1)
         size = size or min(power_of_two(ceil_div(pieces, loads)), WARP)
         strips = min(ceil_div(pieces, size), loads * min(widest // piece, 4))
         return cls(width, dtype, size, piece, strips)
+
+    @classmethod
+    def for_rows_of(cls, x: Any, axis: int = 1) -> Self:
+        """For a default config, which is also asked of calls that the kernel will refuse."""
+        width = math.prod(x.shape[axis:])
+        dtype = x.dtype if x.dtype in (jnp.bfloat16, jnp.float16, jnp.float64) else jnp.float32
+        return cls.of(width if isinstance(width, int) else 64, dtype)
 
     @property
     def per_block(self) -> int:

@@ -29,9 +29,6 @@ class Operands(NamedTuple):
     value: Any
     bias: Any
 
-    def is_empty(self, capacity: int) -> bool:
-        return 0 in (capacity, self.query.size, self.value.size)
-
     def require_supported(self) -> None:
         require_real_float(self.query.dtype)
         if (width := max(self.query.shape[2], self.value.shape[2])) > WIDEST:
