@@ -6,6 +6,7 @@ It needs ptxas, and JAX's CUDA plugin on PYTHONPATH.
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import os
 import re
 import subprocess
@@ -23,7 +24,6 @@ from jax.experimental.mosaic import gpu as mosaic
 from gpu_checks.cards import Card
 
 JAX_VERSION = tuple(map(int, jax.__version__.split(".")[:2]))
-DUMPS_TRITON = JAX_VERSION < (0, 11)  # Later versions compile Triton's kernels, but keep no PTX.
 _LAUNCH_CALL = re.compile(r"call void @mosaic_gpu_(?:launch_kernel|build_kernel_spec)\((.*)\)")
 
 
@@ -50,9 +50,18 @@ class Binary:
     spilled_bytes: int
 
 
-def has_mosaic(card: Card) -> bool:
-    """Before jax 0.11, Mosaic GPU compiles for Hopper and later only."""
-    return JAX_VERSION >= (0, 11) or card.capability >= (9, 0)
+def why_not_compilable(dialect: str, card: Card) -> str | None:
+    if dialect == "mosaic" and JAX_VERSION < (0, 11) and card.capability < (9, 0):
+        return f"on jax {jax.__version__}, Mosaic GPU needs Hopper"
+    if dialect == "triton" and not importlib.util.find_spec("jax.experimental.pallas.triton"):
+        return f"jax {jax.__version__} has no Triton dialect"
+    return None
+
+
+def why_not_executable(dialect: str, card: Card) -> str | None:
+    if dialect == "triton" and JAX_VERSION >= (0, 11):
+        return f"jax {jax.__version__} does not dump the PTX of Triton kernels"
+    return why_not_compilable(dialect, card)
 
 
 @functools.cache
@@ -102,6 +111,8 @@ def compile_launch(card: Card, launch: Callable[..., Any], operands: Any) -> Bin
     # Mosaic compiles a kernel once in a process, and dumps nothing the second time.
     mosaic_hash = re.search(r'kernel_hash = "(?:[^"\\]|\\.)*"', text)
     key = card, mosaic_hash[0] if mosaic_hash else text
+    if reason := why_not_executable("mosaic" if mosaic_hash else "triton", card):
+        raise NotImplementedError(reason)
     if key not in _BINARIES:
         with tempfile.TemporaryDirectory() as folder:
             _BINARIES[key] = (_mosaic_binary if mosaic_hash else _triton_binary)(
@@ -117,8 +128,6 @@ def compile_launch(card: Card, launch: Callable[..., Any], operands: Any) -> Bin
 
 
 def _triton_binary(lowered: jax.stages.Lowered, folder: Path) -> Binary:
-    if not DUMPS_TRITON:
-        raise NotImplementedError(f"jax {jax.__version__} does not dump the PTX of Triton kernels")
     lowered.compile({"xla_gpu_autotune_level": 0, "xla_dump_to": str(folder)})
     (thunks,) = folder.glob("*thunk_sequence.txt")
     launch = re.search(r"(\w+) grid: \[(.*?)\].*shared_memory: (\d+)", thunks.read_text())

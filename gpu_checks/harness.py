@@ -44,6 +44,7 @@ class Launch:
 class _Session:
     card: Card
     unwritten: Unwritten | None
+    one_writer: bool
     launches: list[Launch] = dataclasses.field(default_factory=list)
     fault: ptx.Fault | None = None
 
@@ -53,10 +54,15 @@ _load = functools.cache(ptx.load)
 
 
 @contextlib.contextmanager
-def executing(card: Card, unwritten: Unwritten | None = None) -> Iterator[list[Launch]]:
-    """Yields the list of launches, which is whole on leaving. That raises the first `Fault`."""
+def executing(
+    card: Card, unwritten: Unwritten | None = None, one_writer: bool = True
+) -> Iterator[list[Launch]]:
+    """Yields the list of launches, which is whole on leaving. That raises the first `Fault`.
+
+    Without `one_writer`, an element of a result may be written any number of times, or never.
+    """
     _install_hooks()
-    _sessions.append(session := _Session(card, unwritten))
+    _sessions.append(session := _Session(card, unwritten, one_writer))
     try:
         with compiler.assuming(card):
             yield session.launches
@@ -125,7 +131,10 @@ def _execute(
     name = re.sub(r"^jsparse_|_mosaic_gpu_kernel$", "", program.kernel.name)
     inputs = [ptx.Buffer(f"in{n}", np.array(operand)) for n, operand in enumerate(operands)]
     outputs = [ptx.Buffer(f"out{n}", result, is_output=True) for n, result in enumerate(results)]
-    if session.unwritten:
+    if not session.one_writer:
+        for buffer in outputs:
+            buffer.may_stay_unwritten = buffer.may_be_rewritten = True
+    elif session.unwritten:
         for buffer, mask in zip(outputs, session.unwritten(name, operands, results), strict=False):
             buffer.may_stay_unwritten = mask
     for operand, result in aliases.items():

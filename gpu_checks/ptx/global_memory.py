@@ -24,6 +24,7 @@ class Buffer:
       is_output: Whether the kernel writes it.
       is_initialised: Whether an output starts with `array`'s contents, as one that is aliased does.
       may_stay_unwritten: The elements of an output that the kernel need not write.
+      may_be_rewritten: Whether an output's elements may have several writers.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Buffer:
     is_output: bool = False
     is_initialised: bool = False
     may_stay_unwritten: np.ndarray | bool = False
+    may_be_rewritten: bool = False
 
 
 class _Allocation:
@@ -142,9 +144,10 @@ class GlobalMemory:
             place = allocation.place(offsets[lane])
             return f"written twice: {place}; also by thread {thread} of block number {block}"
 
-        threads.forbid(lanes & (writers[slots] != _NOBODY).any(axis=1), twice)
+        checked = lanes & (not allocation.buffer.may_be_rewritten)
+        threads.forbid(checked & (writers[slots] != _NOBODY).any(axis=1), twice)
         writers[slots[lanes]] = own[lanes, None]
-        threads.forbid(lanes & (writers[slots, 0] != own), twice)
+        threads.forbid(checked & (writers[slots, 0] != own), twice)
 
     @staticmethod
     def _check_read_of_output(

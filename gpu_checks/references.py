@@ -1,0 +1,135 @@
+"""What the ops and their gradients must give, in float64 NumPy and SciPy.
+
+Each function takes the op's dense operands and then the cotangent `g` of its result. It returns the
+result, and then the gradient for each operand.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+Pattern = scipy.sparse.csr_array
+
+
+class Expected(NamedTuple):
+    """Rounding errors are in proportion to `size`, the sum of the terms' absolute values."""
+
+    value: np.ndarray
+    size: np.ndarray
+
+
+def multilinear(function: Callable[..., list[np.ndarray]]) -> Callable[..., list[Expected]]:
+    """For sums of products, the sizes are the results for the operands' absolute values."""
+
+    def with_sizes(structure: object, *operands: np.ndarray) -> list[Expected]:
+        sizes = function(structure, *map(abs, operands))
+        return list(map(Expected, function(structure, *operands), sizes))
+
+    return with_sizes
+
+
+def _matrix(pattern: Pattern, values: np.ndarray) -> Pattern:
+    return Pattern((values[: pattern.nnz], pattern.indices, pattern.indptr), pattern.shape)
+
+
+def _padded(entries: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return np.concatenate([entries, np.zeros_like(like[len(entries) :])])
+
+
+def _sampled(pattern: Pattern, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    rows, cols = pattern.tocoo().coords
+    return (left[rows] * right[cols]).reshape(pattern.nnz, -1).sum(axis=1)
+
+
+@multilinear
+def product(pattern: Pattern, values: np.ndarray, dense: np.ndarray, g: np.ndarray) -> list:
+    matrix = _matrix(pattern, values)
+    return [matrix @ dense, _padded(_sampled(pattern, g, dense), values), matrix.T @ g]
+
+
+def batch_of_products(pattern: Pattern, *operands: np.ndarray) -> list[Expected]:
+    each = [product(pattern, *sample) for sample in zip(*operands, strict=True)]
+    return [Expected(*np.stack(results, axis=1)) for results in zip(*each, strict=True)]
+
+
+@multilinear
+def sampled_product(pattern: Pattern, left: np.ndarray, right: np.ndarray, g: np.ndarray) -> list:
+    matrix = _matrix(pattern, g)
+    return [_padded(_sampled(pattern, left, right), g), matrix @ right, matrix.T @ left]
+
+
+@multilinear
+def merged(keys: np.ndarray, values: np.ndarray, g: np.ndarray) -> list:
+    """The sums of the values that have equal keys, in the keys' order."""
+    slots, sums = np.unique(keys, return_inverse=True)[1], np.zeros_like(g)
+    np.add.at(sums, slots, values)
+    return [sums, g[slots]]
+
+
+def _row_sums(pattern: Pattern, entries: np.ndarray) -> np.ndarray:
+    """For each entry, the sum over its row."""
+    rows, sums = pattern.tocoo().coords[0], np.zeros((pattern.shape[0], *entries.shape[1:]))
+    np.add.at(sums, rows, entries)
+    return sums[rows]
+
+
+def _normalised(pattern: Pattern, scores: np.ndarray) -> np.ndarray:
+    totals = _row_sums(pattern, terms := np.exp(scores))
+    return terms / np.where(totals == 0, 1, totals)
+
+
+def softmax(pattern: Pattern, scores: np.ndarray, g: np.ndarray) -> list[Expected]:
+    weights, g = _normalised(pattern, scores[: pattern.nnz]), g[: pattern.nnz]
+    gradient = weights * (g - _row_sums(pattern, weights * g))
+    size = weights * (abs(g) + _row_sums(pattern, weights * abs(g)))
+    pairs = (weights, weights), (gradient, size)
+    return [Expected(*(_padded(part, scores) for part in pair)) for pair in pairs]
+
+
+def attention(structure: tuple[Pattern, np.ndarray], *operands: np.ndarray) -> list[Expected]:
+    """The operands are query, key, value, bias and g, of one sample. The heads share the bias."""
+    (pattern, visible), (*by_head, bias, g) = structure, operands
+    offsets = np.where(visible[pattern.indices], bias[: pattern.nnz], -np.inf)
+    heads = zip(*(x[0] for x in (*by_head, g)), strict=True)
+    *each, d_bias = zip(*(_one_head(pattern, offsets, *head) for head in heads), strict=True)
+    return [
+        *(Expected(*np.stack(results, axis=1)[:, None]) for results in each),
+        Expected(*(_padded(part, bias) for part in np.sum(d_bias, axis=0))),
+    ]
+
+
+def _one_head(pattern: Pattern, offsets: np.ndarray, *operands: np.ndarray) -> list[Expected]:
+    scale = operands[0].shape[1] ** -0.5
+    weights = _normalised(pattern, scale * _sampled(pattern, *operands[:2]) + offsets)
+    mixing = _matrix(pattern, weights)
+
+    def results(query: np.ndarray, key: np.ndarray, value: np.ndarray, g: np.ndarray, sign: int):
+        d_weights = _sampled(pattern, g, value)
+        d_scores = weights * (d_weights + sign * _row_sums(pattern, weights * d_weights))
+        scaled = _matrix(pattern, scale * d_scores)
+        return mixing @ value, scaled @ key, scaled.T @ query, mixing.T @ g, d_scores
+
+    return list(map(Expected, results(*operands, -1), results(*map(abs, operands), 1)))
+
+
+@multilinear
+def convolution(sites: np.ndarray, x: np.ndarray, weight: np.ndarray, g: np.ndarray) -> list:
+    """A submanifold convolution with a window of 3 x 3 x 3. `sites` has a row for each entry."""
+    entry_at = {site: entry for entry, site in enumerate(map(tuple, sites))}
+    groups = x.shape[1] // weight.shape[3]
+    group_in, group_out = (np.arange(n) // (n // groups) for n in (x.shape[1], g.shape[1]))
+    is_linked = group_in[:, None] == group_out
+    out, d_x, d_weight = np.zeros_like(g), np.zeros_like(x), np.zeros_like(weight)
+    for tap in itertools.product(range(3), repeat=3):
+        under = np.array([entry_at.get(tuple(site), -1) for site in sites + tap - 1])
+        (outputs,), matrix = np.nonzero(under >= 0), np.tile(weight[tap], (groups, 1)) * is_linked
+        inputs = under[outputs]
+        out[outputs] += x[inputs] @ matrix
+        d_x[inputs] += g[outputs] @ matrix.T
+        d_weight[tap] = (
+            (x[inputs].T @ g[outputs] * is_linked).reshape(groups, -1, g.shape[1]).sum(0)
+        )
+    return [out, d_x, d_weight]
