@@ -201,13 +201,13 @@ def launch(
       ...     i = pallas.block()[0] * pallas.THREADS + pallas.thread()
       ...     pallas.store(out, (i, 0), pallas.load(x, (pallas.load(rows, i), 0), 2))
       >>> rows, x = jnp.int32([2, -1, 0]), jnp.float32([[1, 2], [3, 4], [5, 6]])
-      >>> pallas.launch(take_rows, [rows, x], jax.ShapeDtypeStruct((3, 2), x.dtype), grid=1).tolist()
+      >>> result = jax.ShapeDtypeStruct((3, 2), x.dtype)
+      >>> pallas.launch(take_rows, [rows, x], result, grid=1).tolist()
       [[5.0, 6.0], [0.0, 0.0], [1.0, 2.0]]
     """
     if not isinstance(operands, Sequence) or not isinstance(shared, Sequence):
         raise TypeError("launch: operands and shared must be lists")
     arrays = jax.tree.map(jnp.asarray, tuple(operands))
-    parts = {"operands": arrays, "results": results, "shared memory": tuple(shared)}
     grid = tuple(grid) if isinstance(grid, Sequence) else (grid,)
     if not grid or any(isinstance(size, int) and size < 0 for size in grid):
         raise ValueError(f"launch: grid must be one or more sizes, none negative, got {grid}")
@@ -216,12 +216,14 @@ def launch(
     }
     static = _Launch(
         kernel,
-        jax.tree.structure(tuple(parts.values())),
-        *(_kinds(*named) for named in parts.items()),
+        jax.tree.structure((arrays, results, tuple(shared))),
+        operands=_kinds("operands", arrays),
+        results=_kinds("results", results),
+        shared=_kinds("shared memory", shared),
         updated=list(starts),
         grid=grid,
         name=name,
         interpret=jax.default_backend() != "gpu" if interpret is None else interpret,
     )
     buffers = *jax.tree.leaves(arrays), *map(jnp.asarray, starts.values())
-    return jax.tree.structure(results).unflatten(_primitive.bind(*buffers, launch=static))
+    return jax.tree.unflatten(jax.tree.structure(results), _primitive.bind(*buffers, launch=static))

@@ -9,7 +9,7 @@ import contextvars
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from jax import Array
@@ -37,7 +37,8 @@ class Buffer:
     _outer_index: tuple[Array, ...] = dataclasses.field(default=(), repr=False)
 
 
-class Access(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Access:
     """`count` adjacent numbers for each thread. The last index is in units of `count`."""
 
     buffer: Buffer

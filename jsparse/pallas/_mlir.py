@@ -113,7 +113,7 @@ def _pieces(access: Access, piece: int) -> Iterator[tuple[Value, Value]]:
         return arith.cmpi(arith.CmpIPredicate.ult, i, _constant(max(limit, 0)))
 
     in_range = map(is_below, access.index[:-1], buffer.shape[:-1])
-    is_live = functools.reduce(arith.andi, in_range, access.where)
+    is_live = functools.reduce(arith.andi, [*in_range, access.where])
     for first in range(0, count, piece):
         fits = is_below(index[-1], ceil_div(shape[-1] - first, count))
         yield arith.addi(address, utils.c(first * size, start.type)), arith.andi(is_live, fits)

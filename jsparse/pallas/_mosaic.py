@@ -61,6 +61,8 @@ class _Reference:
 
 def _inline(function: Callable[..., Any], results: Any, *arguments: Any) -> Any:
     """Run `function` on MLIR values: one for a number, and a list of them for a vector."""
+    tree: Any
+    result_tree: Any
     leaves, tree = jax.tree.flatten(arguments)
     kinds, result_tree = jax.tree.flatten(results)
     types = tuple(

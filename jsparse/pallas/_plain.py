@@ -69,8 +69,9 @@ class _Plain:
 
     def _positions(self, access: Access) -> tuple[Array, ...]:
         """An index for each number of each thread, which is out of range for idle threads."""
-        (buffer, (*leading, last), count, where), length = access, access.buffer.shape[-1]
-        is_live = self._active & where & (last >= 0) & (last < ceil_div(length, count))
+        buffer, (*leading, last), count = access.buffer, access.index, access.count
+        length = buffer.shape[-1]
+        is_live = self._active & access.where & (last >= 0) & (last < ceil_div(length, count))
         along = last * count + jnp.arange(count, dtype=jnp.int32)[:, None]
         return (*buffer._outer_index, *leading, jnp.where(is_live, along, length))
 

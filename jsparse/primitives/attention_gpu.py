@@ -40,7 +40,6 @@ class Kernels(NamedTuple):
 
 def triton(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
     operands = triton_rows.Operands(visible, *inputs)
-    on_blocks = triton_blocks.attention, triton_blocks.query_grad, triton_blocks.key_value_grad
 
     def with_operands(kernel: Function) -> Function:
         return lambda blocks, *others: kernel(blocks, operands, *others, **how)
@@ -49,9 +48,11 @@ def triton(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
         functools.partial(triton_rows.attention, rows.offsets, rows.cols, operands, **how),
         functools.partial(triton_rows.attention_grad, rows.offsets, rows.cols, operands, **how),
         triton_blocks.fit_in_shared_memory(operands),
-        *map(with_operands, on_blocks),
+        with_operands(triton_blocks.attention),
+        with_operands(triton_blocks.query_grad),
+        with_operands(triton_blocks.key_value_grad),
         marked=functools.partial(jax.tree.map, lambda x: x + filler(rows.status, x.dtype)),
-    )  # type: ignore[misc]
+    )
 
 
 def mosaic(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:

@@ -33,7 +33,7 @@ _WARPS_IN_ALL = 4096  # The rows of a weight gradient are shared out until there
 
 
 class Table(NamedTuple):
-    """`masks` has bit `k % 32` set where tap `k` is live for the row at the same place in `order`."""
+    """Bit `k % 32` of a mask is set if tap `k` is live for the row at its place in `order`."""
 
     sources: Any
     order: Any

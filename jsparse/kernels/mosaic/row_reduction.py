@@ -45,7 +45,7 @@ class Reduction(NamedTuple):
     outer: tuple[int, ...]
     lengths: Sequence[int]
     dtype: Any
-    neutral: Sequence[float]
+    neutral: Sequence[Any]
     combine: Callable[[Any, Any], Any]
     finish: Callable[[Any, Array, Any], None]
 
