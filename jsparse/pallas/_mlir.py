@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from jax.experimental.mosaic.gpu import utils
@@ -52,8 +52,8 @@ def _recast(values: Sequence[Value], kind: Any) -> list[Value]:
         return [x if x.type == kind else arith.bitcast(kind, x) for x in values]
     taken, made = max(want // have, 1), max(have // want, 1)
     groups = (_joined(values[i : i + taken]) for i in range(0, len(values), taken))
-    casts = [vector.bitcast(ir.VectorType.get((made,), kind), group) for group in groups]
-    return [vector.extract(cast, [], [i]) for cast in casts for i in range(made)]
+    parts = [vector.bitcast(ir.VectorType.get((made,), kind), group) for group in groups]
+    return [vector.extract(part, [], [i]) for part in parts for i in range(made)]
 
 
 def _fields(result: Value, types: Sequence[Any]) -> list[Value]:
@@ -77,6 +77,15 @@ def _intrinsic(name: str, kind: Any, *operands: Value) -> Value:
 
 def thread() -> Value:
     return arith.index_cast(_integer(32), gpu.thread_id(gpu.Dimension.x))
+
+
+def opaque(number: Value) -> Value:
+    """The same number, of which LLVM knows nothing."""
+    return _assembly("mov.b32 $0, $1;", [number.type], [number])[0]
+
+
+def forbid_unrolling() -> None:
+    _assembly('.pragma "nounroll";', [], [])
 
 
 def _space(access: Access) -> str:
@@ -113,7 +122,7 @@ def _pieces(access: Access, piece: int) -> Iterator[tuple[Value, Value]]:
         return arith.cmpi(arith.CmpIPredicate.ult, i, _constant(max(limit, 0)))
 
     in_range = map(is_below, access.index[:-1], buffer.shape[:-1])
-    is_live = functools.reduce(arith.andi, [*in_range, access.where])
+    is_live: Value = functools.reduce(arith.andi, [*in_range, cast(Value, access.where)])
     for first in range(0, count, piece):
         fits = is_below(index[-1], ceil_div(shape[-1] - first, count))
         yield arith.addi(address, utils.c(first * size, start.type)), arith.andi(is_live, fits)

@@ -132,8 +132,13 @@ class _Mosaic:
 
     def loop(self, steps: Any, body: Callable[[Array, Any], Any], state: Any) -> Any:
         def step(i: Array, state: Any) -> Any:
+            if not (isinstance(steps, int) and steps <= 1):
+                _inline(_mlir.forbid_unrolling, None)
             return jax.tree.map(_laid_out, body(i, state))
 
+        # Left to themselves, both compilers unroll, and spend all registers on loading ahead.
+        if isinstance(steps, int) and steps > 1:
+            steps = _inline(_mlir.opaque, _kind(jnp.int32), jnp.int32(steps))
         return loop(steps, step, jax.tree.map(_laid_out, state))
 
     def load(self, access: Access, other: Any) -> Array:

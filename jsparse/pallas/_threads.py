@@ -71,6 +71,7 @@ def loop(steps: ArrayLike, body: Callable[[Array, Any], Any], state: Any = None)
     """Run `state = body(i, state)` for `i` from 0 to `steps - 1`, and return the last state.
 
     Each thread may have its own number of steps. The state is a pytree of numbers and vectors.
+    The loop is never unrolled, so use a Python loop inside it to have several loads in flight.
     """
     count = steps if isinstance(steps, int) else as_number("loop", "steps", steps, jnp.int32)
     return machine_for("loop").loop(count, body, jax.tree.map(jnp.asarray, state))

@@ -93,14 +93,17 @@ class _Block:
     def size(self) -> int:
         return self.how.team.per_block * self.items
 
-    def stage(self, numbers_of: Callable[[Array], Sequence[Array]]) -> None:
-        def step(i: Array, _: None) -> None:
-            nth = i * THREADS + pallas.thread()
-            numbers = numbers_of(pallas.block()[-1] * self.size + nth)
-            for buffer, number in zip(self.staged, numbers, strict=True):
-                pallas.store(buffer, divided(nth, self.items), number)
+    def stage(self, numbers_of: Callable[[Array], Sequence[Array]], unroll: int) -> None:
+        first, each = pallas.block()[-1] * self.size, ceil_div(self.size, THREADS)
+        unroll = min(unroll, each)
 
-        pallas.loop(ceil_div(self.size, THREADS), step)
+        def step(i: Array, _: None) -> None:
+            places = [(i * unroll + n) * THREADS + pallas.thread() for n in range(unroll)]
+            for nth, numbers in [(nth, numbers_of(first + nth)) for nth in places]:
+                for buffer, number in zip(self.staged, numbers, strict=True):
+                    pallas.store(buffer, divided(nth, self.items), number)
+
+        pallas.loop(each // unroll, step)
         pallas.barrier()
 
     def first_row(self) -> Array:
@@ -208,11 +211,12 @@ def reduce_rows(
     """Call `how.finish` once for each row, and return the list of `results`."""
     n_rows, teams = rows.offsets.shape[0] - 1, how.team.per_block
     items = min(config.items, _MOST_IN_A_BLOCK // teams)
+    unroll = 1 if interpret else config.unroll  # It changes no result, and is slow to compile.
 
     def launch(body: Any, given: Any, results: Any, blocks: int, items: int, dtypes: Any) -> Any:
         def kernel(given: Any, results: Any, partials: Any, *shared: Any) -> None:
             block = _Block(how, items, results, *shared)
-            block.reduce(body(block, *given), config.unroll, partials)
+            block.reduce(body(block, *given), unroll, partials)
 
         shape = *how.outer, 2 * blocks
         partials = [ShapeDtypeStruct(shape, jnp.int32), *how.buffers(*shape, how.team.size)]
@@ -235,12 +239,12 @@ def reduce_rows(
 
         valid = is_valid(rows.status)
         _finish_empty_rows(how, rows, block.results, blocks)
-        block.stage(numbers_of)
+        block.stage(numbers_of, unroll)
         return functools.partial(terms.state, operands, block.results)
 
     def of_partials(block: _Block, rows: Buffer, *states: Buffer) -> Any:
         (*outer, _), (_, member) = pallas.block(), how.team.place()
-        block.stage(lambda entry: [pallas.load(rows, (*outer, entry), other=n_rows)])
+        block.stage(lambda entry: [pallas.load(rows, (*outer, entry), other=n_rows)], unroll)
         return lambda entry, _: _load_state(states, *outer, entry, member)
 
     blocks = max(ceil_div(max(rows.row_of.shape[0], n_rows // 2), teams * items), 1)

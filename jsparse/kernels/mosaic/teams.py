@@ -40,7 +40,8 @@ def added(a: Any, b: Any) -> Any:
 
 
 def is_valid(status: Buffer | None) -> Array:
-    return jnp.bool_(True) if status is None else pallas.load(status, 1) == NO_ERROR
+    # Mosaic has no boolean constants.
+    return pallas.thread() >= 0 if status is None else pallas.load(status, 1) == NO_ERROR
 
 
 def or_nan(condition: Array, tree: Any) -> Any:
