@@ -50,6 +50,11 @@ class Binary:
     spilled_bytes: int
 
 
+def short_name(kernel: str) -> str:
+    """A kernel's name in PTX, without what the compilers and jsparse add to it."""
+    return re.sub(r"^jsparse_|(_mosaic_gpu_kernel)?(_+\d+)?$", "", kernel)
+
+
 def why_not_compilable(dialect: str, card: Card) -> str | None:
     if dialect == "mosaic" and JAX_VERSION < (0, 11) and card.capability < (9, 0):
         return f"on jax {jax.__version__}, Mosaic GPU needs Hopper"

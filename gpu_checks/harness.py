@@ -10,7 +10,6 @@ not interpreted is executed too.
 import contextlib
 import dataclasses
 import functools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -128,7 +127,7 @@ def _execute(
     results: Sequence[np.ndarray],
 ) -> Launch:
     program = _load(binary.ptx)
-    name = re.sub(r"^jsparse_|_mosaic_gpu_kernel$", "", program.kernel.name)
+    name = compiler.short_name(program.kernel.name)
     inputs = [ptx.Buffer(f"in{n}", np.array(operand)) for n, operand in enumerate(operands)]
     outputs = [ptx.Buffer(f"out{n}", result, is_output=True) for n, result in enumerate(results)]
     if not session.one_writer:

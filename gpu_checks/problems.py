@@ -192,7 +192,7 @@ def convolution(n_in: int, n_out: int, groups: int) -> Problem:
         (x, functional.neighbour_table(x, 3, submanifold=True)),
         [(capacity, n_in), (3, 3, 3, n_in // groups, n_out)],
         functools.partial(references.convolution, sites()),
-        {"sources": _corrupting(lambda structure: [structure[1]._sources])},
+        {"sources": _corrupting(lambda structure: [structure[1]._taps.sources])},
         uses_matrix_units=groups < n_in,
     )
 

@@ -10,7 +10,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 Job = tuple[str, Callable[[], str]]  # A title, and a function that returns a note or raises.
@@ -20,6 +20,12 @@ class Result(NamedTuple):
     title: str
     verdict: str
     note: str
+
+    @property
+    def status(self) -> str:
+        if self.verdict == "ok":
+            return "ok"
+        return "FAIL" if self.title.startswith("*") or self.verdict.startswith("Fault") else "unfit"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,16 +85,20 @@ def run_groups(
     groups: Sequence[Sequence[str]],
     processes: int,
     read: Callable[[str], Result] = read_job,
-) -> int:
-    """Run `module` with this process's arguments for each group, and return the exit status."""
-    command, count, failures = [sys.executable, "-m", module, *sys.argv[1:]], 0, 0
+) -> Iterator[Result]:
+    """Run `module` with this process's arguments, once for each group."""
+    command = [sys.executable, "-m", module, *sys.argv[1:]]
     with concurrent.futures.ThreadPoolExecutor(processes) as pool:
         for results in pool.map(lambda group: _supervise(command, group, read), groups):
-            for title, verdict, note in results:
-                is_grave = title.startswith("*") or verdict.startswith("Fault")
-                status = "ok" if verdict == "ok" else "FAIL" if is_grave else "unfit"
-                details = "; ".join(filter(None, [note, verdict * (verdict != "ok")]))
-                print(f"{status:6}{title.lstrip('*')}: {details}", flush=True)
-                count, failures = count + 1, failures + (status == "FAIL")
-    print(f"{module}: {count} jobs, {failures} failures")
-    return int(bool(failures) or not count)
+            yield from results
+
+
+def report(results: Iterable[Result]) -> int:
+    """Print a line for each result, and return the exit status."""
+    statuses = []
+    for result in results:
+        details = "; ".join(filter(None, [result.note, result.verdict * (result.verdict != "ok")]))
+        print(f"{result.status:6}{result.title.lstrip('*')}: {details}", flush=True)
+        statuses.append(result.status)
+    print(f"{len(statuses)} jobs, {statuses.count('FAIL')} failures")
+    return int("FAIL" in statuses or not statuses)
