@@ -98,7 +98,11 @@ class _Launch:
         return [next(made) if x.size else jnp.zeros_like(x) for x in results]
 
     def _body(self, machine: Machine, block: Array, storages: Any, in_shared: Any) -> None:
-        index, depth, unused = _unravelled(block, self.batch + self.grid), len(self.batch), iter(storages)
+        index, depth, unused = (
+            _unravelled(block, self.batch + self.grid),
+            len(self.batch),
+            iter(storages),
+        )
         machine.block = index[depth:]
 
         def buffer(kind: ShapeDtypeStruct, role: Any, axes: Sequence[int]) -> Buffer:
@@ -114,7 +118,9 @@ class _Launch:
         buffers += [buffer(kind, "shared", ()) for kind in self.shared]
         operands, results, shared = self.tree.unflatten(buffers)
         with running_on(machine):
-            self.kernel(*operands, *(results if type(results) in (list, tuple) else [results]), *shared)
+            self.kernel(
+                *operands, *(results if type(results) in (list, tuple) else [results]), *shared
+            )
 
 
 def _abstract_eval(*avals: Any, launch: _Launch) -> list[Any]:
@@ -156,7 +162,9 @@ def _kinds(what: str, tree: Any) -> list[ShapeDtypeStruct]:
     kinds = [ShapeDtypeStruct(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
     for kind in kinds:
         if kind.dtype.itemsize == 1 or kind.dtype.kind == "c":
-            raise UnsupportedError(f"its {what} must be real and of 2 bytes or more, not {kind.dtype}")
+            raise UnsupportedError(
+                f"its {what} must be real and of 2 bytes or more, not {kind.dtype}"
+            )
         if not kind.shape:
             raise ValueError(f"launch: {what} must have an axis. Give a scalar the shape (1,).")
     return kinds
@@ -193,25 +201,29 @@ def launch(
       ...     i = pallas.block()[0] * pallas.THREADS + pallas.thread()
       ...     pallas.store(out, (i, 0), pallas.load(x, (pallas.load(rows, i), 0), 2))
       >>> rows, x = jnp.int32([2, -1, 0]), jnp.float32([[1, 2], [3, 4], [5, 6]])
-      >>> pallas.launch(take_rows, [rows, x], jax.ShapeDtypeStruct((3, 2), x.dtype), grid=1).tolist()
+      >>> result = jax.ShapeDtypeStruct((3, 2), x.dtype)
+      >>> pallas.launch(take_rows, [rows, x], result, grid=1).tolist()
       [[5.0, 6.0], [0.0, 0.0], [1.0, 2.0]]
     """
     if not isinstance(operands, Sequence) or not isinstance(shared, Sequence):
         raise TypeError("launch: operands and shared must be lists")
     arrays = jax.tree.map(jnp.asarray, tuple(operands))
-    parts = {"operands": arrays, "results": results, "shared memory": tuple(shared)}
     grid = tuple(grid) if isinstance(grid, Sequence) else (grid,)
     if not grid or any(isinstance(size, int) and size < 0 for size in grid):
         raise ValueError(f"launch: grid must be one or more sizes, none negative, got {grid}")
-    starts = {i: x for i, x in enumerate(jax.tree.leaves(results)) if type(x) is not ShapeDtypeStruct}
+    starts = {
+        i: x for i, x in enumerate(jax.tree.leaves(results)) if type(x) is not ShapeDtypeStruct
+    }
     static = _Launch(
         kernel,
-        jax.tree.structure(tuple(parts.values())),
-        *(_kinds(*named) for named in parts.items()),
+        jax.tree.structure((arrays, results, tuple(shared))),
+        operands=_kinds("operands", arrays),
+        results=_kinds("results", results),
+        shared=_kinds("shared memory", shared),
         updated=list(starts),
         grid=grid,
         name=name,
         interpret=jax.default_backend() != "gpu" if interpret is None else interpret,
     )
     buffers = *jax.tree.leaves(arrays), *map(jnp.asarray, starts.values())
-    return jax.tree.structure(results).unflatten(_primitive.bind(*buffers, launch=static))
+    return jax.tree.unflatten(jax.tree.structure(results), _primitive.bind(*buffers, launch=static))

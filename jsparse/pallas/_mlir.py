@@ -113,7 +113,7 @@ def _pieces(access: Access, piece: int) -> Iterator[tuple[Value, Value]]:
         return arith.cmpi(arith.CmpIPredicate.ult, i, _constant(max(limit, 0)))
 
     in_range = map(is_below, access.index[:-1], buffer.shape[:-1])
-    is_live = functools.reduce(arith.andi, in_range, access.where)
+    is_live = functools.reduce(arith.andi, [*in_range, access.where])
     for first in range(0, count, piece):
         fits = is_below(index[-1], ceil_div(shape[-1] - first, count))
         yield arith.addi(address, utils.c(first * size, start.type)), arith.andi(is_live, fits)
@@ -150,7 +150,9 @@ def copy(source: Access, target: Access) -> None:
     piece = min(source.piece, target.piece)
     size = piece * source.buffer.dtype.itemsize
     text = f"@$1 cp.async.ca.shared.global [$0], [$2], {size}, $3;"
-    for (address, is_live), place in zip(_pieces(source, piece), _pieces(target, piece), strict=True):
+    for (address, is_live), place in zip(
+        _pieces(source, piece), _pieces(target, piece), strict=True
+    ):
         # Reading no bytes fills the target with zeros. Even then the address should be valid.
         read = arith.select(is_live, _constant(size), _constant(0))
         _assembly(text, [], [*place, arith.select(is_live, address, _start(source)), read])
