@@ -65,11 +65,10 @@ class _Channels:
     def of_program(self, config: ConvConfig) -> tuple[Array, Array, Array]:
         """This program's first input channel, its output channels, and which of those exist."""
         program, tiles = triton.pallas().program_id(1), self.output_tiles(config)
-        # `//` and `%` allow for negative numbers, and so hide that columns are adjacent.
+        # `//`, `%` or a `where` would hide from Triton that the columns are adjacent.
         group, nth = lax.div(program, jnp.int32(tiles)), lax.rem(program, jnp.int32(tiles))
         within = nth * config.outputs + lanes(config.outputs)
-        exists = within < self.outputs
-        column = jnp.where(exists, group * self.outputs + within, self.groups * self.outputs)
+        column, exists = group * self.outputs + within, within < self.outputs
         return group * self.inputs, column[None, :], exists[None, :]
 
 

@@ -72,7 +72,7 @@ def load(ref: Any, index: tuple[Array, ...], mask: Array, other: float = 0) -> A
 
 
 def store(ref: Any, index: tuple[Array, ...], value: Array, mask: Array) -> None:
-    """`ref[index] = value` where `mask` is set. Other lanes must point past the end."""
+    """`ref[index] = value` where `mask` is set. No other lane may share a live lane's index."""
     triton_dialect().store(
         ref.at[index], value.astype(ref.dtype), mask=jnp.broadcast_to(mask, value.shape)
     )
