@@ -93,17 +93,13 @@ def convolve(
     height, piece = of_x.across, min(unit, config.outputs // 8)
     strips = config.outputs // (8 * piece)
 
-    def kernel(table: Table, x: Any, weight: Any, out: Any, xs: Any, weights: Any) -> None:
+    def kernel(table: Table, x: Any, weight: Any, out: Any, *shared: Any) -> None:
         (tile, group, columns), (warp, g, q) = pallas.block(), warp_and_tile()
-        own = (warp * 8 + g) * height
+        (found, xs, weights), own = shared, (warp * 8 + g) * height
 
         def at(buffer: Any, nth: Any, other: int) -> Array:
-            return pallas.load(buffer, tile * config.rows + nth, other=other)
-
-        def source_of(nth: Array, tap: Array) -> Array:
-            is_live = _has_tap(at(table.masks, nth, 0), tap)
             return pallas.load(
-                table.sources, (tap, at(table.order, nth, -1)), where=is_live, other=-1
+                buffer, tile * config.rows + nth, where=nth < config.rows, other=other
             )
 
         def live_in(places: Any) -> Array:
@@ -112,6 +108,11 @@ def convolve(
 
         for_block = live_in(g * 4 + q + first for first in range(0, config.rows, WARP))
         for_warp = live_in(own + i for i in range(height))
+        # Each thread looks up the sources of one row for the whole block.
+        its_row, its_mask = (
+            at(table.order, pallas.thread(), -1),
+            at(table.masks, pallas.thread(), 0),
+        )
 
         def multiply(step: Array, terms: list[Tile]) -> list[Tile]:
             a, first = of_x.read(xs, (), own, height, step * 4 + q, depth), (step * 4 + q) * depth
@@ -119,23 +120,27 @@ def convolve(
             pairs = zip(terms, map(pallas.transpose, b), strict=True)
             return [pallas.mma(total, a, strip, tf32=tf32) for total, strip in pairs]
 
-        def add_products(tap: Array, sums: list[Tile]) -> list[Tile]:
+        def add_products(sources: Array, sums: list[Tile]) -> list[Tile]:
             terms = pallas.loop(config.inputs // (4 * depth), multiply, zeros)
             # The zeros of a missing neighbour would give NaN with an infinite weight.
-            live = [source_of(own + i, tap) >= 0 for i in range(height)]
+            live = [source >= 0 for source in pallas.unstack(sources)]
             return added(sums, [list(map(jnp.where, live, strip, zeros[0])) for strip in terms])
 
         def add_chunk(tap: Array, chunk: Array, sums: list[Tile]) -> list[Tile]:
+            source = pallas.load(
+                table.sources, (tap, its_row), where=_has_tap(its_mask, tap), other=-1
+            )
+            pallas.store(found, pallas.thread(), source)
+            pallas.barrier()
             first_in, first_out = chunk * config.inputs, columns * (config.outputs // unit)
             across = chunk * (config.inputs // unit)
-            of_x.gather(xs, (), x, lambda row, i: (source_of(row, tap), group, across + i))
+            of_x.gather(xs, (), x, lambda row, i: (pallas.load(found, row), group, across + i))
             of_weight.gather(
                 weights, (), weight, lambda row, i: (tap, first_in + row, group, first_out + i)
             )
+            add = functools.partial(add_products, pallas.load(found, warp * 8 + g, height))
             pallas.barrier()
-            sums = pallas.when(_has_tap(for_warp, tap), functools.partial(add_products, tap), sums)
-            pallas.barrier()
-            return sums
+            return pallas.when(_has_tap(for_warp, tap), add, sums)
 
         def add(step: Array, sums: list[Tile]) -> list[Tile]:
             tap, chunk = (op(step, jnp.int32(max(chunks, 1))) for op in (lax.div, lax.rem))
@@ -155,7 +160,7 @@ def convolve(
         [table, x.reshape(len(x), groups, n_in), weight.reshape(n_taps, n_in, groups, n_out)],
         ShapeDtypeStruct((n_rows, groups, n_out), x.dtype),
         grid=(ceil_div(n_rows, config.rows), groups, ceil_div(n_out, config.outputs)),
-        shared=[of_x.buffer(), of_weight.buffer()],
+        shared=[ShapeDtypeStruct((config.rows,), jnp.int32), of_x.buffer(), of_weight.buffer()],
         name="jsparse_convolve",
         interpret=interpret,
     ).reshape(n_rows, groups * n_out)

@@ -76,11 +76,15 @@ class SharedRows:
         per_row = self.width // self._unit
         lanes = min(per_row & -per_row, threads)
         first_row, first = divided(pallas.thread() & threads - 1, lanes)
-        for nth in range(ceil_div(self.height * lanes, threads)):
-            row = first_row + nth * (threads // lanes)  # One past the end is past the buffer too.
+
+        # Copies do not wait, so they all are in flight at once even in a loop.
+        def copy(nth: Array, _: None) -> None:
+            row = first_row + nth * (threads // lanes)
             for i in (first + skipped for skipped in range(0, per_row, lanes)):
-                place = *leading, self._start(row, self._unit) + i
+                place = *leading, jnp.where(row < self.height, self._start(row, self._unit) + i, -1)
                 pallas.copy_to_shared(source, index_of(row, i), target, place, self._unit)
+
+        pallas.loop(ceil_div(self.height * lanes, threads), copy)
 
     def read(self, buffer: Buffer, leading: Any, first: Any, rows: int, i: Any, count: int) -> Tile:
         """The `i`th `count` numbers of `rows` rows from `first` on."""
