@@ -10,6 +10,7 @@ not interpreted is executed too.
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -39,12 +40,46 @@ class Launch:
     counts: ptx.Counts
 
 
+class _Outputs:
+    """A launch may leave a part of its result to a later one, which updates it in place.
+
+    The launches then have one writer for each element between them. XLA does not say which buffer
+    it passes on, so a result is known again by its contents.
+    """
+
+    def __init__(self) -> None:
+        self._kernel_of: dict[ptx.Buffer, str] = {}
+
+    def add(self, kernel: str, buffer: ptx.Buffer) -> None:
+        self._kernel_of[buffer] = kernel
+
+    def continued(self, buffer: ptx.Buffer, contents: np.ndarray) -> ptx.Buffer:
+        """`buffer`, made to start with `contents`."""
+        buffer.array[...], buffer.is_initialised = contents, True
+        for earlier in reversed(self._kernel_of):
+            if earlier.array.tobytes() == contents.tobytes():
+                written = np.broadcast_to(earlier.written, earlier.array.shape)
+                buffer.written = written.reshape(contents.shape)
+                buffer.is_initialised = earlier.is_initialised
+                del self._kernel_of[earlier]
+                break
+        return buffer
+
+    def require_written(self) -> None:
+        for buffer, kernel in self._kernel_of.items():
+            try:
+                buffer.require_written()
+            except ptx.Fault as fault:
+                raise ptx.Fault(f"{kernel}: {fault}") from None
+
+
 @dataclasses.dataclass
 class _Session:
     card: Card
     unwritten: Unwritten | None
     one_writer: bool
     launches: list[Launch] = dataclasses.field(default_factory=list)
+    outputs: _Outputs = dataclasses.field(default_factory=_Outputs)
     fault: ptx.Fault | None = None
 
 
@@ -70,6 +105,7 @@ def executing(
         _sessions.pop()
         if session.fault:  # It is the cause of any other error, such as a wrong result.
             raise session.fault
+    session.outputs.require_written()
 
 
 def _is_executing() -> bool:
@@ -129,22 +165,23 @@ def _execute(
     program = _load(binary.ptx)
     name = compiler.short_name(program.kernel.name)
     inputs = [ptx.Buffer(f"in{n}", np.array(operand)) for n, operand in enumerate(operands)]
-    outputs = [ptx.Buffer(f"out{n}", result, is_output=True) for n, result in enumerate(results)]
-    if not session.one_writer:
-        for buffer in outputs:
-            buffer.may_stay_unwritten = buffer.may_be_rewritten = True
-    elif session.unwritten:
-        for buffer, mask in zip(outputs, session.unwritten(name, operands, results), strict=False):
-            buffer.may_stay_unwritten = mask
+    outputs = [
+        ptx.Buffer(
+            f"out{n}",
+            result,
+            is_output=True,
+            may_stay_unwritten=True,
+            may_be_rewritten=not session.one_writer,
+        )
+        for n, result in enumerate(results)
+    ]
     for operand, result in aliases.items():
-        outputs[result].array[...], outputs[result].is_initialised = operands[operand], True
-        inputs[operand] = outputs[result]
+        inputs[operand] = session.outputs.continued(outputs[result], operands[operand])
     buffers = [*inputs, *outputs]
     passed = [buffers[position] for position in binary.buffers]
-    for buffer in outputs:
-        if buffer not in passed and not (
-            buffer.is_initialised or np.all(buffer.may_stay_unwritten)
-        ):
-            raise ptx.Fault(f"{program.kernel.name}: unwritten output: all of {buffer.name}")
     counts = ptx.execute(program, binary.grid, passed, binary.shared_bytes)
+    masks = session.unwritten(name, operands, results) if session.unwritten else ()
+    for buffer, mask in itertools.zip_longest(outputs, masks, fillvalue=False):
+        buffer.may_stay_unwritten = mask | (not session.one_writer)
+        session.outputs.add(program.kernel.name, buffer)
     return Launch(name, binary, {buffer.name: buffer.array for buffer in buffers}, counts)

@@ -11,7 +11,7 @@ from gpu_checks.ptx.threads import Threads
 
 # Buffers lie this many bits apart, so that no wrong 32-bit index reaches from one into another.
 _SPACING = 48
-_NOBODY = -1
+_NOBODY, _EARLIER_LAUNCH = -2, -1
 
 
 @dataclasses.dataclass(eq=False)
@@ -22,9 +22,10 @@ class Buffer:
       name: Its name in faults and counts.
       array: An input's contents, or the array that receives an output.
       is_output: Whether the kernel writes it.
-      is_initialised: Whether an output starts with `array`'s contents, as one that is aliased does.
+      is_initialised: Whether an output starts with `array`'s contents, which may be overwritten.
       may_stay_unwritten: The elements of an output that the kernel need not write.
       may_be_rewritten: Whether an output's elements may have several writers.
+      written: The elements of an output that launches have written. A launch adds to these.
     """
 
     name: str
@@ -33,6 +34,16 @@ class Buffer:
     is_initialised: bool = False
     may_stay_unwritten: np.ndarray | bool = False
     may_be_rewritten: bool = False
+    written: np.ndarray | bool = False
+
+    def place(self, element: int) -> str:
+        return f"element {element} of {self.name}, which has {self.array.size}"
+
+    def require_written(self) -> None:
+        missing = ~np.broadcast_to(self.written | self.may_stay_unwritten, self.array.shape)
+        if missing.any() and not self.is_initialised:
+            first = self.place(int(missing.argmax()))
+            raise Fault(f"unwritten output: {missing.sum()} elements, from {first}")
 
 
 class _Allocation:
@@ -41,13 +52,18 @@ class _Allocation:
     def __init__(self, buffer: Buffer) -> None:
         self.buffer, self.size = buffer, buffer.array.nbytes
         self.bytes = np.full(self.size // 32 * 32 + 32, 0xFF, np.uint8)
-        if buffer.is_initialised or not buffer.is_output:
+        if buffer.is_initialised or np.any(buffer.written) or not buffer.is_output:
             self.bytes[: self.size] = np.frombuffer(buffer.array.tobytes(), np.uint8)
         self.writers = np.full(self.bytes.size * buffer.is_output, _NOBODY, np.int32)
+        if buffer.is_output:
+            self.writers_of_elements()[buffer.written] = _EARLIER_LAUNCH
+
+    def writers_of_elements(self) -> np.ndarray:
+        array = self.buffer.array
+        return self.writers[: self.size].reshape(*array.shape, array.itemsize)
 
     def place(self, offset: int) -> str:
-        array = self.buffer.array
-        return f"element {offset // array.itemsize} of {self.buffer.name}, which has {array.size}"
+        return self.buffer.place(offset // self.buffer.array.itemsize)
 
 
 class GlobalMemory:
@@ -89,11 +105,8 @@ class GlobalMemory:
             if not buffer.is_output:
                 continue
             array[...] = allocation.bytes[: allocation.size].view(array.dtype).reshape(array.shape)
-            writers = allocation.writers[: allocation.size].reshape(*array.shape, array.itemsize)
-            missing = (writers == _NOBODY).any(axis=-1) & ~np.asarray(buffer.may_stay_unwritten)
-            if missing.any() and not buffer.is_initialised:
-                first = allocation.place(int(missing.argmax()) * array.itemsize)
-                raise Fault(f"unwritten output: {missing.sum()} elements, from {first}")
+            buffer.written = (allocation.writers_of_elements() != _NOBODY).all(axis=-1)
+            buffer.require_written()
 
     def _resolve(
         self,
@@ -141,8 +154,10 @@ class GlobalMemory:
 
         def twice(lane: int) -> str:
             block, thread = divmod(int(writers[slots[lane]].max()), threads.batch.block_size)
-            place = allocation.place(offsets[lane])
-            return f"written twice: {place}; also by thread {thread} of block number {block}"
+            other = (
+                f"thread {thread} of block number {block}" if block >= 0 else "an earlier launch"
+            )
+            return f"written twice: {allocation.place(offsets[lane])}; also by {other}"
 
         checked = lanes & (not allocation.buffer.may_be_rewritten)
         threads.forbid(checked & (writers[slots] != _NOBODY).any(axis=1), twice)
@@ -154,7 +169,7 @@ class GlobalMemory:
         threads: Threads, allocation: _Allocation, offsets: np.ndarray, lanes: np.ndarray, size: int
     ) -> None:
         writers = allocation.writers.reshape(-1, size)[offsets // size]
-        is_safe = writers == _ids(threads)[:, None]
+        is_safe = (writers == _ids(threads)[:, None]) | (writers == _EARLIER_LAUNCH)
         is_safe |= (writers == _NOBODY) & allocation.buffer.is_initialised
         threads.forbid(
             lanes & ~is_safe.all(axis=1),
