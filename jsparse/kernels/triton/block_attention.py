@@ -3,6 +3,7 @@
 Programs visit only the blocks that hold entries, and read a mask only for the partial ones.
 """
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -11,6 +12,7 @@ from jax import Array, ShapeDtypeStruct, lax
 
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.loops import Loop, ceil_div
+from jsparse._core.settings import current_settings, using
 from jsparse.kernels.blocks import BLOCK, Blocks
 from jsparse.kernels.grids import shared_memory_bytes
 from jsparse.kernels.triton import dialect as triton
@@ -144,13 +146,17 @@ def _key_value_kernel(
     store_rows(d_value_ref, head, col, d_value)
 
 
+def _padded_width(operands: Operands) -> int:
+    return max(triton.power_of_two(x.shape[2]) for x in (operands.query, operands.value))
+
+
 def fit_in_shared_memory(operands: Operands) -> bool:
     """Whether these kernels can be compiled for the card. A failure then would be too late.
 
     The gradient of the keys and values holds four tiles of rows, and some small ones of scores.
     """
-    width = max(triton.power_of_two(x.shape[2]) for x in (operands.query, operands.value))
-    return 4 * BLOCK * width * operands.query.dtype.itemsize + 16384 <= shared_memory_bytes()
+    tile_bytes = BLOCK * _padded_width(operands) * operands.query.dtype.itemsize
+    return 4 * tile_bytes + 16384 <= shared_memory_bytes()
 
 
 def _launch(
@@ -169,18 +175,20 @@ def _launch(
         raise UnsupportedError("it has no float64 matrix product")
     operands.require_supported()
     heads, length, _ = results[0].shape
-    # TF32 keeps float16's digits. Summing more exactly than that would only spill registers.
-    in_tf32 = triton.rounds_to_tf32(operands.query.dtype) and not interpret
-    rounding = jnp.dtype(jnp.float16) if in_tf32 else operands.query.dtype
-    return triton.launch(
-        functools.partial(kernel, scale=scale, rounding=rounding),
-        (blocks, operands.buffers(), *extra),
-        results,
-        name=name,
-        grid=(ceil_div(length, BLOCK), heads),
-        config=config,
-        interpret=interpret,
-    )
+    # In TF32, the widest heads would spill kilobytes of registers.
+    in_tf32 = triton.rounds_to_tf32(operands.query.dtype) and _padded_width(operands) <= 128
+    # TF32 keeps float16's digits. Summing more exactly than that would only spill too.
+    rounding = jnp.dtype(jnp.float16) if in_tf32 and not interpret else operands.query.dtype
+    with using(dataclasses.replace(current_settings(), allows_tf32=in_tf32)):
+        return triton.launch(
+            functools.partial(kernel, scale=scale, rounding=rounding),
+            (blocks, operands.buffers(), *extra),
+            results,
+            name=name,
+            grid=(ceil_div(length, BLOCK), heads),
+            config=config,
+            interpret=interpret,
+        )
 
 
 def attention(blocks: Blocks, operands: Operands, **how: Any) -> Any:
