@@ -1,5 +1,7 @@
 """The index work that GPU kernels read, against NumPy, whether it is done ahead or in the call."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -119,21 +121,18 @@ SUMS = {
 
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("name", SUMS)
-def test_every_sum_gets_true_segments(monkeypatch, name, frozen):
-    x, seen = matrix().freeze() if frozen else matrix(), []
-
-    def watched(op):
-        def call(target, values, *, size):
-            jax.debug.callback(lambda slots: seen.append((slots, size)), Slots.of(target))
-            return originals[op](target, values, size=size)
-
-        return call
-
-    originals = dict(indexing.scatter_add.as_op)
-    monkeypatch.setattr(indexing.scatter_add, "as_op", {op: watched(op) for op in originals})
+def test_every_sum_gets_true_segments(name, frozen):
+    x, v = matrix().freeze() if frozen else matrix(), np.ones(9)
     with jsparse.backend("pallas"):
-        jax.jit(jax.value_and_grad(lambda v, x: SUMS[name](x, v).sum()))(np.ones(9), x)
-    jax.effects_barrier()
+        traced = jax.make_jaxpr(jax.value_and_grad(lambda v: SUMS[name](x, v).sum()))(v)
+    primitives = indexing.scatter_add.jax_primitives.values()
+    sums = [one for one in traced.jaxpr.eqns if one.primitive in primitives]
+    operands = [variable for one in sums for variable in one.invars]
+    buffers = iter(jax.core.eval_jaxpr(traced.jaxpr.replace(outvars=operands), traced.consts, v))
+    seen = []
+    for call in (one.params["call"] for one in sums):
+        target, _ = call.tree.unflatten(itertools.islice(buffers, call.tree.num_leaves))
+        seen.append((Slots.of(target), dict(call.attributes)["size"]))
     assert seen
     for slots, size in seen:
         assert_segments(slots, size)
