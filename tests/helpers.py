@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from jax.extend.core import jaxprs_in_params
 import jsparse
 from jsparse._arrays import assemble
 from jsparse._core import native_library
+from jsparse._core.primitive import PRIMITIVES
 from jsparse._core.status import NO_ERROR
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
@@ -32,6 +34,22 @@ needs_triton = pytest.mark.skipif(not HAS_TRITON, reason=NO_TRITON)
 HAS_FLAX, NO_FLAX = importlib.util.find_spec("flax") is not None, "Flax is not installed"
 needs_flax = pytest.mark.skipif(not HAS_FLAX, reason=NO_FLAX)
 on_cpu_backends = pytest.mark.parametrize("backend", ["xla", "native"], indirect=True)
+
+
+@contextlib.contextmanager
+def on_mosaic(**configs):
+    """Every op with a Mosaic kernel uses it, with any config that is given under its name."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(jsparse.backend("pallas"))
+        for primitive in PRIMITIVES.values():
+            for op in primitive.family.names * ("mosaic" in primitive.family.kernels):
+                stack.enter_context(jsparse.tuning.pin(op, "mosaic", configs.get(op)))
+        yield
+
+
+def mosaic_kernels(function, *args):
+    """The names of the Mosaic kernels that a function launches on a GPU."""
+    return set(re.findall(r"jsparse_(\w+)_mosaic_gpu\\00", lower_for_cuda(function, *args)))
 
 
 def build(entries, shape, layout="coo", dtype=float, capacity=None):

@@ -196,7 +196,6 @@ def launch(
       interpret: Whether to run the kernel as plain JAX. By default it does if there is no GPU.
 
     Example:
-      >>> from jsparse import pallas
       >>> def take_rows(rows, x, out):
       ...     i = pallas.block()[0] * pallas.THREADS + pallas.thread()
       ...     pallas.store(out, (i, 0), pallas.load(x, (pallas.load(rows, i), 0), 2))

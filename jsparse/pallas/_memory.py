@@ -42,6 +42,12 @@ def load(
 
     A position that is negative or out of range reads the constant `other`, and so does every
     position in a thread for which `where` is false.
+
+    Example:
+      >>> def kernel(x, out):
+      ...     pallas.store(out, pallas.thread(), pallas.load(x, pallas.thread() - 1, other=-1))
+      >>> pallas.launch(kernel, [jnp.float32([5, 6])], jnp.zeros(4), grid=1).tolist()
+      [-1.0, 5.0, 6.0, -1.0]
     """
     size = 1 if count is None else count
     access = _access("load", buffer, index, size, where, "operand", "shared")
@@ -57,6 +63,12 @@ def store(buffer: Buffer, index: Index, value: ArrayLike, *, where: ArrayLike = 
 
     The index is as for `load`. Nothing is written out of range, or where `where` is false. Each
     element of a result must be written by exactly one thread.
+
+    Example:
+      >>> def kernel(out):
+      ...     pallas.store(out, pallas.thread(), 1, where=pallas.thread() != 2)
+      >>> pallas.launch(kernel, [], jnp.zeros(4), grid=1).tolist()
+      [1.0, 1.0, 0.0, 1.0]
     """
     vector = jnp.asarray(value) if is_vector(value) else stack([value])
     access = _access("store", buffer, index, len(vector), where, "result", "shared")
@@ -77,6 +89,17 @@ def copy_to_shared(
 
     It means `store(target, target_index, load(source, index, count, where=where))`, so a row that
     is out of range becomes zeros. The copy is complete after the next `barrier`.
+
+    Example:
+      >>> def sum_two_rows(rows, x, out, gathered):
+      ...     i = pallas.thread()
+      ...     pallas.copy_to_shared(x, (pallas.load(rows, i), 0), gathered, (i, 0), 2)
+      ...     pallas.barrier()
+      ...     pallas.store(out, i, pallas.load(gathered, (0, i)) + pallas.load(gathered, (1, i)))
+      >>> operands = jnp.int32([2, 0]), jnp.float32([[1, 2], [3, 4], [5, 6]])
+      >>> shared = [jax.ShapeDtypeStruct((2, 2), jnp.float32)]
+      >>> pallas.launch(sum_two_rows, operands, jnp.zeros(2), grid=1, shared=shared).tolist()
+      [6.0, 8.0]
     """
     read = _access("copy_to_shared", source, index, count, where, "operand")
     written = _access("copy_to_shared", target, target_index, count, True, "shared")
@@ -94,5 +117,14 @@ def barrier() -> None:
 
     A barrier must lie between one thread's write to shared memory and any other thread's use of
     the same place. Every thread of the block must reach it.
+
+    Example:
+      >>> def reverse(out, shared):
+      ...     pallas.store(shared, pallas.thread(), pallas.thread())
+      ...     pallas.barrier()
+      ...     pallas.store(out, pallas.thread(), pallas.load(shared, 127 - pallas.thread()))
+      >>> shared = [jax.ShapeDtypeStruct((128,), jnp.float32)]
+      >>> pallas.launch(reverse, [], jnp.zeros(2), grid=1, shared=shared).tolist()
+      [127.0, 126.0]
     """
     machine_for("barrier").barrier()

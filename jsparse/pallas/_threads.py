@@ -33,22 +33,50 @@ def thread() -> Array:
     """Return the calling thread's number in its block, from 0 to `THREADS - 1`.
 
     Each run of `WARP` threads is a *warp*, and a thread's place in its warp is its *lane*.
+
+    Example:
+      >>> def kernel(out):
+      ...     pallas.store(out, pallas.thread(), 10 * pallas.thread())
+      >>> pallas.launch(kernel, [], jnp.zeros(3), grid=1).tolist()
+      [0.0, 10.0, 20.0]
     """
     return machine_for("thread").thread
 
 
 def block() -> tuple[Array, ...]:
-    """Return the calling thread's block, as an index along each axis of the grid."""
+    """Return the calling thread's block, as an index along each axis of the grid.
+
+    Example:
+      >>> def kernel(out):
+      ...     i, j = pallas.block()
+      ...     pallas.store(out, (i, j), 10 * i + j, where=pallas.thread() == 0)
+      >>> pallas.launch(kernel, [], jnp.zeros((2, 2)), grid=(2, 2)).tolist()
+      [[0.0, 1.0], [10.0, 11.0]]
+    """
     return machine_for("block").block
 
 
 def full(count: int, number: ArrayLike, dtype: DTypeLike | None = None) -> Array:
-    """Return a vector that holds `number` `count` times."""
+    """Return a vector that holds `number` `count` times.
+
+    Example:
+      >>> def kernel(out):
+      ...     pallas.store(out, pallas.thread(), pallas.full(2, pallas.thread()))
+      >>> pallas.launch(kernel, [], jnp.zeros(4), grid=1).tolist()
+      [0.0, 0.0, 1.0, 1.0]
+    """
     return machine_for("full").full(count, jnp.asarray(number, dtype))
 
 
 def stack(numbers: Sequence[ArrayLike]) -> Array:
-    """Return a vector of these numbers. It costs nothing on a GPU, where both are registers."""
+    """Return a vector of these numbers. It costs nothing on a GPU, where both are registers.
+
+    Example:
+      >>> def kernel(out):
+      ...     pallas.store(out, pallas.thread(), pallas.stack([pallas.thread(), 7]))
+      >>> pallas.launch(kernel, [], jnp.zeros(4), grid=1).tolist()
+      [0.0, 7.0, 1.0, 7.0]
+    """
     if not numbers or any(map(is_vector, numbers)):
         raise TypeError("stack: it takes a list of one or more numbers, and no vectors")
     dtype = jnp.result_type(*numbers)
@@ -56,14 +84,30 @@ def stack(numbers: Sequence[ArrayLike]) -> Array:
 
 
 def unstack(vector: Array) -> list[Array]:
-    """Return the numbers in a vector."""
+    """Return the numbers in a vector.
+
+    Example:
+      >>> def kernel(x, out):
+      ...     first, second = pallas.unstack(pallas.load(x, pallas.thread(), 2))
+      ...     pallas.store(out, pallas.thread(), first * second)
+      >>> pallas.launch(kernel, [jnp.float32([1, 2, 3, 4])], jnp.zeros(2), grid=1).tolist()
+      [2.0, 12.0]
+    """
     if not is_vector(vector):
         raise TypeError("unstack: it takes a vector, got a number")
     return machine_for("unstack").unstack(vector)
 
 
 def transpose(tile: Sequence[Array]) -> list[Array]:
-    """Return the columns of a thread's own list of vectors. No data passes between threads."""
+    """Return the columns of a thread's own list of vectors. No data passes between threads.
+
+    Example:
+      >>> def kernel(x, out):
+      ...     rows = [pallas.load(x, (i, 0), 2) for i in range(2)]
+      ...     pallas.store(out, pallas.thread(), pallas.transpose(rows)[1])
+      >>> pallas.launch(kernel, [jnp.float32([[1, 2], [3, 4]])], jnp.zeros(2), grid=1).tolist()
+      [2.0, 4.0]
+    """
     return machine_for("transpose").transpose(as_tile("transpose", "tile", tile))
 
 
@@ -72,12 +116,26 @@ def loop(steps: ArrayLike, body: Callable[[Array, Any], Any], state: Any = None)
 
     Each thread may have its own number of steps. The state is a pytree of numbers and vectors.
     The loop is never unrolled, so use a Python loop inside it to have several loads in flight.
+
+    Example:
+      >>> def kernel(out):
+      ...     total = pallas.loop(pallas.thread(), lambda i, total: total + i, jnp.int32(0))
+      ...     pallas.store(out, pallas.thread(), total)
+      >>> pallas.launch(kernel, [], jnp.zeros(5), grid=1).tolist()
+      [0.0, 0.0, 1.0, 3.0, 6.0]
     """
     count = steps if isinstance(steps, int) else as_number("loop", "steps", steps, jnp.int32)
     return machine_for("loop").loop(count, body, jax.tree.map(jnp.asarray, state))
 
 
 def when(condition: ArrayLike, body: Callable[[Any], Any], state: Any = None) -> Any:
-    """Return `body(state)` in the threads where `condition` holds, and `state` in the others."""
+    """Return `body(state)` in the threads where `condition` holds, and `state` in the others.
+
+    Example:
+      >>> def kernel(out):
+      ...     pallas.when(pallas.thread() == 1, lambda _: pallas.store(out, pallas.thread(), 5))
+      >>> pallas.launch(kernel, [], jnp.zeros(3), grid=1).tolist()
+      [0.0, 5.0, 0.0]
+    """
     condition = as_number("when", "condition", condition, bool)
     return machine_for("when").when(condition, body, jax.tree.map(jnp.asarray, state))

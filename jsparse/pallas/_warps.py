@@ -12,7 +12,15 @@ from jsparse.pallas._threads import as_number, as_tile, stack, thread, unstack
 
 
 def shuffle(value: ArrayLike, lane: ArrayLike) -> Array:
-    """Return the number or vector `value` as the thread at `lane % WARP` of this warp has it."""
+    """Return the number or vector `value` as the thread at `lane % WARP` of this warp has it.
+
+    Example:
+      >>> def kernel(out):
+      ...     i = pallas.thread()
+      ...     pallas.store(out, i, pallas.shuffle(10 * i, i + 1))
+      >>> pallas.launch(kernel, [], jnp.zeros(3), grid=1).tolist()
+      [10.0, 20.0, 30.0]
+    """
     vector = jnp.asarray(value) if is_vector(value) else stack([value])
     moved = machine_for("shuffle").shuffle(vector, as_number("shuffle", "lane", lane, jnp.int32))
     return moved if is_vector(value) else unstack(moved)[0]
@@ -22,6 +30,12 @@ def team_reduce(combine: Callable[[Array, Array], Array], value: Array, team: in
     """Combine `value` over each run of `team` adjacent threads, which all get the result.
 
     `team` is a power of two up to `WARP`, and `combine` is commutative, as `jnp.add` is.
+
+    Example:
+      >>> def kernel(out):
+      ...     pallas.store(out, pallas.thread(), pallas.team_reduce(jnp.add, pallas.thread(), 2))
+      >>> pallas.launch(kernel, [], jnp.zeros(4), grid=1).tolist()
+      [1.0, 1.0, 5.0, 5.0]
     """
     if team not in (1, 2, 4, 8, 16, 32):
         raise ValueError(f"team_reduce: team must be a power of two up to {WARP}, got {team!r}")
@@ -41,6 +55,17 @@ def mma(
 
     With `tf32`, a GPU rounds float32 operands to 10 bits of mantissa. Without it, float32 is
     multiplied exactly on the ordinary units, which is several times slower.
+
+    Example:
+      >>> def kernel(a, b, out):  # Only the first warp's rows are in range.
+      ...     i, j = pallas.thread() >> 2, pallas.thread() & 3
+      ...     left = [pallas.load(a, (2 * i + row, j), 2) for row in range(2)]
+      ...     zeros = [pallas.full(2, 0, jnp.float32)] * 2
+      ...     for row, sums in enumerate(pallas.mma(zeros, left, [pallas.load(b, (i, j), 2)])):
+      ...         pallas.store(out, (2 * i + row, j), sums)
+      >>> a, b = jnp.arange(128.0).reshape(16, 8), jnp.tri(8)
+      >>> bool((pallas.launch(kernel, [a, b], jnp.zeros((16, 8)), grid=1) == a @ b.T).all())
+      True
     """
     total, a, b = (as_tile("mma", *named) for named in (("total", total), ("a", a), ("b", b)))
     dtype, depth = a[0].dtype, len(a[0])

@@ -12,9 +12,8 @@ from jsparse._core.errors import UnsupportedError
 from jsparse._core.settings import current_settings
 from jsparse._core.status import filler
 from jsparse.kernels.mosaic import attention as mosaic_rows
+from jsparse.kernels.mosaic import defaults
 from jsparse.kernels.mosaic.block_attention import BlockAttention
-from jsparse.kernels.mosaic.configs import MosaicAttentionConfig
-from jsparse.kernels.mosaic.teams import Team
 from jsparse.kernels.triton import attention as triton_rows
 from jsparse.kernels.triton import block_attention as triton_blocks
 from jsparse.primitives.attention_blocks import blocks_or_rows
@@ -87,6 +86,4 @@ def triton_config(
 def mosaic_config(
     rows: Rows, _: Any, query: Any, key: Any, value: Any, *__: Any, **___: Any
 ) -> Any:
-    team = max((Team.for_rows_of(x, axis=2) for x in (key, value)), key=lambda team: team.size)
-    # An entry has two rows to load, or four in the gradient, so fewer entries need be in flight.
-    return MosaicAttentionConfig(team.default_config().items, unroll=2)
+    return defaults.for_attention(key, value)

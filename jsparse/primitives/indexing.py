@@ -15,6 +15,7 @@ from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.long_sums import long_accumulator
 from jsparse._core.primitive import SparsePrimitive
 from jsparse.kernels.cpu import gather_scatter as native
+from jsparse.kernels.mosaic import defaults
 from jsparse.kernels.mosaic import matmul as mosaic
 from jsparse.kernels.mosaic.configs import MosaicConfig
 from jsparse.kernels.mosaic.row_reduction import SortedRows
@@ -102,7 +103,7 @@ gather = SparsePrimitive(
         Kernel.native(_gather_native),
         Kernel.mosaic(
             _gather_mosaic,
-            Configs(MosaicConfig, lambda source, x: mosaic.gather_config(x)),
+            Configs(MosaicConfig, lambda source, x: defaults.FOR_GATHER),
             suits=_has_wide_rows,
         ),
     ],
@@ -114,7 +115,7 @@ scatter_add = SparsePrimitive(
         Kernel.native(_scatter_add_native),
         Kernel.mosaic(
             _scatter_add_mosaic,
-            Configs(MosaicConfig, lambda target, x, *, size: mosaic.reduction_config(x)),
+            Configs(MosaicConfig, lambda target, x, *, size: defaults.for_sums(x)),
             suits=_depends_on_order,
         ),
     ],

@@ -26,6 +26,7 @@ from jsparse._core.sharding import Split
 from jsparse._core.status import filler, mask_padding
 from jsparse.kernels.cpu import matmul as native
 from jsparse.kernels.cpu.configs import NativeProductConfig
+from jsparse.kernels.mosaic import defaults
 from jsparse.kernels.mosaic import matmul as mosaic
 from jsparse.kernels.mosaic.configs import MosaicConfig
 from jsparse.kernels.triton import sddmm as pallas_sddmm
@@ -275,7 +276,7 @@ matmul = SparsePrimitive(
         Kernel.pallas(also_on_vectors(_spmm_pallas), Configs(SpmmConfig, _spmm_config)),
         Kernel.mosaic(
             also_on_vectors(_spmm_mosaic),
-            Configs(MosaicConfig, lambda rows, values, dense, **_: mosaic.reduction_config(dense)),
+            Configs(MosaicConfig, lambda rows, values, dense, **_: defaults.for_sums(dense)),
         ),
     ],
     split=Split({"dense": 1}, 1),
@@ -292,7 +293,7 @@ masked_matmul = SparsePrimitive(
             Configs(SddmmConfig, lambda rows, left, right: SddmmConfig.default(_width(left))),
         ),
         Kernel.mosaic(
-            _sddmm_mosaic, Configs(MosaicConfig, lambda rows, left, _: mosaic.sddmm_config(left))
+            _sddmm_mosaic, Configs(MosaicConfig, lambda rows, left, _: defaults.for_sddmm(left))
         ),
     ],
     split=Split({"left": 1, "right": 1}, None),

@@ -16,9 +16,9 @@ from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import filler, mask_padding
 from jsparse.kernels.cpu import softmax as native
 from jsparse.kernels.cpu.configs import NativeRowsConfig
+from jsparse.kernels.mosaic import defaults
 from jsparse.kernels.mosaic import softmax as mosaic
 from jsparse.kernels.mosaic.configs import MosaicConfig
-from jsparse.kernels.mosaic.matmul import reduction_config
 from jsparse.kernels.mosaic.row_reduction import SortedRows
 from jsparse.kernels.triton import softmax as pallas
 from jsparse.primitives import indexing, indexing_patterns
@@ -120,7 +120,7 @@ def _over_rows(name: str, xla: Any, on_cpu: Any, triton: Any, in_mosaic: Any) ->
         Kernel.pallas(functools.partial(_on_columns, _masked(triton)), gpu_configs),
         Kernel.mosaic(
             functools.partial(_on_columns, in_mosaic),
-            Configs(MosaicConfig, lambda status, offsets, x, *_: reduction_config(x)),
+            Configs(MosaicConfig, lambda status, offsets, x, *_: defaults.for_softmax(x)),
         ),
     ]
     return SparsePrimitive(name, kernels)

@@ -8,7 +8,6 @@ import pytest
 
 import jsparse
 from tests.helpers import (
-    HAS_TRITON,
     ROOT,
     build,
     compiled_text,
@@ -23,7 +22,7 @@ A, X = {(0, 1): 1, (1, 0): 2}, np.array([[3.0], [4.0]])
 @needs_native
 def test_a_change_of_backend_reaches_a_function_already_traced():
     product, x = jax.jit(jsparse.matmul), build(A, (2, 2), "csr")
-    for name in ["auto", "xla", "native", *["pallas"] * HAS_TRITON]:
+    for name in ["auto", "xla", "native", "pallas"]:
         is_native = name in ("auto", "native")
         with jsparse.backend(name):
             assert product(x, X).tolist() == [[4], [6]]

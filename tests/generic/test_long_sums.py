@@ -13,10 +13,9 @@ import pytest
 import scipy.special
 
 import jsparse
-from jsparse.kernels.mosaic import matmul as mosaic
 from jsparse.nn import functional as F
-from jsparse.tuning import MosaicConfig, SpmmConfig
-from tests.helpers import from_mask, lower_for_cuda, needs_triton
+from jsparse.tuning import SpmmConfig
+from tests.helpers import from_mask, lower_for_cuda, needs_triton, on_mosaic
 
 pytestmark = pytest.mark.usefixtures("x32")
 TENTH = float(np.float32(0.1))
@@ -327,18 +326,27 @@ def test_triton_weight_gradient_in_one_program(monkeypatch):
         assert_accurate(convolution_weights(200_000))
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="Mosaic's interpreter is not public yet")
-def test_mosaic():
-    n, how = 2000, {"config": MosaicConfig(1), "interpret": True}
-    zero, cols = np.zeros(1, "i4"), np.arange(n, dtype="i4")
-    row = jax.jit(lambda *args: mosaic.spmm(*args, **how))
-    dot = jax.jit(lambda *args: mosaic.sddmm(*args, **how))
-    assert_accurate(
-        [
-            (row(np.int32([0, n]), cols, tenths(n), ones(n, 1)), n * TENTH),
-            (dot(zero, zero, tenths(1, 128 * n), ones(1, 128 * n)), 128 * n * TENTH),
-        ]
-    )
+@pytest.mark.extended(but={"n": 300000})
+@pytest.mark.parametrize(
+    ("case", "n"),
+    [
+        (sampled_product, 300_000),
+        (products, 10**6),
+        (softmax, 10**6),
+        (attention_over_keys, 200_000),
+        (blocks_over_keys, 40_000),
+        (convolution_taps, 2001),
+        slow(products, 10**7),
+        slow(wide_products, 10**7),
+        slow(softmax, 10**7),
+        slow(attention_over_queries, 100_000),
+        slow(blocks_over_queries, 100_000),
+        slow(convolution_weights, 10**7),
+    ],
+)
+def test_mosaic(case, n):
+    with on_mosaic():
+        assert_accurate(case(n))
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ The examples use JAX's default 32-bit types, and assume these imports:
 >>> import jax.numpy as jnp
 >>> import numpy as np
 >>> import jsparse
+>>> from jsparse import pallas
 >>> from jsparse.nn import functional as F
 ```
 """
@@ -96,8 +97,14 @@ SECTIONS = [
         "of stages in which its loops are pipelined.",
         "tune jsparse.tuning",
     ),
+    (
+        "Writing kernels",
+        "The module `pallas` has the helpers for [writing a GPU kernel](writing-kernels.md). Its\n"
+        "constants are `THREADS`, the 128 threads of a block, and `WARP`, the 32 of a warp.",
+        "jsparse.pallas",
+    ),
 ]
-MODULES = ["", ".nn.functional", ".masks", ".io", ".distributed", ".tuning"]
+MODULES = ["", ".nn.functional", ".masks", ".io", ".distributed", ".tuning", ".pallas"]
 LAYERS = [f"jsparse.nn.{name}" for name in jsparse.nn._MODULE_OF]
 WITH_MEMBERS = ("SparseArray", "RowSharded", "Report", "Linear", "SyncBatchNorm")
 
@@ -111,7 +118,7 @@ def exported():
     paths = {}
     for module in (f"jsparse{suffix}" for suffix in MODULES):
         for path in (f"{module}.{name}" for name in resolve(module).__all__):
-            if not inspect.ismodule(value := resolve(path)):
+            if callable(value := resolve(path)):
                 paths.setdefault(value, []).append(path)
     for value, names in paths.items():
         names.sort(key=lambda path: not path.endswith(f".{value.__name__}"))

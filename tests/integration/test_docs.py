@@ -5,7 +5,7 @@ import re
 import pytest
 
 import jsparse
-from tests.helpers import HAS_FLAX, HAS_TRITON, NO_FLAX, NO_TRITON, ROOT
+from tests.helpers import HAS_FLAX, NO_FLAX, ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
@@ -22,8 +22,6 @@ def test_code_blocks_run_in_order(page, x32, tmp_path, monkeypatch, restore_kern
     for block in blocks:
         if "from flax" in block and not HAS_FLAX:
             pytest.skip(f"the rest of the page: {NO_FLAX}")
-        if ("import triton" in block or "SpmmConfig(rows" in block) and not HAS_TRITON:
-            pytest.skip(f"the rest of the page: {NO_TRITON}")
         exec(compile(block, page.name, "exec"), namespace)
 
 
@@ -44,6 +42,7 @@ def test_every_public_name_is_in_the_manual():
         jsparse.masks,
         jsparse.distributed,
         jsparse.tuning,
+        jsparse.pallas,
         jsparse.nn.functional,
     ]
     names = {name for module in (jsparse, *modules) for name in module.__all__}

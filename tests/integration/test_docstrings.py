@@ -13,6 +13,7 @@ from tests.helpers import HAS_FLAX, ROOT, needs_flax
 from tests.integration.api_reference import LAYERS, api_reference, exported, members, resolve
 
 IMPORTS = {"jax": jax, "jnp": jnp, "np": np, "jsparse": jsparse, "F": jsparse.nn.functional}
+IMPORTS["pallas"] = jsparse.pallas
 
 
 def with_members(paths):

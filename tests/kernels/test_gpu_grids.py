@@ -13,7 +13,7 @@ from jax.interpreters import mlir
 import jsparse
 from jsparse.nn import functional as F
 from jsparse.tuning import pin
-from tests.helpers import lower_for_cuda, needs_triton
+from tests.helpers import lower_for_cuda, needs_triton, on_mosaic
 
 pytestmark = pytest.mark.usefixtures("x32")
 CUDA_LIMITS = (2**31 - 1, 65535, 65535)
@@ -90,41 +90,46 @@ def products(n, width, batch=()):
     return both_passes(jsparse.matmul, sparse((n, n), n), floats(n, *width), batch=batch)
 
 
+def large_problem(op):
+    matrix, heads = sparse((ROWS, ROWS), 16 * ROWS), [floats(1, 2, ROWS, 16)] * 3
+    cloud = sparse((1, 4000, 4000), ROWS, 16, layout="coo")
+    return {
+        "matmul": (jsparse.matmul, matrix, floats(ROWS, 256)),
+        "mv": (jsparse.mv, matrix, floats(ROWS)),
+        "softmax": (lambda x: F.softmax(x).data, matrix),
+        "attention": (lambda mask, *inputs: F.attention(*inputs, mask), matrix, *heads),
+        "convolution": (lambda x, w: F.subm_conv2d(x, w).data, cloud, floats(3, 3, 16, 16)),
+    }[op]
+
+
 @needs_triton
 @pytest.mark.parametrize("batch", [(), (3, 2)], ids=str)
 @pytest.mark.parametrize("op", ["matmul", "mv", "softmax", "attention", "convolution"])
 def test_triton_grids_at_ten_million_rows(op, batch):
-    matrix, heads = sparse((ROWS, ROWS), 16 * ROWS), [floats(1, 2, ROWS, 16)] * 3
-    cloud = sparse((1, 4000, 4000), ROWS, 16, layout="coo")
     spmm = {"spmm", "spmm_chunks"}
     by_blocks = {"block_attention", "block_query_grad", "block_key_value_grad"}
-    problem, names = {
-        "matmul": ((jsparse.matmul, matrix, floats(ROWS, 256)), spmm | {"sddmm"}),
-        "mv": ((jsparse.mv, matrix, floats(ROWS)), spmm | {"sddmm"}),
-        "softmax": ((lambda x: F.softmax(x).data, matrix), {"softmax", "softmax_grad"}),
-        "attention": (
-            (lambda mask, *inputs: F.attention(*inputs, mask), matrix, *heads),
-            spmm | by_blocks | {"attention", "attention_grad"},
-        ),
-        "convolution": (
-            (lambda x, w: F.subm_conv2d(x, w).data, cloud, floats(3, 3, 16, 16)),
-            {"convolve", "correlate"},
-        ),
-    }[op]
-    assert {name for name, _ in launches(*both_passes(*problem, batch=batch))} == names
+    names = {
+        "softmax": {"softmax", "softmax_grad"},
+        "attention": spmm | by_blocks | {"attention", "attention_grad"},
+        "convolution": {"convolve", "correlate"},
+    }.get(op, spmm | {"sddmm"})
+    assert {name for name, _ in launches(*both_passes(*large_problem(op), batch=batch))} == names
 
 
-@pytest.mark.parametrize("width", [(), (128,)], ids=str)
-def test_mosaic_grids_at_ten_million_rows(width):
-    with products_on("mosaic"):
-        grids = sorted(grid for _, grid in launches(*products(ROWS, width)))
-    assert grids == [(ROWS // 32, 1, 1), (ROWS // 2, 1, 1), (ROWS // 2, 1, 1)]
+@pytest.mark.extended(but={"op": "matmul"})
+@pytest.mark.parametrize("op", ["matmul", "mv", "softmax", "attention", "convolution"])
+def test_mosaic_grids_at_ten_million_rows(op):
+    with on_mosaic():
+        found = launches(*both_passes(*large_problem(op), batch=(3, 2)))
+    assert {(name, *grid[1:]) for name, grid in found} == {("mosaic", 1, 1)}
 
 
-def test_mosaic_lays_rows_on_x_columns_on_y_and_batches_on_z():
-    with products_on("mosaic"):
-        grids = sorted(grid for _, grid in launches(*products(10**6, (200,), (3, 2))))
-    assert grids == [(31_250, 1, 6), (500_000, 2, 6), (500_000, 2, 6)]
+def test_mosaic_lays_batches_of_any_length_on_x():
+    with on_mosaic():
+        alone, mapped = (launches(*products(100, (16,), sizes)) for sizes in ((), (70_000, 2)))
+    assert sorted(grid for _, grid in mapped) == sorted(
+        (140_000 * x, 1, 1) for _, (x, _, _) in alone
+    )
 
 
 @pytest.mark.extended(but={"batch": (2, 70000)})
@@ -138,33 +143,15 @@ def test_triton_serves_batches_that_are_too_long_for_y_and_z(batch):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "n", "batch", "reason"),
+    ("kernel", "reason"),
     [
-        ("mosaic", 8, (65_536,), "65535 calls under vmap at most, not 65536"),
-        ("mosaic", 8, (300, 300), "65535 calls under vmap at most, not 90000"),
-        ("mosaic", ROWS, (2,), "numbers in a buffer at most, not 2560000000"),
-        pytest.param("pallas", ROWS, (300, 300), "programs at most", marks=needs_triton),
+        ("mosaic", "2147483647 blocks at most"),
+        pytest.param("pallas", "programs at most", marks=needs_triton),
     ],
 )
-def test_a_launch_that_is_too_large_is_refused_and_auto_goes_on(kernel, n, batch, reason):
-    problem = products(n, (16,), batch)
+def test_a_launch_that_is_too_large_is_refused_and_auto_goes_on(kernel, reason):
+    problem = products(ROWS, (16,), (2000, 1000))
     with products_on(kernel), pytest.raises(jsparse.BackendError, match=reason):
         lower_for_cuda(*problem)
     decisions = jsparse.tuning.explain(*problem, platform="cuda")
-    assert decisions
-    assert kernel not in {decision.kernel for decision in decisions}
-    launches(*problem)
-
-
-def test_mosaic_counts_the_batch_of_an_operand_and_not_of_a_shared_one():
-    mask, dense = sparse((ROWS, ROWS), 64), floats(ROWS, 128)
-
-    def sample(mask, left, right):
-        return jsparse.masked_matmul(left, right.T, mask).data
-
-    masks = jax.tree.map(lambda x: jax.ShapeDtypeStruct((2, *x.shape), x.dtype), mask)
-    with products_on("mosaic"):
-        shared = launches(jax.vmap(sample, (0, None, None)), masks, dense, dense)
-        assert shared == [("mosaic", (2, 1, 2))]
-        with pytest.raises(jsparse.BackendError, match="numbers in a buffer"):
-            lower_for_cuda(jax.vmap(sample, (None, 0, None)), mask, floats(2, ROWS, 128), dense)
+    assert {decision.kernel for decision in decisions} == {"xla"}

@@ -23,18 +23,6 @@ class Factors(NamedTuple):
     source: Any = None
 
 
-def reduction_config(dense: Any) -> MosaicConfig:
-    return Team.for_rows_of(dense).default_config()
-
-
-def sddmm_config(left: Any) -> MosaicConfig:
-    return MosaicConfig(items=16)
-
-
-def gather_config(x: Any) -> MosaicConfig:
-    return MosaicConfig(items=4)
-
-
 def summed(team: Team, *leading: int) -> Reduction:
     """Sums that go to the first result, whose axes are `leading`, the rows, and the columns."""
 

@@ -14,7 +14,6 @@ from jsparse import pallas
 from jsparse._core.dtypes import accumulator, require_real_float
 from jsparse._core.loops import Loop, Step, ceil_div
 from jsparse._core.status import NO_ERROR
-from jsparse.kernels.mosaic.configs import MosaicConfig
 from jsparse.pallas import THREADS, WARP, Buffer
 
 Strips = list[Array]
@@ -83,13 +82,6 @@ class Team:
         strips = min(ceil_div(pieces, size), loads * min(widest // piece, 4))
         return cls(width, dtype, size, piece, strips)
 
-    @classmethod
-    def for_rows_of(cls, x: Any, axis: int = 1) -> Self:
-        """For a default config, which is also asked of calls that the kernel will refuse."""
-        width = math.prod(x.shape[axis:])
-        dtype = x.dtype if x.dtype in (jnp.bfloat16, jnp.float16, jnp.float64) else jnp.float32
-        return cls.of(width if isinstance(width, int) else 64, dtype)
-
     @property
     def per_block(self) -> int:
         return THREADS // self.size
@@ -97,10 +89,6 @@ class Team:
     @property
     def tiles(self) -> int:
         return max(ceil_div(self.width, self.size * self.piece * self.strips), 1)
-
-    def default_config(self) -> MosaicConfig:
-        """Blocks of 256 entries or more, whose two partial sums then cost under 2% of the bytes."""
-        return MosaicConfig(items=max(256 // self.per_block, 16))
 
     def place(self) -> tuple[Array, Array]:
         """The calling thread's team in its block, and its own place in the team."""

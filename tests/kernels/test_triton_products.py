@@ -1,4 +1,4 @@
-"""The Pallas products: interpreted with every access watched, and lowered for CUDA."""
+"""The Triton products: interpreted with every access watched, and lowered for CUDA."""
 
 import jax
 import jax.numpy as jnp
@@ -6,11 +6,8 @@ import numpy as np
 import pytest
 
 import jsparse
-from jsparse._core import _compat
 from jsparse.kernels.config import TritonConfig
-from jsparse.kernels.mosaic import matmul as mosaic
 from jsparse.kernels.triton import dialect as triton
-from jsparse.tuning import MosaicConfig
 from tests.helpers import lower_for_cuda, needs_triton
 from tests.kernels.matrices import (
     all_products,
@@ -86,50 +83,3 @@ def test_each_product_lowers_to_triton_for_cuda(width, dtype):
 def test_vmap_stays_on_the_kernels():
     args = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), problem(8)[0])
     assert TRITON_CALL in lower_for_cuda(jax.vmap(all_products), *args)
-
-
-def test_without_the_triton_dialect_auto_takes_mosaic_or_xla(monkeypatch, request):
-    args, _ = problem(3)
-    optional = _compat._optional
-    monkeypatch.setattr(
-        _compat, "_optional", lambda name: ImportError() if "triton" in name else optional(name)
-    )
-    jax.clear_caches()
-    request.addfinalizer(jax.clear_caches)
-
-    def products_and_softmax(x, *dense):
-        return all_products(jsparse.nn.functional.softmax(x), *dense)
-
-    decisions = jsparse.tuning.explain(products_and_softmax, *args, platform="cuda")
-    kernels = {(decision.op, decision.kernel) for decision in decisions}
-    assert kernels == {("softmax", "xla"), ("matmul", "mosaic"), ("masked_matmul", "mosaic")}
-    assert all("no Triton dialect" in decision.reason for decision in decisions)
-    text = lower_for_cuda(products_and_softmax, *args)
-    assert "mosaic_gpu" in text
-    assert TRITON_CALL not in text
-    with jsparse.backend("pallas"), pytest.raises(jsparse.BackendError, match="no Triton dialect"):
-        lower_for_cuda(products_and_softmax, *args)
-
-
-@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="Mosaic's interpreter is not public yet")
-@pytest.mark.parametrize(("width", "dtype"), [(128, np.float32), (130, jnp.bfloat16)])
-def test_mosaic_interpreted_with_race_detection(capfd, width, dtype):
-    matrix = skewed(5, 6)
-    left, right = (small_integers(n, width, seed=n) for n in matrix.shape)
-    x = jsparse.from_scipy(matrix, dtype, capacity=matrix.nnz + 2)
-    operands = jnp.asarray(left, dtype), jnp.asarray(right, dtype)
-
-    @jax.jit
-    def products(offsets, rows, cols, values):
-        spmm = mosaic.spmm(
-            offsets, cols, values, operands[1], config=MosaicConfig(2), interpret=True
-        )
-        return spmm, mosaic.sddmm(rows, cols, *operands, config=MosaicConfig(8), interpret=True)[
-            :-2
-        ]
-
-    spmm, _, sampled = expected_products(matrix, left, right, matrix.nnz)
-    assert_exact(products(x.crows(), *x.indices(), x.data), (spmm, sampled), dtype)
-    wild = [np.resize(np.int32([9, -1, 2**31 - 1, 3]), n) for n in (6, x.capacity, x.capacity)]
-    jax.block_until_ready(products(*wild, x.data))  # The interpreter raises if out of bounds.
-    assert "RACE" not in "".join(capfd.readouterr())
