@@ -4,8 +4,9 @@ SEEDS ?= 30
 TIER := default
 SOURCES := pyproject.toml CMakeLists.txt $(shell find jsparse/kernels/cpu/src -type f)
 CUDA := $(shell ptxas --version 2>/dev/null | sed -n 's/.*release \([0-9]*\).*/\1/p')
+GPU_CHECKS := check-gpu check-gpu-execute check-gpu-compile check-gpu-counts
 
-.PHONY: test test-extended test-exhaustive test-sanitized test-matrix test-newest lint snapshots check-install check-gpu-compile demo benchmark clean
+.PHONY: test test-extended test-exhaustive test-sanitized test-matrix test-newest lint snapshots check-install $(GPU_CHECKS) demo benchmark clean
 .PRECIOUS: .venv-%/installed
 
 # The commands below import the source tree, which takes its compiled kernels from this install.
@@ -58,13 +59,31 @@ snapshots: .venv-test/installed
 	  --target $(@D) jax-cuda$(CUDA)-plugin==$$version jax-cuda$(CUDA)-pjrt==$$version
 	touch $@
 
-check-gpu-compile: ARGS = --candidates
+# Only jax 0.10.2 dumps Triton's PTX, and only later versions compile Mosaic GPU for Ampere.
+TEST_JAX := JAX_PLATFORMS=cpu PYTHONPATH=.venv-test/cuda .venv-test/bin/python
+NEWEST_JAX := scripts/with_newest_cuda_jax.sh $(CUDA)
+
 ifeq ($(CUDA),)
-check-gpu-compile:
-	@echo "Skipped compiling the GPU kernels: no CUDA toolkit (ptxas) is on PATH."
+$(GPU_CHECKS):
+	@echo "Skipped $@: no CUDA toolkit (ptxas) is on PATH."
 else
-check-gpu-compile: .venv-test/cuda/installed
-	PYTHONPATH=.venv-test/cuda .venv-test/bin/python -m gpu_checks.compile $(ARGS)
+$(GPU_CHECKS): .venv-test/cuda/installed
+
+check-gpu:
+	$(TEST_JAX) -m pytest -q tests/gpu_checks/test_harness.py
+	$(TEST_JAX) -m gpu_checks.execute --dialects triton --rotate
+	$(NEWEST_JAX) -m gpu_checks.execute --dialects mosaic --rotate
+	$(NEWEST_JAX) -m gpu_checks.counts --dialects mosaic
+	$(NEWEST_JAX) -m gpu_checks.compile --dialects mosaic --cards L4 --only steps
+	$(TEST_JAX) -m gpu_checks.lean
+
+check-gpu-execute check-gpu-compile: ARGS = --candidates
+check-gpu-execute check-gpu-compile: check-gpu-%:
+	$(TEST_JAX) -m gpu_checks.$* --dialects triton $(ARGS)
+	$(NEWEST_JAX) -m gpu_checks.$* --dialects mosaic $(ARGS)
+
+check-gpu-counts:
+	$(TEST_JAX) -m gpu_checks.counts $(ARGS)
 endif
 
 demo: .venv-examples/installed

@@ -107,7 +107,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--candidates", action="store_true", help="compile every candidate too")
     every, both = [*cases.PRIMITIVES_OF, *_STEPS], list(pinning.KERNEL_OF)
-    parser.add_argument("--only", nargs="+", default=every, help="steps, or starts of cases' names")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        default=every,
+        help="steps, 'steps' for all four, or the starts of cases' names",
+    )
     parser.add_argument("--dialects", nargs="+", default=both, choices=both)
     parser.add_argument("--cards", nargs="+", default=list(CARDS), choices=CARDS)
     workers.add_arguments(parser)
@@ -115,11 +120,12 @@ def main() -> None:
     if options.worker:
         return workers.work(_jobs(*options.worker, options.candidates), options.skip)
     groups = []
+    names = [name for word in options.only for name in (steps.STEPS if word == "steps" else [word])]
     for dialect, card in itertools.product(options.dialects, options.cards):
         if reason := compiler.why_not_compilable(dialect, CARDS[card]):
             print(f"Skipped {dialect} for an {card}: {reason}.")
         else:
-            groups += [(group, dialect, card) for group in options.only]
+            groups += [(group, dialect, card) for group in names]
     # These make the workers log what ptxas says.
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="0", TF_CPP_VMODULE="subprocess_compilation=3")
     results = workers.run_groups(__spec__.name, groups, options.processes, _with_registers)

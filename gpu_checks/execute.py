@@ -43,7 +43,7 @@ def _padding(stored: int, name: str, _: Any, results: Sequence[np.ndarray]) -> l
     ]
 
 
-def _with_gradients(problem: Problem, structure: Any, operands: Any, g: Any) -> list[Any]:
+def with_gradients(problem: Problem, structure: Any, operands: Any, g: Any) -> list[Any]:
     out, pull_back = jax.vjp(functools.partial(problem.function, structure), *operands)
     return [out, *pull_back(g)]
 
@@ -82,7 +82,7 @@ def check(
 ) -> list[Launch]:
     """Raises on any fault. Returns the launches for the sound indices."""
     operands, g = arguments(problem, dtype)
-    step = jax.jit(functools.partial(_with_gradients, problem))
+    step = jax.jit(functools.partial(with_gradients, problem))
     unwritten = functools.partial(_padding, problem.stored) if dialect == "triton" else None
     with pinning.pinned(dialect, problem.ops, configs), jax.default_matmul_precision(precision):
         with executing(card, unwritten) as launches:
@@ -119,7 +119,10 @@ def _job(*how: Any) -> str:
 
 def _jobs(options: Any, dialect: str, card_name: str, dtype: str) -> Iterator[workers.Job]:
     card = CARDS[card_name]
-    for name in (name for name in PROBLEMS if name.startswith(tuple(options.only))):
+    for number, name in enumerate(PROBLEMS):
+        is_its_turn = dtype == DTYPES[(number + list(CARDS).index(card_name)) % len(DTYPES)]
+        if not name.startswith(tuple(options.only)) or (options.rotate and not is_its_turn):
+            continue
         with compiler.assuming(card):  # A table holds what GPU kernels read only if it is for one.
             problem = PROBLEMS[name]()
         if not pinning.ops_with(dialect, problem.ops[:1]):
@@ -135,7 +138,7 @@ def _jobs(options: Any, dialect: str, card_name: str, dtype: str) -> Iterator[wo
 
 
 def _candidates(problem: Problem, dialect: str, card: Card, dtype: str, precision: str) -> Any:
-    step, args = functools.partial(_with_gradients, problem), arguments(problem, dtype)
+    step, args = functools.partial(with_gradients, problem), arguments(problem, dtype)
     with pinning.pinned(dialect, problem.ops), jax.default_matmul_precision(precision):
         lower = functools.partial(compiler.lower, card, step, (problem.structure, *args))
         found = pinning.candidates(dialect, lower)
@@ -150,6 +153,9 @@ def main() -> None:
     parser.add_argument("--dialects", nargs="+", default=dialects, choices=dialects)
     parser.add_argument("--cards", nargs="+", default=["H100", "A100"], choices=CARDS)
     parser.add_argument("--dtypes", nargs="+", default=DTYPES, choices=DTYPES)
+    parser.add_argument(
+        "--rotate", action="store_true", help="let the problems take the dtypes in turn"
+    )
     workers.add_arguments(parser)
     options = parser.parse_args()
     if options.worker:

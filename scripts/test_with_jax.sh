@@ -7,10 +7,7 @@ cd "$(dirname "$0")/.."
 version=$1 jax=$2
 shift 2
 
-for python in "python$version" "${PYENV_ROOT:-$HOME/.pyenv}/versions/$version".*/bin/python none; do
-  if "$python" -c "" 2>/dev/null; then break; fi
-done
-if [ "$python" = none ]; then
+if ! python=$(scripts/find_python.sh "$version"); then
   echo "Skipped the tests on jax $jax: Python $version is not installed."
   exit 77
 fi
