@@ -182,7 +182,9 @@ class KernelFamily:
         # A call on a CPU is not tunable just because it would be on a GPU.
         in_reach = ("native",) if platform == "cpu" and settings.backend != "pallas" else BACKENDS
         is_tunable = own_pins or any(k.config for k in kernels.values() if k.backend in in_reach)
-        key = is_tunable and tuning_cache.key_of(self.name, platform, buffers, attributes)
+        key = is_tunable and tuning_cache.key_of(
+            self.name, platform, call.tree.unflatten(buffers), attributes
+        )
         # A kernel may bind other primitives, or fall back on its own, which is then not pinned.
         pins = tuple(pin for pin in settings.pins if pin not in own_pins)
         refusals = []

@@ -94,7 +94,7 @@ def backend(name: Literal["auto", "xla", "native", "pallas"] | str) -> AbstractC
     `name` is `"auto"`, `"xla"`, `"native"` or `"pallas"`. With `"auto"`, each op takes the fastest
     kernel that supports the call. With any other name, an op that has a kernel in that backend must
     use it, and raises `BackendError` with the reason if the kernel does not support the call.
-    Without a GPU, `"pallas"` runs in the Pallas interpreter.
+    Without a GPU, `"pallas"` runs the GPU kernels as plain JAX, which is slow.
 
     Example:
       >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])

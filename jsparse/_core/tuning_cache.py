@@ -20,6 +20,15 @@ from jsparse._core.files import replacing
 from jsparse._version import __version__
 
 FORMAT, VERSION = "jsparse-tuning", 1
+# Index work that an operand may or may not bring along. The keys of version 1 leave it out.
+_DONE_AHEAD = {
+    ".blocks",
+    ".cached_reverse_schedule",
+    ".cached_schedule",
+    ".cached_segments",
+    ".row_offsets",
+    ".transposed_row_of",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +66,10 @@ def _bucket(size: Any) -> Any:
     return 1 << (size - 1).bit_length() if isinstance(size, int) and size else size
 
 
-def key_of(op: str, platform: str | None, buffers: Any, attributes: dict[str, Any]) -> Key:
+def key_of(op: str, platform: str | None, operands: Any, attributes: dict[str, Any]) -> Key:
     """A float attribute, such as attention's scale, does not change the speed."""
+    leaves = jax.tree.leaves_with_path(operands)
+    buffers = [x for path, x in leaves if _DONE_AHEAD.isdisjoint(map(str, path))]
     dtype = next((buffer.dtype for buffer in buffers if buffer.dtype.kind not in "ib"), "int32")
     sizes = " ".join("x".join(str(_bucket(size)) for size in buffer.shape) for buffer in buffers)
     named = (f"{name}={value}" for name, value in attributes.items() if type(value) is not float)

@@ -13,6 +13,8 @@ from jsparse._core.settings import Pin, changed_settings
 from jsparse._core.spec import OP_SPECS
 from jsparse._core.status import filler
 from jsparse._core.tuning_cache import survives_saving
+from jsparse.primitives import indexing
+from jsparse.primitives.indexing_slots import Slots
 from jsparse.primitives.matmul import also_on_vectors
 
 
@@ -64,6 +66,8 @@ def _guarded(
     """`function`, held to the op's result types, and with an overflow's NaN added."""
 
     def run(*operands: Any, **keywords: Any) -> Any:
+        if primitive in (indexing.gather, indexing.scatter_add):
+            operands = Slots.of(operands[0]), *operands[1:]
         results = function(*operands, **keywords)
         attributes = {attribute: keywords[attribute] for attribute in primitive.spec.attributes}
         got, wanted = (

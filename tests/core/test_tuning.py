@@ -331,3 +331,36 @@ def test_tune_stays_a_function_when_its_command_is_imported():
 
     assert jsparse.tune is tuning.tune
     assert str(jsparse.tune(jnp.sin, np.ones(2))) == "no tunable calls"
+
+
+def test_work_done_ahead_for_a_gpu_leaves_the_key_of_version_1(a):
+    decision = only(jsparse.matmul, a.freeze(), X, platform="cuda")
+    assert decision._key.sizes == only(jsparse.matmul, a.freeze(), X)._key.sizes
+    assert len(decision._key.sizes.split()) == 8
+
+
+@pytest.mark.extended(but={"op": "scatter_add"})
+@pytest.mark.parametrize("op", [name for name, p in PRIMITIVES.items() if p.family.is_tunable])
+def test_any_tunable_op_takes_a_kernel_of_ones_own(op, restore_kernels):
+    served, by_xla = [], PRIMITIVES[op].family.kernels["xla"].function
+
+    def mine(*operands, interpret, **attributes):
+        served.append(op)
+        return by_xla(*operands, **attributes)
+
+    def loss(values, heads, weight):
+        x = jsparse.sparse_coo_tensor([[0, 0, 1, 1, 0], [0, 1, 1, 2, 1]], values, (3, 3))
+        cloud = x.reshape((1, 3, 3)).with_values(x.values()[:, None])
+        results = (
+            F.softmax(x) @ heads[0, 0],
+            F.attention(heads, heads, heads, x),
+            F.subm_conv2d(cloud, weight).values(),
+        )
+        return sum(jnp.sum(jnp.sin(result)) for result in results)
+
+    args = [np.random.default_rng(0).random(shape) for shape in (5, (1, 1, 3, 2), (3, 3, 1, 2))]
+    expected = jax.jit(jax.grad(loss, (0, 1, 2)))(*args)
+    tuning.register_kernel(op, "mine", mine)
+    with tuning.pin(op, "mine"):
+        assert_close(jax.jit(jax.grad(loss, (0, 1, 2)))(*args), expected)
+    assert served

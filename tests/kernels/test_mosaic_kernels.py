@@ -8,13 +8,21 @@ import numpy as np
 import pytest
 
 import jsparse
+from gpu_checks import steps
 from jsparse import tuning
 from jsparse._core import _compat
 from jsparse._core.primitive import PRIMITIVES
 from jsparse.kernels import grids
 from jsparse.nn import functional as F
 from jsparse.tuning import MosaicAttentionConfig, MosaicConfig, MosaicConvConfig
-from tests.helpers import assert_close, from_mask, lower_for_cuda, mosaic_kernels, on_mosaic
+from tests.helpers import (
+    HAS_TRITON,
+    assert_close,
+    from_mask,
+    lower_for_cuda,
+    mosaic_kernels,
+    on_mosaic,
+)
 from tests.kernels import test_attention_kernels as attention
 from tests.kernels import test_convolution_kernels as convolution
 from tests.kernels import test_softmax_kernels as softmax
@@ -155,6 +163,25 @@ def test_without_triton_every_op_lowers_to_mosaic_in_both_passes(without_triton)
             warnings.simplefilter("error", tuning.GpuFallbackWarning)
             launched = mosaic_kernels(function, *args)
         assert {name for name in launched if not name.endswith("partials")} == names
+
+
+@pytest.mark.extended
+@pytest.mark.skipif(
+    HAS_TRITON, reason="Triton is the default here; gpu_checks compiles these steps"
+)
+@pytest.mark.parametrize(
+    ("step", "ops"),
+    [
+        ("GCN step", {"matmul"}),
+        ("GAT step", {"matmul", "masked_matmul", "softmax", "softmax_grad", "scatter_add"}),
+        ("U-Net step", {"conv", "conv_weight_grad"}),
+        ("transformer step", {"attention", "attention_grad"}),
+    ],
+)
+def test_whole_steps_have_a_mosaic_kernel_for_every_hot_op(step, ops, x32):
+    decisions = tuning.explain(*steps.STEPS[step](), platform="cuda")
+    assert {decision.kernel for decision in decisions} == {"mosaic"}
+    assert ops <= {decision._key.op for decision in decisions}
 
 
 def test_a_fall_to_xla_on_a_gpu_warns_once(monkeypatch):

@@ -26,7 +26,7 @@ def _loads(x: Any, axis: int = 1) -> int:
 
 
 def _items(team: Team) -> int:
-    """A block takes 256 entries or more, so that its two partial sums cost under 2% of its bytes."""
+    """With 256 entries or more in a block, its two partial sums cost under 2% of its bytes."""
     return max(256 // team.per_block, 16)
 
 
