@@ -38,7 +38,7 @@ test-matrix:
 
 # These tests depend most on JAX's version, so they run in a higher tier than the rest.
 NEWEST_EXTENDED := core/test_large_constants.py integration/test_devices.py \
-  kernels/test_pallas_products.py generic/test_long_sums.py::test_mosaic
+  kernels/test_mosaic_kernels.py
 
 # A missing Python 3.12 is no failure.
 test-newest:

@@ -174,8 +174,8 @@ def cases(scale: float, dtypes: Sequence[str] = DTYPES) -> Iterator[Case]:
                 make(_sequence, pattern, scale, dtype, width),
             )
         rows = max(int(200_000 * scale), 16)
-        yield Case(f"sums duplicates 3 {dtype}", _merge, make(_duplicates, rows, dtype, 3))
-        yield Case(f"sums columns 8 {dtype}", _sum_columns, make(_scores, scale, dtype, 8))
+        yield Case(f"sums duplicates 35 {dtype}", _merge, make(_duplicates, rows, dtype, 35))
+        yield Case(f"sums columns 32 {dtype}", _sum_columns, make(_scores, scale, dtype, 32))
 
 
 def _large_cases(scale: float, dtype: str) -> Iterator[Case]:
@@ -188,7 +188,7 @@ def _large_cases(scale: float, dtype: str) -> Iterator[Case]:
         ("convolution large 16", _convolve, make(_cloud, scale, dtype, 16, 16, _terrain)),
         ("attention large 16", _attend, make(_long_sequence, "large", scale, dtype, 16)),
         ("attention large window 16", _attend, make(_long_sequence, "window", scale, dtype, 16)),
-        ("sums large 2", _merge, make(_duplicates, _large_rows(scale), dtype, 2)),
+        ("sums large 32", _merge, make(_duplicates, _large_rows(scale), dtype, 32)),
     ):
         yield Case(f"{name} {dtype} unfrozen", function, build)
 

@@ -102,7 +102,9 @@ def test_pickles_of_version_1_still_load():
     assert "mv float32" in str(report)
     assert {type(config).__name__ for config in configs} == {
         name for name in tuning.__all__ if name.endswith("Config")
-    }
+    } - {"MosaicAttentionConfig", "MosaicConvConfig"}
+    (old,) = (config for config in configs if type(config) is tuning.MosaicConfig)
+    assert old == tuning.MosaicConfig(old.items)  # The newer fields take their defaults.
     assert configs[-1] == tuning.SpmmConfig(4, 8, 16, warps=2)
     assert (type(error), error.needed) == (jsparse.CapacityError, 7)
 

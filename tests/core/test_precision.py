@@ -9,7 +9,7 @@ import pytest
 import jsparse
 from jsparse.nn import functional as F
 from jsparse.tuning import _search
-from tests.helpers import from_mask, lower_for_cuda, needs_triton
+from tests.helpers import from_mask, lower_for_cuda, needs_triton, on_mosaic
 
 WEIGHT = np.ones((3, 3, 16, 16), np.float32)
 
@@ -69,6 +69,16 @@ def test_tritons_products_obey_it(monkeypatch, precision):
 
     lower_for_cuda(jax.grad(attended), query)
     assert set(seen) == {precision or "default"}
+
+
+@pytest.mark.extended(but={"precision": "highest"})
+@pytest.mark.parametrize("precision", [None, "highest"])
+def test_mosaics_products_obey_it(precision):
+    with on_mosaic():
+        text = lower_for_cuda(*convolved(precision))
+    launches = [line for line in text.splitlines() if "@mosaic_gpu" in line]
+    assert len(launches) == 3
+    assert {"mma.m16n8k8.row.col.tf32" in line for line in launches} == {precision is None}
 
 
 def test_tuning_allows_for_tf32_only_where_a_kernel_may_use_it():

@@ -8,7 +8,7 @@ Made from `op_specs/` by `make snapshots`. Each function's docstring has its det
 
 The layout columns show what an op's sparse arguments may be, or else its result. The kernel
 columns show the backends that work on its values. Index work, such as sorting and merging, is
-native on CPU and XLA elsewhere. Sparse @ sparse has no Pallas kernel.
+native on CPU and XLA elsewhere. Sparse @ sparse has no Pallas kernel of its own.
 `F` is `jsparse.nn.functional`.
 """
 

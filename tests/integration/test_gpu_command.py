@@ -166,7 +166,7 @@ def test_a_sum_that_does_not_repeat_fails(plant):
         return out * jax.pure_callback(lambda _: jnp.float32(1 + next(runs) * 1e-6), kind, out)
 
     plant("scatter_add", lambda out: jitter(out) if out.dtype == jnp.float32 else out)
-    records = done(calls.check, Job("check", "sums duplicates 3 float32", "mosaic"))
+    records = done(calls.check, Job("check", "sums duplicates 35 float32", "mosaic"))
     assert (records[-1].call, records[-1].problem) == ("whole", "its bits differ from run to run")
 
 

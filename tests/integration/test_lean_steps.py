@@ -67,7 +67,6 @@ def attend(x, mask):
     return F.attention(x, x, x, mask)
 
 
-@needs_triton
 def test_a_frozen_mask(x32):
     mask, x = jsparse.masks.causal(96), np.ones((1, 1, 96, 8), "f4")
     assert {"sort", "branch"} <= waste_in(attend, x, mask)
