@@ -21,7 +21,6 @@ from jsparse._core.errors import (
 )
 from jsparse._core.settings import standard_modes, using
 from jsparse._core.sharding import partitioned
-from jsparse._core.spec import BACKENDS
 
 _FASTEST = {"cpu": "native", "cuda": "pallas"}
 _FALLBACK = "the fallback"
@@ -180,8 +179,10 @@ class KernelFamily:
         kernels = {name: k for name, k in self.kernels_for(op).items() if k.suits(*operands)}
         own_pins = [pin for pin in settings.pins if pin.family == self.name]
         # A call on a CPU is not tunable just because it would be on a GPU.
-        in_reach = ("native",) if platform == "cpu" and settings.backend != "pallas" else BACKENDS
-        is_tunable = own_pins or any(k.config for k in kernels.values() if k.backend in in_reach)
+        is_native = platform == "cpu" and settings.backend != "pallas" and not own_pins
+        is_tunable = any(
+            k.config for k in kernels.values() if k.backend == "native" or not is_native
+        )
         key = is_tunable and tuning_cache.key_of(
             self.name, platform, call.tree.unflatten(buffers), attributes
         )

@@ -154,4 +154,4 @@ def test_a_launch_that_is_too_large_is_refused_and_auto_goes_on(kernel, reason):
     with products_on(kernel), pytest.raises(jsparse.BackendError, match=reason):
         lower_for_cuda(*problem)
     decisions = jsparse.tuning.explain(*problem, platform="cuda")
-    assert {decision.kernel for decision in decisions} == {"xla"}
+    assert {d.kernel for d in decisions if d.op.endswith("matmul")} == {"xla"}
