@@ -116,7 +116,8 @@ class Row(NamedTuple):
         missed = {
             f"over {MOST_BYTES} times the bytes": is_bounded
             and self.bytes_over_needed > MOST_BYTES,
-            f"under {LEAST_LANES:.0%} of lanes": is_bounded and self.lanes < LEAST_LANES,
+            f"under {LEAST_LANES:.0%} of lanes": is_bounded
+            and min(self.lanes, self.lanes_in_memory_accesses) < LEAST_LANES,
             f"a block over {MOST_IMBALANCE} times the mean": self.busiest_block_over_mean
             > MOST_IMBALANCE,
         }

@@ -177,25 +177,18 @@ class KernelFamily:
         operands = call.tree.unflatten(call.unbatched(buffers)[1])
         op = self._op_of(*operands) if self._op_of else call.op
         kernels = {name: k for name, k in self.kernels_for(op).items() if k.suits(*operands)}
-        own_pins = [pin for pin in settings.pins if pin.family == self.name]
-        # A call on a CPU is not tunable just because it would be on a GPU.
-        is_native = platform == "cpu" and settings.backend != "pallas" and not own_pins
-        is_tunable = any(
-            k.config for k in kernels.values() if k.backend == "native" or not is_native
-        )
-        key = is_tunable and tuning_cache.key_of(
-            self.name, platform, call.tree.unflatten(buffers), attributes
-        )
+        is_tunable = self._is_tunable_call(platform, kernels, settings)
+        batched = call.tree.unflatten(buffers)
+        key = is_tunable and tuning_cache.key_of(self.name, platform, batched, attributes)
         # A kernel may bind other primitives, or fall back on its own, which is then not pinned.
-        pins = tuple(pin for pin in settings.pins if pin not in own_pins)
+        pins = tuple(pin for pin in settings.pins if pin.family != self.name)
         refusals = []
         for kernel, config, reason in self._options(platform, op, kernels, settings, key):
             try:
                 given = buffers if kernel.backend == "native" else map(_not_folded, buffers)
                 with using(dataclasses.replace(settings, pins=pins)):
-                    config = (
-                        next(kernel.configs(operands, attributes)) if config is None else config
-                    )
+                    if config is None:  # The default may depend on the call's precision.
+                        config = next(kernel.configs(operands, attributes))
                     results = call.over_buffers(kernel.configured(platform, config))(*given)
             except UnsupportedError as error:
                 refusals.append(f"the {kernel.name} kernel cannot serve: {error}")
@@ -208,6 +201,14 @@ class KernelFamily:
                 self._warn_once(op, refusals)
             return results
         raise BackendError(f"{call.op}: {'; '.join(refusals)}")
+
+    def _is_tunable_call(
+        self, platform: str | None, kernels: dict[str, Kernel], settings: Any
+    ) -> bool:
+        """A call on a CPU is not tunable just because it would be on a GPU."""
+        is_pinned = any(pin.family == self.name for pin in settings.pins)
+        is_native = platform == "cpu" and settings.backend != "pallas" and not is_pinned
+        return any(k.config for k in kernels.values() if k.backend == "native" or not is_native)
 
     def _warn_once(self, op: str, refusals: list[str]) -> None:
         if not self._has_warned:

@@ -14,24 +14,24 @@ from jsparse.kernels.mosaic.teams import Team
 FOR_GATHER = MosaicConfig(items=4)
 
 
-def _team(x: Any, axis: int, loads: int) -> Team:
+def _team(x: Any, axis: int) -> Team:
     width = math.prod(x.shape[axis:])
     dtype = jnp.float16 if x.dtype.itemsize == 2 else jnp.float32
-    return Team.of(width if isinstance(width, int) else 64, dtype, loads)
+    return Team.of(width if isinstance(width, int) else 64, dtype)
 
 
 def _loads(x: Any, axis: int = 1) -> int:
-    """Two save a fifth of the instructions or more, where a team still reads 128 bytes at once."""
-    return 2 if x.dtype.itemsize > 2 and _team(x, axis, 1).size >= 16 else 1
+    """Two take fewer instructions, and suit rows of which a team still reads 128 bytes at once."""
+    return 2 if x.dtype.itemsize > 2 and _team(x, axis).size >= 16 else 1
 
 
-def _items(team: Team) -> int:
+def _items(x: Any, axis: int = 1) -> int:
     """With 256 entries or more in a block, its two partial sums cost under 2% of its bytes."""
-    return max(256 // team.per_block, 16)
+    return max(256 // _team(x, axis).per_block, 16)
 
 
 def for_sums(dense: Any) -> MosaicConfig:
-    return MosaicConfig(_items(_team(dense, 1, _loads(dense))), _loads(dense))
+    return MosaicConfig(_items(dense), _loads(dense))
 
 
 def for_sddmm(left: Any) -> MosaicConfig:
@@ -39,11 +39,11 @@ def for_sddmm(left: Any) -> MosaicConfig:
 
 
 def for_softmax(x: Any) -> MosaicConfig:
-    return MosaicConfig(_items(_team(x, 1, 1)))
+    return MosaicConfig(_items(x))
 
 
 def for_attention(key: Any, value: Any) -> MosaicAttentionConfig:
     """An entry has three rows to load, or four in the gradient, so few need be in flight."""
-    wider = max(key, value, key=lambda x: _team(x, 2, 1).size)
+    wider = max(key, value, key=lambda x: _team(x, 2).size)
     loads = _loads(wider, 2)
-    return MosaicAttentionConfig(_items(_team(wider, 2, loads)), loads, unroll=2 // loads)
+    return MosaicAttentionConfig(_items(wider, 2), loads, unroll=2 // loads)
