@@ -10,8 +10,9 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpu_checks import steps
+from gpu_checks import pinning, steps
 from gpu_checks.compile import compile_for_h100
+from jsparse._core.primitive import PRIMITIVES
 
 MOST_OPERATIONS = {"GCN step, frozen": 35}
 _COMPUTATION = re.compile(r"^(ENTRY )?%?([\w.\-]+) [^\n]*\{\n(.*?)^\}", re.MULTILINE | re.DOTALL)
@@ -75,12 +76,13 @@ def main() -> None:
     every = steps.STEPS | {"sparse @ sparse": steps.sparse_product_step} | steps.LEAN_STEPS
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=every, choices=every, metavar="STEP")
-    failures = 0
-    names = parser.parse_args().only
+    parser.add_argument("--mosaic", action="store_true", help="use Mosaic, even beside Triton")
+    options, failures = parser.parse_args(), 0
     print(f"{'':30}", *(f"{field:>12}" for field in Counts._fields))
-    for name in names:
+    for name in options.only:
         function, *args = every[name]()
-        counts = count(compile_for_h100(function, args))
+        with pinning.pinned("mosaic", tuple(PRIMITIVES) if options.mosaic else ()):
+            counts = count(compile_for_h100(function, args))
         found = faults(name, counts) if name in steps.LEAN_STEPS else []
         verdict = f" FAIL: {', '.join(found)}" if found else ""
         print(f"{name:30}", *(f"{n:12}" for n in counts), verdict, flush=True)
