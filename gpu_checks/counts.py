@@ -47,7 +47,7 @@ class Call(NamedTuple):
     op: str
     function: Callable[..., Any]
     shapes: list[tuple[int, ...]]
-    numbers: int
+    numbers: int | None
 
 
 def _spmm(x: Any, width: int) -> Call:
@@ -75,7 +75,8 @@ def _softmax(x: Any, width: int) -> Call:
     def normalise(scores: Any) -> Any:
         return functional.softmax(hybrid.with_values(scores), axis=1).values()
 
-    return Call("softmax", normalise, [(x.capacity, width)], 2 * x.capacity * width)
+    # Its bytes say nothing: the Mosaic kernel leaves the pass that writes the result to XLA.
+    return Call("softmax", normalise, [(x.capacity, width)], None)
 
 
 def _attention(x: Any, width: int) -> Call:
@@ -102,7 +103,7 @@ class Row(NamedTuple):
     dialect: str
     config: str
     launches: int
-    bytes_over_needed: float
+    bytes_over_needed: float | None
     lanes: float
     lanes_in_memory_accesses: float
     busiest_block_over_mean: float
@@ -138,7 +139,7 @@ def measure(
     total = ptx.Counts.total(launch.counts for launch in launches)
     return (
         len(launches),
-        total.bytes_requested / (call.numbers * operands[0].itemsize),
+        call.numbers and total.bytes_requested / (call.numbers * operands[0].itemsize),
         total.lane_share,
         total.global_lane_share,
         total.imbalance,
@@ -197,7 +198,8 @@ def main() -> None:
             failures.append(result)
             continue
         row, rows = Row(*json.loads(result.note)), rows + 1
-        print(_line(map(format, row, _FORMATS)), flush=True)
+        cells = zip(row, _FORMATS, strict=True)
+        print(_line("" if cell is None else format(cell, how) for cell, how in cells), flush=True)
         if (row.dialect, row.config) == ("mosaic", "default") and row.misses():
             failures.append(workers.Result(result.title, ", ".join(row.misses()), ""))
     for result in failures:
