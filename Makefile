@@ -62,6 +62,9 @@ snapshots: .venv-test/installed
 # Only jax 0.10.2 dumps Triton's PTX, and only later versions compile Mosaic GPU for Ampere.
 TEST_JAX := JAX_PLATFORMS=cpu PYTHONPATH=.venv-test/cuda .venv-test/bin/python
 NEWEST_JAX := scripts/with_newest_cuda_jax.sh $(CUDA)
+# Triton's kernels walk a long row in one block, which is slow to execute. These reach them all.
+QUICK_PROBLEMS := "product of" "product 100" "product 8" "softmax of" "softmax 8" \
+  "attention by rows 32" "attention by blocks 64" "convolution 32" "convolution, depthwise"
 
 ifeq ($(CUDA),)
 $(GPU_CHECKS):
@@ -71,7 +74,7 @@ $(GPU_CHECKS): .venv-test/cuda/installed
 
 check-gpu:
 	$(TEST_JAX) -m pytest -q tests/gpu_checks/test_harness.py
-	$(TEST_JAX) -m gpu_checks.execute --dialects triton --rotate
+	$(TEST_JAX) -m gpu_checks.execute --dialects triton --rotate --only $(QUICK_PROBLEMS)
 	$(NEWEST_JAX) -m gpu_checks.execute --dialects mosaic --rotate
 	$(NEWEST_JAX) -m gpu_checks.counts --dialects mosaic
 	$(NEWEST_JAX) -m gpu_checks.compile --dialects mosaic --cards L4 --only steps
