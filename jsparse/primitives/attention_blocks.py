@@ -26,8 +26,8 @@ def _blocks_of(rows: Rows, room: int) -> tuple[Blocks, Array]:
     grid = ceil_div(rows.n_rows, BLOCK), ceil_div(rows.n_cols, BLOCK)
     row, col = rows.entry_rows(), rows.cols
     stored = indexing_patterns.within((row, col), (rows.n_rows, rows.n_cols))
-    changes = (row != jnp.roll(row, 1)) | (col // BLOCK != jnp.roll(col // BLOCK, 1))
-    starts = stored & changes.at[0].set(True)
+    is_new_row, previous = (row != jnp.roll(row, 1)).at[0].set(True), jnp.roll(col, 1)
+    starts = stored & (is_new_row | (col // BLOCK != previous // BLOCK))
     first, n_strips = indexing_patterns.compact(starts, size=room * BLOCK)
     strip_of = jnp.where(stored, jnp.cumsum(starts, dtype=jnp.int32) - 1, -1)
     bits = add_at(jnp.zeros(room * BLOCK, jnp.int32), strip_of, jnp.int32(1) << col % BLOCK)
@@ -45,7 +45,9 @@ def _blocks_of(rows: Rows, room: int) -> tuple[Blocks, Array]:
         offsets, cols, n_cols=grid[1]
     )
     is_full = jnp.all(bits == -1, axis=1).astype(jnp.int32)
-    fits = (n_strips <= room * BLOCK) & (n_blocks <= room)
+    # Corrupt columns would give strips that overlap, and so entries with two writers.
+    is_sound = jnp.all((row == rows.n_rows) | (stored & (is_new_row | (col > previous))))
+    fits = is_sound & (n_strips <= room * BLOCK) & (n_blocks <= room)
     return Blocks(offsets, cols, col_offsets, row_of, block_of, is_full, bits, first), fits
 
 
