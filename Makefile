@@ -79,6 +79,7 @@ check-gpu:
 	$(NEWEST_JAX) -m gpu_checks.counts --dialects mosaic
 	$(NEWEST_JAX) -m gpu_checks.compile --dialects mosaic --cards L4 --only steps
 	$(TEST_JAX) -m gpu_checks.lean
+	$(NEWEST_JAX) -m gpu_checks.lean --mosaic --only "GCN step, frozen"
 
 check-gpu-execute check-gpu-compile: ARGS = --candidates
 check-gpu-execute check-gpu-compile: check-gpu-%:

@@ -24,7 +24,7 @@ from jax.experimental.mosaic import gpu as mosaic
 from gpu_checks.cards import Card
 
 JAX_VERSION = tuple(map(int, jax.__version__.split(".")[:2]))
-_LAUNCH_CALL = re.compile(r"call void @mosaic_gpu_(?:launch_kernel|build_kernel_spec)\((.*)\)")
+_LAUNCH_CALL = re.compile(r"call \w+ @mosaic_gpu_(?:launch_kernel|build_kernel_spec)\((.*)\)")
 
 
 @dataclasses.dataclass(frozen=True)
