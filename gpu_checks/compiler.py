@@ -175,7 +175,7 @@ def _buffers_passed(host_code: str) -> tuple[int, ...]:
 
     Its host function loads each from the array of all buffers, and stores it among the parameters.
     """
-    functions = re.findall(r"define void @\w+\([^)]*ptr (%\d+)\) \{(.*?)\n\}", host_code, re.S)
+    functions = re.findall(r"define \w+ @\w+\([^)]*ptr (%\d+)\) \{(.*?)\n\}", host_code, re.S)
     array, body = next(function for function in functions if _LAUNCH_CALL.search(function[1]))
     slots = re.findall(rf"(%\d+) = getelementptr ptr, ptr {array}, i32 (\d+)", body)
     place_of = {array: "0", **dict(slots)}
