@@ -140,6 +140,18 @@ __all__ = [
     "voxelize",
 ]
 
+from jsparse import _exports_build  # noqa: E402
+from jsparse._exports_build import *  # noqa: E402, F403
+from jsparse import _exports_linalg  # noqa: E402
+from jsparse._exports_linalg import *  # noqa: E402, F403
+from jsparse import _exports_reduce  # noqa: E402
+from jsparse._exports_reduce import *  # noqa: E402, F403
+from jsparse import _exports_values  # noqa: E402
+from jsparse._exports_values import *  # noqa: E402, F403
+
+__all__ += _exports_build.__all__ + _exports_linalg.__all__
+__all__ += _exports_reduce.__all__ + _exports_values.__all__
+
 _dispatch.require_all_implemented()
 _export.register_serialization()
 _pickling.keep_old_modules_importable()
