@@ -23,12 +23,16 @@ FREEZE_ADVICE = (
 )
 
 OVERWRITTEN, BAD_INDICES, BAD_CROWS, BAD_COUNT, STALE_PLAN, BAD_POINTS = -2, *range(-1005, -1000)
+# Checkpoints hold these numbers, so a new fault takes a new one.
+REPEATED_EDGE, BAD_PICK = -1006, -1007
 _FAULTS = {
     BAD_INDICES: "an index was negative or out of range. For padding, pass nnz=",
     BAD_CROWS: "crows did not rise from 0 to the number of entries. For padding, pass nnz=",
     BAD_COUNT: "nnz was negative or more than the entries given",
     STALE_PLAN: "a plan was used with other patterns than it was made for",
     BAD_POINTS: "a point was NaN, infinite or outside the grid",
+    REPEATED_EDGE: 'an edge was given twice to from_edges with duplicates="error"',
+    BAD_PICK: "an index into an array was out of range",
 }
 
 
