@@ -1,22 +1,23 @@
-"""The two sparse array types. Their methods hand over to the public ops."""
+"""The two sparse array types, as pytrees of a pattern and values. Mixins hold most methods."""
 
 import math
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import GetAttrKey
 from jax.typing import ArrayLike
 
-import jsparse
 from jsparse import _pickling
+from jsparse._arrays.accessors import Accessors
+from jsparse._arrays.methods import Methods
+from jsparse._arrays.operators import Operators
 from jsparse._arrays.show import describe
 from jsparse._core.host import padded, suits_numpy, to_device
 from jsparse._core.inputs import as_capacity, as_dense
 from jsparse._core.status import require_int32
-from jsparse._patterns import accessors, host
+from jsparse._patterns import host
 from jsparse._patterns.base import Pattern, resize
 from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.index_op import with_capacity
@@ -25,7 +26,7 @@ from jsparse.primitives import elementwise
 INT32 = np.dtype(np.int32)
 
 
-class SparseArray:
+class SparseArray(Accessors, Methods, Operators):
     """The base class of `CooArray` and `CsrArray`, which are pytrees of a pattern and values.
 
     The entries are sorted in row-major order, and each is stored once. The buffers have room for
@@ -120,11 +121,6 @@ class SparseArray:
         """Whether the pattern is frozen, so that the values are the pytree's only leaf."""
         return self.pattern.frozen
 
-    @property
-    def T(self) -> Self:
-        """The array with its axes reversed."""
-        return jsparse.transpose(self)
-
     def sparse_dim(self) -> int:
         """Return the number of sparse axes, which are the leading axes that the pattern covers.
 
@@ -151,141 +147,6 @@ class SparseArray:
           True
         """
         return True
-
-    def nnz(self) -> Any:
-        """Return the number of stored entries, which does not include the padding.
-
-        It is an int, or an int32 array if the pattern is traced or the array is a stack of arrays.
-
-        Example:
-          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
-          >>> x.nnz(), x.capacity
-          (2, 4)
-        """
-        require_int32("nnz", "x", self.pattern.status)
-        if not self.pattern.is_known or self.pattern.status.ndim != 1:
-            return jnp.where(self.pattern.error == 0, self.pattern.status[..., 0], -1)
-        raise_if_invalid("nnz", self.pattern)
-        return self.pattern.host_status[0]
-
-    def values(self) -> Array:
-        """Return the stored values, with shape `(capacity, *dense axes)`. Padding reads as 0.
-
-        Example:
-          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
-          >>> x.values().tolist()
-          [2.0, -3.0, 0.0, 0.0]
-        """
-        return jsparse.values(self)
-
-    def indices(self) -> Array:
-        """Return the coordinates of the entries, with shape `(sparse_dim, capacity)`.
-
-        The indices of padding read as the length of their axis.
-
-        Example:
-          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0], capacity=4)
-          >>> x.indices().tolist()
-          [[0, 2, 3, 3]]
-        """
-        require_int32("indices", "x", self.pattern.status)
-        return accessors.indices("indices", self.pattern, self.index_dtype)
-
-    def crows(self) -> Array:
-        """Return the offset at which each row's entries start, and then the end of the last row.
-
-        In a batch, the offsets start again from 0 for each matrix. A COO array is converted to CSR
-        first.
-
-        Example:
-          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
-          >>> x.crows().tolist()
-          [0, 2, 3]
-        """
-        return accessors.crows("crows", self._as_csr("crows"), self.index_dtype)
-
-    def cols(self) -> Array:
-        """Return the column of each entry. Padding reads as the number of columns.
-
-        Example:
-          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
-          >>> x.with_capacity(4).cols().tolist()
-          [0, 2, 1, 3]
-        """
-        return accessors.cols("cols", self._as_csr("cols"), self.index_dtype)
-
-    def _as_csr(self, op: str) -> Any:
-        require_int32(op, "x", self.pattern.status)
-        return (self if self.pattern.layout == "csr" else self.to_sparse_csr()).pattern
-
-    def to_dense(self) -> Array:
-        """Convert to a dense array, which has 0 wherever nothing is stored.
-
-        Example:
-          >>> jsparse.sparse_coo_tensor([[0, 2]], [1.0, 2.0]).to_dense().tolist()
-          [1.0, 0.0, 2.0]
-        """
-        return jsparse.to_dense(self)
-
-    def to_sparse_coo(self, sparse_dim: int | None = None) -> "CooArray":
-        """Convert to COO, as `jsparse.to_sparse_coo` does.
-
-        Example:
-          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
-          >>> x.to_sparse_coo().indices().tolist()
-          [[0, 0, 1], [0, 2, 1]]
-        """
-        return jsparse.to_sparse_coo(self, sparse_dim)
-
-    def to_sparse_csr(self) -> "CsrArray":
-        """Convert an array of rank 2 or 3 to CSR, as `jsparse.to_sparse_csr` does.
-
-        Example:
-          >>> jsparse.sparse_coo_tensor([[0, 1], [1, 0]], [1.0, 2.0]).to_sparse_csr()
-          CsrArray(float32[2, 2], nnz=2, capacity=2, {(0, 1): 1.0, (1, 0): 2.0})
-        """
-        return jsparse.to_sparse_csr(self)
-
-    def astype(self, dtype: Any) -> Self:
-        """Convert the values to `dtype`. The pattern is kept, even where a value becomes 0.
-
-        Example:
-          >>> jsparse.to_sparse_coo([2.5, 0.0, 0.5]).astype("int32")
-          CooArray(int32[3], nnz=2, capacity=2, {0: 2, 2: 0})
-        """
-        return jsparse.cast(self, value_dtype=dtype)
-
-    def sum(self, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Any:
-        """Sum over `axis`, or by default over all axes, as `jsparse.sum` does.
-
-        Example:
-          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
-          >>> x.sum(axis=1).to_dense().tolist()
-          [3.0, 3.0]
-        """
-        return jsparse.sum(self, axis, dtype, keepdim)
-
-    def reshape(self, *shape: Any) -> Self:
-        """Give the array another shape, as `jsparse.reshape` does.
-
-        The sizes may be given as one sequence or as separate arguments.
-
-        Example:
-          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
-          >>> x.reshape(3, 2).to_dense().tolist()
-          [[1.0, 0.0], [2.0, 0.0], [3.0, 0.0]]
-        """
-        return jsparse.reshape(self, shape[0] if len(shape) == 1 else shape)
-
-    def transpose(self, perm: Any = None) -> Self:
-        """Put the axes in the order `perm`, or reverse them, as `jsparse.transpose` does.
-
-        Example:
-          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
-          >>> x.transpose((1, 0)).to_dense().tolist()
-          [[1.0, 0.0], [0.0, 3.0], [2.0, 0.0]]
-        """
-        return jsparse.transpose(self, perm)
 
     def with_values(self, values: ArrayLike) -> Self:
         """Return an array with the same pattern and other values.
@@ -376,77 +237,6 @@ class SparseArray:
           CooArray(float32[3], nnz=2, capacity=2, {0: 4.0, 2: -6.0})
         """
         return jax.block_until_ready(self)
-
-    def __neg__(self) -> Self:
-        return jsparse.neg(self)
-
-    def __abs__(self) -> Self:
-        return jsparse.abs(self)
-
-    def __pow__(self, factor: Any) -> Self:
-        return jsparse.pow(self, factor)
-
-    def __add__(self, other: Any) -> Any:
-        return jsparse.add(self, other)
-
-    def __radd__(self, other: Any) -> Any:
-        starts_builtin_sum = type(other) is int and other == 0
-        return self if starts_builtin_sum else jsparse.add(other, self)
-
-    def __sub__(self, other: Any) -> Any:
-        return jsparse.subtract(self, other)
-
-    def __rsub__(self, other: Any) -> Any:
-        return jsparse.subtract(other, self)
-
-    def __mul__(self, other: Any) -> Self:
-        return jsparse.multiply(self, other)
-
-    def __rmul__(self, other: Any) -> Self:
-        return jsparse.multiply(other, self)
-
-    def __truediv__(self, other: Any) -> Self:
-        return jsparse.divide(self, other)
-
-    def __rtruediv__(self, other: Any) -> Self:
-        return jsparse.divide(other, self)
-
-    def __getitem__(self, key: Any) -> Any:
-        """Index the array as NumPy's basic indexing does, with integers, slices, None and `...`.
-
-        No index may be traced. The result is dense if integers index all of the sparse axes.
-
-        Example:
-          >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
-          >>> x[0, ::-1]
-          CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 1.0})
-          >>> x[1, 1].item()
-          3.0
-        """
-        return jsparse._ops.indexing.getitem(self, key)
-
-    __iter__ = None  # Or Python, and NumPy, would iterate by indexing.
-
-    def __matmul__(self, other: Any) -> Any:
-        return jsparse.matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return jsparse.matmul(other, self)
-
-    __array_ufunc__ = None  # NumPy's operators then defer to the reflected ones above.
-
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} is never densified unasked: call .to_dense()")
-
-    def __eq__(self, other: object) -> bool:
-        if other is not self and isinstance(other, SparseArray | Array | np.ndarray | int | float):
-            raise TypeError("sparse arrays have no == or !=: compare .values() or .to_dense()")
-        return other is self
-
-    __hash__ = object.__hash__
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} has no truth value: look at .nnz() or .values()")
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.shape, str(self.index_dtype), self.pattern, self.data

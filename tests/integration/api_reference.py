@@ -129,9 +129,12 @@ def members(path):
     """The paths of a class's properties and methods. An operator counts if it has a docstring."""
     if not path.endswith(WITH_MEMBERS):
         return []
+    kind = resolve(path)
+    owners = kind.__mro__[:-1] if kind is jsparse.SparseArray else [kind]
     return [
         f"{path}.{name}"
-        for name, value in vars(resolve(path)).items()
+        for owner in owners
+        for name, value in vars(owner).items()
         if isinstance(value, property | staticmethod) or inspect.isfunction(value)
         if not name.startswith("_") or (name in ("__getitem__", "__matmul__") and value.__doc__)
     ]
