@@ -1,3 +1,5 @@
 """Public names that are on their way into `jsparse/__init__.py`."""
 
-__all__: list[str] = []
+from jsparse._ops.construct_standard import diags, eye, random, zeros
+
+__all__ = ["diags", "eye", "random", "zeros"]

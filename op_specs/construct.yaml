@@ -16,6 +16,36 @@ ops:
     binds: [scatter_add, values]
     paddle: null
 
+  zeros:
+    summary: An array that stores nothing.
+    arguments: [shape, "*", {dtype: null}, {capacity: null}, {layout: null}]
+    layouts: [{out: [csr, batched_csr, coo]}]
+    composite: true
+    paddle: null
+
+  eye:
+    summary: A matrix with ones on one diagonal.
+    arguments: [n, {m: null}, {k: 0}, "*", {dtype: null}, {capacity: null}, {layout: null}]
+    layouts: [{out: [csr, coo]}]
+    composite: true
+    paddle: null
+
+  diags:
+    summary: A matrix from its diagonals.
+    arguments: [diagonals, {offsets: 0}, {shape: null}, "*", {dtype: null}, {capacity: null},
+                {layout: null}]
+    layouts: [{diagonals: [dense, scalar], out: [csr, coo]}]
+    binds: [gather]
+    paddle: null
+
+  random:
+    summary: An array with a given number of entries at random positions.
+    arguments: [key, shape, nnz, "*", {dtype: null}, {capacity: null}, {layout: null}]
+    layouts: [{out: [csr, batched_csr, coo]}]
+    composite: true
+    runs_on: [merge_duplicates]
+    paddle: null
+
   to_dense:
     summary: The dense array.
     arguments: [x]
@@ -68,4 +98,10 @@ primitives:
   voxel_cells:
     summary: The cell of a grid that each point lies in.
     operands: [points, size, origin, count]
+    not_differentiable: all
+
+  uniform_indices:
+    summary: Coordinates that are uniform on a grid, from random bits.
+    operands: [words]
+    attributes: [extents]
     not_differentiable: all

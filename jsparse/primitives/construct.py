@@ -1,4 +1,4 @@
-"""Primitives that move values to and from dense arrays, and that put points in cells."""
+"""Primitives that move values to and from dense arrays, and that make coordinates."""
 
 from typing import Any
 
@@ -77,6 +77,23 @@ def _voxel_cells(points: Terms, size: Terms, origin: Terms, count: Array) -> Arr
         return jnp.where((cells >= 0) & (cells < 2.0**31), cells, -1).astype(jnp.int32)
 
 
+@infer_meta
+def uniform_indices_infer_meta(op: str, words: Any, *, extents: Any) -> Any:
+    require_rank(op, "words", words, 3)
+    fits = words.shape[:2] == (2, len(extents))
+    require(fits, op, f"words must be two for each axis of {extents}, got shape {words.shape}")
+    return (int32s(words.shape[2]),) * len(extents)
+
+
+def _uniform_indices(words: Array, *, extents: Any) -> Coordinates:
+    # `jax.random.randint` reduces 32 bits, which makes some of 10**9 rows a quarter more likely.
+    with jax.enable_x64(True):
+        high, low = words.astype(jnp.uint64)
+        pairs = zip(high << 32 | low, extents, strict=True)
+        return tuple((bits % extent).astype(jnp.int32) for bits, extent in pairs)
+
+
+uniform_indices = SparsePrimitive("uniform_indices", [Kernel.xla(_uniform_indices)])
 voxel_cells = SparsePrimitive("voxel_cells", [Kernel.xla(_voxel_cells)])
 to_dense = SparsePrimitive("to_dense", [Kernel.xla(_to_dense)])
 mask_as = SparsePrimitive("mask_as", [Kernel.xla(_sample)])

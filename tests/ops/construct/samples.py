@@ -71,12 +71,29 @@ def voxelized(reduce):
     return Sample("voxelize", (Dense((6, 2)),), call, reference, reduce, traced)
 
 
+def banded(layout):
+    """Out of order, with a scalar, and a vector that is longer than its diagonal."""
+    offsets, shape = (1, -2, 0), (4, 5)
+
+    def call(*diagonals):
+        return jsparse.diags(diagonals, offsets, shape, layout=layout)
+
+    def reference(above, below, main):
+        dense = jnp.diag(above, 1)[:4] + below * np.eye(4, 5, -2) + jnp.diag(main)[:4]
+        return Masked(dense, sum(np.eye(4, 5, k) for k in offsets) > 0)
+
+    args = (Dense((4,)), Dense(()), Dense((5,)))
+    return Sample("diags", args, call, reference, layout, is_redundant=layout == "coo")
+
+
 def sampled(x, mask):
     return Masked(jnp.where(mask.stored, x, 0), mask.stored)
 
 
 SAMPLES = [
     voxelized("mean"),
+    banded("csr"),
+    banded("coo"),
     coo_constructor(()),
     coo_constructor((2,)),
     csr_constructor(CROWS, CSR_SITES, (2, 3, 4)),
