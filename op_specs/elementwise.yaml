@@ -11,6 +11,8 @@ ops:
   asinh: {summary: Inverse hyperbolic sine., paddle: asinh_grad}
   atan: {summary: Inverse tangent., paddle: atan_grad}
   atanh: {summary: Inverse hyperbolic tangent., paddle: atanh_grad}
+  exp: {summary: Exponential., paddle: null}
+  log: {summary: Natural logarithm., paddle: null}
   log1p: {summary: The logarithm of one plus each value., paddle: log1p_grad}
   sin: {summary: Sine., paddle: sin_grad}
   sinh: {summary: Hyperbolic sine., paddle: sinh_grad}
@@ -22,7 +24,24 @@ ops:
   neg: {summary: Negation., paddle: null}
   deg2rad: {summary: Degrees to radians., paddle: null}
   rad2deg: {summary: Radians to degrees., paddle: null}
+  conj: {summary: Complex conjugate., paddle: null}
+  real: {summary: Real part., paddle: null}
+  imag: {summary: Imaginary part., paddle: null}
   isnan: {summary: Which stored values are NaN., paddle: null}
+
+  less: &comparison
+    summary: Which stored values are less than a scalar.
+    arguments: [x, scalar]
+    layouts: [{x: sparse, scalar: scalar, out: x}]
+    binds: [compare]
+    paddle: null
+
+  less_equal: {<<: *comparison, summary: Which stored values are at most a scalar.}
+  greater: {<<: *comparison, summary: Which stored values are greater than a scalar.}
+  greater_equal: {<<: *comparison, summary: Which stored values are at least a scalar.}
+  equal: {<<: *comparison, summary: Which stored values are equal to a scalar.}
+  not_equal: {<<: *comparison, summary: Which stored values are different from a scalar.}
+
   relu: {summary: Rectified linear unit., module: jsparse.nn.functional, paddle: relu_grad}
 
   relu6:
@@ -37,6 +56,38 @@ ops:
     layouts: [{x: sparse, negative_slope: scalar, out: x}]
     paddle:
       {entry: leaky_relu_grad, names: {alpha: negative_slope}, also_differentiates: [negative_slope]}
+
+  elu:
+    summary: Exponential linear unit.
+    module: jsparse.nn.functional
+    arguments: [x, {alpha: 1.0}]
+    layouts: [{x: sparse, alpha: scalar, out: x}]
+    paddle: null
+
+  gelu:
+    summary: Gaussian error linear unit.
+    module: jsparse.nn.functional
+    arguments: [x, {approximate: true}]
+    binds: [gelu, exact_gelu]
+    paddle: null
+
+  sigmoid: {summary: Logistic function., module: jsparse.nn.functional, paddle: null}
+  silu: {summary: Each value times its sigmoid., module: jsparse.nn.functional, paddle: null}
+
+  dropout:
+    summary: Set stored numbers to 0 at random, and scale up the others.
+    module: jsparse.nn.functional
+    arguments: [x, rate, key, "*", {training: true}]
+    layouts: [{x: sparse, rate: scalar, out: x}]
+    binds: [values]
+    paddle: null
+
+  map_values:
+    summary: Apply any function to the stored values.
+    arguments: [x, fn, "*", {fill: null}]
+    layouts: [{x: sparse, out: [x, coo, hybrid]}]
+    binds: [values]
+    paddle: null
 
   pow:
     summary: Power with a scalar exponent.
@@ -95,13 +146,19 @@ primitives:
   asinh: {}
   atan: {}
   atanh: {}
+  log: {}
   log1p: {}
   sin: {}
   sinh: {}
   square: {}
   tan: {}
+  gelu: {}
+  exact_gelu: {}
+  silu: {}
 
   expm1: &from_the_result {gradients: {x: [status, out]}}
+  exp: *from_the_result
+  sigmoid: *from_the_result
   sqrt: *from_the_result
   tanh: *from_the_result
   relu: *from_the_result
@@ -110,6 +167,9 @@ primitives:
   neg: &linear {linear: true, gradients: {x: [status]}}
   deg2rad: *linear
   rad2deg: *linear
+  conj: *linear
+  real: {<<: *linear, infer_meta: abs}
+  imag: {<<: *linear, infer_meta: abs}
   values: {<<: *linear, summary: "Values with 0 for padding, or NaN if the pattern is invalid."}
   cast: {<<: *linear, attributes: [dtype], infer_meta: cast}
 
@@ -119,6 +179,18 @@ primitives:
     infer_meta: identity
 
   isnan: {infer_meta: isnan, gradients: {}, not_differentiable: all}
+
+  compare:
+    summary: The NumPy comparison that `relation` names, between each value and a scalar.
+    operands: [status, x, scalar]
+    attributes: [relation]
+    infer_meta: compare
+    gradients: {}
+    not_differentiable: all
+
+  elu:
+    operands: [status, x, alpha]
+    gradients: {x: [status, x, alpha], alpha: [status, x]}
 
   leaky_relu:
     operands: [status, x, negative_slope]

@@ -7,7 +7,8 @@ ops:
       - {x: &matrix [coo, csr, batched_csr], y: dense, out: dense}
       - {x: dense, y: *matrix, out: dense}
       - {x: *matrix, y: *matrix, out: [coo, csr, batched_csr]}
-    binds: [matmul, sparse_product]
+      - {x: hybrid, y: dense, out: [hybrid, coo]}
+    binds: [matmul, sparse_product, values]
     paddle: {entry: matmul_grad, names: {x: values, y: dense}}
 
   mv:

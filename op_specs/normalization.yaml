@@ -1,4 +1,4 @@
-# Normalisation of hybrid COO arrays with their channels last.
+# Normalisation of hybrid COO arrays with their channels last, and of the rows of any array.
 op_defaults:
   module: jsparse.nn.functional
   layouts: [{x: hybrid, mean: dense, variance: dense, out: x}]
@@ -28,7 +28,20 @@ ops:
                 {epsilon: 1.0e-5}, {use_global_stats: null}, {data_format: null}]
     paddle: {entry: sync_batch_norm_grad, <<: *transcribed, saves_otherwise: *unread}
 
+  log_softmax:
+    summary: The logarithm of softmax over the stored entries along an axis.
+    arguments: [x, {axis: -1}]
+    layouts: [{x: sparse, out: x}]
+    binds: [log_softmax, values]
+    paddle: null
+
 primitives:
+  log_softmax:
+    operands: [status, offsets, x]
+    infer_meta: softmax
+    not_differentiable: [status, offsets]
+    gradients: {x: [status, offsets, out]}
+
   batch_norm:
     operands: [status, x, mean, factor, bias]
     infer_meta: broadcast

@@ -10,14 +10,16 @@ from jax import Array
 
 import jsparse
 from jsparse._arrays.methods import Sparse
+from jsparse._arrays.uncalled import must_be_called
 from jsparse._core.status import require_int32
 from jsparse._patterns import accessors
-from jsparse._patterns.guards import raise_if_invalid
+from jsparse._patterns.guards import guarded, raise_if_invalid
 
 
 class Accessors:
     __slots__ = ()
 
+    @must_be_called
     def nnz(self: Sparse) -> Any:
         """Return the number of stored entries, which does not include the padding.
 
@@ -34,6 +36,7 @@ class Accessors:
         raise_if_invalid("nnz", self.pattern)
         return self.pattern.host_status[0]
 
+    @must_be_called
     def values(self: Sparse) -> Array:
         """Return the stored values, with shape `(capacity, *dense axes)`. Padding reads as 0.
 
@@ -44,6 +47,26 @@ class Accessors:
         """
         return jsparse.values(self)
 
+    def valid_mask(self: Sparse) -> Array:
+        """Return a boolean vector of length `capacity`, which is False for padding.
+
+        Use it to leave padding out of your own reductions over `values()`.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, 4.0], capacity=4)
+          >>> x.valid_mask().tolist()
+          [True, True, False, False]
+          >>> x.values().mean(where=x.valid_mask()).item()
+          3.0
+        """
+        require_int32("valid_mask", "x", self.pattern.status)
+        raise_if_invalid("valid_mask", self.pattern)
+        count = self.pattern.status[..., :1]
+        if not self.pattern.is_known:
+            count = guarded("valid_mask", self.pattern, count)
+        return jnp.arange(self.capacity, dtype=jnp.int32)[(None,) * (count.ndim - 1)] < count
+
+    @must_be_called
     def indices(self: Sparse) -> Array:
         """Return the coordinates of the entries, with shape `(sparse_dim, capacity)`.
 
@@ -57,6 +80,7 @@ class Accessors:
         require_int32("indices", "x", self.pattern.status)
         return accessors.indices("indices", self.pattern, self.index_dtype)
 
+    @must_be_called
     def crows(self: Sparse) -> Array:
         """Return the offset at which each row's entries start, and then the end of the last row.
 
@@ -70,6 +94,7 @@ class Accessors:
         """
         return accessors.crows("crows", self._as_csr("crows"), self.index_dtype)
 
+    @must_be_called
     def cols(self: Sparse) -> Array:
         """Return the column of each entry. Padding reads as the number of columns.
 

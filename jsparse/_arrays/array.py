@@ -4,6 +4,7 @@ import math
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import GetAttrKey
@@ -11,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jsparse import _pickling
 from jsparse._arrays.accessors import Accessors
+from jsparse._arrays.habits import Habits
 from jsparse._arrays.methods import Methods
 from jsparse._arrays.operators import Operators
 from jsparse._arrays.show import describe
@@ -26,7 +28,7 @@ from jsparse.primitives import elementwise
 INT32 = np.dtype(np.int32)
 
 
-class SparseArray(Accessors, Methods, Operators):
+class SparseArray(Accessors, Methods, Operators, Habits):
     """The base class of `CooArray` and `CsrArray`, which are pytrees of a pattern and values.
 
     The entries are sorted in row-major order, and each is stored once. The buffers have room for
@@ -34,6 +36,10 @@ class SparseArray(Accessors, Methods, Operators):
 
     The operators `+`, `-`, `*`, `/`, `@` and `**` call `add`, `subtract`, `multiply`, `divide`,
     `matmul` and `pow`. Unary `-` calls `neg`, and the built-in `abs()` calls `abs`.
+
+    `<`, `<=`, `>`, `>=`, `==` and `!=` compare the stored values with a scalar, and give a boolean
+    array on the same pattern. `&` and `|` join such arrays, and `~` inverts their stored values.
+    `len(x)` is the length of the first axis.
 
     Attributes:
       shape: The length of each axis, sparse or dense.
@@ -227,6 +233,18 @@ class SparseArray(Accessors, Methods, Operators):
         """
         pattern = self.pattern.copy() if self.is_frozen else self.pattern
         return self._unflatten((self.shape, self.index_dtype), (pattern, self.data))
+
+    def copy(self) -> Self:
+        """Return an equal array with buffers of its own, which survives if this one is donated.
+
+        Example:
+          >>> jsparse.to_sparse_coo([2.0, 0.0, -3.0]).copy()
+          CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: -3.0})
+        """
+        if not self.pattern.is_known:
+            return jax.tree.map(jnp.copy, self)
+        pattern = self.pattern if self.is_frozen else self.pattern.copy()
+        return self._unflatten((self.shape, self.index_dtype), (pattern, jnp.copy(self.data)))
 
     def block_until_ready(self) -> Self:
         """Wait until the array's buffers have been computed, and return the array.

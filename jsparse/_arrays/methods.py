@@ -3,6 +3,7 @@
 # mypy: disable-error-code="misc"
 # That error is for a `self` that is typed as the subclass, which is all that these mixins serve.
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from jax import Array
@@ -19,6 +20,52 @@ class Methods:
     def T(self: Sparse) -> Sparse:
         """The array with its axes reversed."""
         return jsparse.transpose(self)
+
+    @property
+    def mT(self: Sparse) -> Sparse:
+        """The array with its last two axes swapped, which transposes each matrix of a batch."""
+        if self.ndim < 2:
+            raise ValueError(f"mT and H need an array of rank 2 or more, got shape {self.shape}")
+        return jsparse.transpose(self, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
+
+    @property
+    def H(self: Sparse) -> Sparse:
+        """The conjugate transpose of a matrix, or of each matrix of a batch."""
+        return jsparse.conj(self.mT)
+
+    @property
+    def real(self: Sparse) -> Sparse:
+        """The real parts of the stored values, on the same pattern."""
+        return jsparse.real(self)
+
+    @property
+    def imag(self: Sparse) -> Sparse:
+        """The imaginary parts of the stored values, on the same pattern."""
+        return jsparse.imag(self)
+
+    def conj(self: Sparse) -> Sparse:
+        """Return the complex conjugate, as `jsparse.conj` does.
+
+        Example:
+          >>> jsparse.to_sparse_coo([1 + 2j, 0]).conj().values().tolist()
+          [(1-2j)]
+        """
+        return jsparse.conj(self)
+
+    def map_values(self: Sparse, fn: Callable[[Array], Any], *, fill: Any = None) -> Any:
+        """Apply any JAX function or Flax module to the stored values, and keep the pattern.
+
+        `fn` gets an array of shape `(capacity, *dense axes)`, and may change its dtype and dense
+        axes. The rows of padding hold copies of the first entry, or `fill`, so that they give no
+        NaN in values or gradients. A function that combines different entries must leave those rows
+        out with `valid_mask()`. `jsparse.map_values` has the details.
+
+        Example:
+          >>> x = jsparse.to_sparse_coo([2.0, 0.0, -4.0], capacity=4)
+          >>> x.map_values(lambda v: 1 / v).values().tolist()
+          [0.5, -0.25, 0.0, 0.0]
+        """
+        return jsparse.map_values(self, fn, fill=fill)
 
     def to_dense(self: Sparse) -> Array:
         """Convert to a dense array, which has 0 wherever nothing is stored.
@@ -185,12 +232,14 @@ class Methods:
         """
         return jsparse.reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    def transpose(self: Sparse, perm: Any = None) -> Sparse:
+    def transpose(self: Sparse, perm: Any = None, *more: int) -> Sparse:
         """Put the axes in the order `perm`, or reverse them, as `jsparse.transpose` does.
+
+        The axes may be given as one sequence or as separate arguments.
 
         Example:
           >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
           >>> x.transpose((1, 0)).to_dense().tolist()
           [[1.0, 0.0], [0.0, 3.0], [2.0, 0.0]]
         """
-        return jsparse.transpose(self, perm)
+        return jsparse.transpose(self, (perm, *more) if more else perm)

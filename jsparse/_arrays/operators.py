@@ -3,6 +3,7 @@
 # mypy: disable-error-code="misc"
 # That error is for a `self` that is typed as the subclass, which is all that these mixins serve.
 
+import numbers
 from typing import Any, NoReturn
 
 import numpy as np
@@ -73,17 +74,75 @@ class Operators:
     def __rmatmul__(self: Sparse, other: Any) -> Any:
         return jsparse.matmul(other, self)
 
-    __array_ufunc__ = None  # NumPy's operators then defer to the reflected ones above.
+    def __lt__(self: Sparse, other: Any) -> Sparse:
+        return jsparse.less(self, _scalar("<", other))
 
-    def __array__(self: Sparse, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} is never densified unasked: call .to_dense()")
+    def __le__(self: Sparse, other: Any) -> Sparse:
+        return jsparse.less_equal(self, _scalar("<=", other))
 
-    def __eq__(self, other: object) -> bool:
-        if other is not self and isinstance(other, Operators | Array | np.ndarray | int | float):
-            raise TypeError("sparse arrays have no == or !=: compare .values() or .to_dense()")
-        return other is self
+    def __gt__(self: Sparse, other: Any) -> Sparse:
+        return jsparse.greater(self, _scalar(">", other))
+
+    def __ge__(self: Sparse, other: Any) -> Sparse:
+        return jsparse.greater_equal(self, _scalar(">=", other))
+
+    def __eq__(self: Any, other: Any) -> Any:
+        if other is self or not isinstance(other, _NUMERIC):
+            return other is self  # Containers and caches compare arrays with anything.
+        return jsparse.equal(self, _scalar("==", other))
+
+    def __ne__(self: Any, other: Any) -> Any:
+        if other is self or not isinstance(other, _NUMERIC):
+            return other is not self
+        return jsparse.not_equal(self, _scalar("!=", other))
 
     __hash__ = object.__hash__
 
+    def __and__(self: Sparse, other: Any) -> Sparse:
+        _require_boolean("&", self, other)
+        return jsparse.multiply(self, other).astype(bool)
+
+    __rand__ = __and__
+
+    def __or__(self: Sparse, other: Any) -> Any:
+        _require_boolean("|", self, other)
+        return jsparse.add(self, other)
+
+    __ror__ = __or__
+
+    def __invert__(self: Sparse) -> Sparse:
+        _require_boolean("~", self)
+        return jsparse.equal(self, False)
+
+    def _needs_map_values(self, *args: Any) -> NoReturn:
+        raise TypeError(
+            "sparse arrays have no //, %, round() or number ** x. Apply it to the stored values, "
+            "as in x.map_values(lambda v: v // 2)."
+        )
+
+    __floordiv__ = __mod__ = __round__ = __rpow__ = _needs_map_values
+
     def __bool__(self: Sparse) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} has no truth value: look at .nnz() or .values()")
+        raise TypeError(
+            f"a {type(self).__name__} has no truth value: look at .nnz() or .values(). To join "
+            "comparisons, write (x > 0) & (x < 1)."
+        )
+
+
+_NUMERIC = (Operators, Array, np.ndarray, np.generic, numbers.Number)
+
+
+def _scalar(operator: str, other: Any) -> Any:
+    if np.ndim(other):
+        raise TypeError(
+            f"{operator} compares a sparse array with a scalar, got shape {np.shape(other)}. For "
+            f"two arrays write (x - y) {operator} 0, whose .sum() counts the stored matches, or "
+            "compare .to_dense()."
+        )
+    return other
+
+
+def _require_boolean(operator: str, *operands: Any) -> None:
+    for operand in operands:
+        if (dtype := getattr(operand, "dtype", type(operand).__name__)) != "bool":
+            raise TypeError(f"{operator} takes boolean arrays, such as x > 0, got {dtype}")

@@ -1,5 +1,6 @@
 """Ops on stored values. They keep the pattern: what is not stored stays 0, whatever f(0) is."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
@@ -19,13 +20,16 @@ from jsparse.primitives import elementwise as primitives
 Sparse = TypeVar("Sparse", bound=SparseArray)
 
 
-def apply(primitive: SparsePrimitive, x: Sparse, dtype: np.dtype, /, **scalars: Any) -> Sparse:
-    """Bind a pointwise primitive to the values of `x`, converted to `dtype`."""
-    operands = [as_scalar(primitive.spec.name, name, v, dtype) for name, v in scalars.items()]
+def apply(
+    primitive: SparsePrimitive, x: Sparse, dtype: np.dtype, op: str | None = None, /, **scalars: Any
+) -> Sparse:
+    """Bind a pointwise primitive to the values of `x`, converted to `dtype`, as `op`."""
+    op = op or primitive.spec.name
+    operands = [as_scalar(op, name, v, dtype) for name, v in scalars.items()]
     status, data = x.pattern.padding_status, in_dtype(x.data, dtype)
     if dtype != x.dtype and not jnp.issubdtype(x.dtype, jnp.inexact):
         data = primitives.values(status, data)  # Only now can an invalid array's values become NaN.
-    return x._with_data(primitive(status, data, *operands))
+    return x._with_data(primitive.as_op[op](status, data, *operands))
 
 
 def shown_as(op: str, x: Sparse) -> Sparse:
@@ -33,8 +37,10 @@ def shown_as(op: str, x: Sparse) -> Sparse:
     return x if is_known(x.data) else x._with_data(primitives.identity.as_op[op](None, x.data))
 
 
-def _in_floats(primitive: SparsePrimitive, x: Sparse) -> Sparse:
-    return apply(primitive, x, floating(x.dtype))
+def through_masks(op: str, x: SparseArray, function: Callable[[Array], Array]) -> Array:
+    """`function` of the values, with padding masked and errors marked on both ways through it."""
+    mask, status = primitives.values.as_op[op], x.pattern.padding_status
+    return mask(status, function(mask(status, x.data)))
 
 
 def promoted(x: SparseArray, *scalars: Any) -> np.dtype:
@@ -43,188 +49,13 @@ def promoted(x: SparseArray, *scalars: Any) -> np.dtype:
     return np.dtype(np.int32) if dtype == np.bool_ else dtype
 
 
-@public_op
-def acos(x: Sparse) -> Sparse:
-    """Return the inverse cosine of each stored value.
-
-    Positions that are not stored stay 0, although the inverse cosine of 0 is π/2.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.acos(x).to_dense()).round(3))
-      [1.047 0.    3.142]
-    """
-    return _in_floats(primitives.acos, x)
-
-
-@public_op
-def acosh(x: Sparse) -> Sparse:
-    """Return the inverse hyperbolic cosine of each stored value.
-
-    Positions that are not stored stay 0, although the function has no real value at 0.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([2.0, 0.0, 10.0])
-      >>> print(np.asarray(jsparse.acosh(x).to_dense()).round(3))
-      [1.317 0.    2.993]
-    """
-    return _in_floats(primitives.acosh, x)
-
-
-@public_op
-def asin(x: Sparse) -> Sparse:
-    """Return the inverse sine of each stored value.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.asin(x).to_dense()).round(3))
-      [ 0.524  0.    -1.571]
-    """
-    return _in_floats(primitives.asin, x)
-
-
-@public_op
-def asinh(x: Sparse) -> Sparse:
-    """Return the inverse hyperbolic sine of each stored value.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.asinh(x).to_dense()).round(3))
-      [ 0.481  0.    -0.881]
-    """
-    return _in_floats(primitives.asinh, x)
-
-
-@public_op
-def atan(x: Sparse) -> Sparse:
-    """Return the inverse tangent of each stored value.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.atan(x).to_dense()).round(3))
-      [ 0.464  0.    -0.785]
-    """
-    return _in_floats(primitives.atan, x)
-
-
-@public_op
-def atanh(x: Sparse) -> Sparse:
-    """Return the inverse hyperbolic tangent of each stored value.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.atanh(x).to_dense()).round(3))
-      [0.549 0.     -inf]
-    """
-    return _in_floats(primitives.atanh, x)
-
-
-@public_op
-def expm1(x: Sparse) -> Sparse:
-    """Return `exp(v) - 1` for each stored value `v`.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.expm1(x).to_dense()).round(3))
-      [ 0.649  0.    -0.632]
-    """
-    return _in_floats(primitives.expm1, x)
-
-
-@public_op
-def log1p(x: Sparse) -> Sparse:
-    """Return `log(1 + v)` for each stored value `v`.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.log1p(x).to_dense()).round(3))
-      [0.405 0.     -inf]
-    """
-    return _in_floats(primitives.log1p, x)
-
-
-@public_op
-def sin(x: Sparse) -> Sparse:
-    """Return the sine of each stored value, which is in radians.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([np.pi / 2, 0.0, -np.pi / 6])
-      >>> print(np.asarray(jsparse.sin(x).to_dense()).round(3))
-      [ 1.   0.  -0.5]
-    """
-    return _in_floats(primitives.sin, x)
-
-
-@public_op
-def sinh(x: Sparse) -> Sparse:
-    """Return the hyperbolic sine of each stored value.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.sinh(x).to_dense()).round(3))
-      [ 0.521  0.    -1.175]
-    """
-    return _in_floats(primitives.sinh, x)
-
-
-@public_op
-def sqrt(x: Sparse) -> Sparse:
-    """Return the square root of each stored value.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([4.0, 0.0, 2.0])
-      >>> print(np.asarray(jsparse.sqrt(x).to_dense()).round(3))
-      [2.    0.    1.414]
-    """
-    return _in_floats(primitives.sqrt, x)
-
-
-@public_op
-def tan(x: Sparse) -> Sparse:
-    """Return the tangent of each stored value, which is in radians.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([np.pi / 4, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.tan(x).to_dense()).round(3))
-      [ 1.     0.    -1.557]
-    """
-    return _in_floats(primitives.tan, x)
-
-
-@public_op
-def tanh(x: Sparse) -> Sparse:
-    """Return the hyperbolic tangent of each stored value.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([0.5, 0.0, -1.0])
-      >>> print(np.asarray(jsparse.tanh(x).to_dense()).round(3))
-      [ 0.462  0.    -0.762]
-    """
-    return _in_floats(primitives.tanh, x)
-
-
-@public_op
-def deg2rad(x: Sparse) -> Sparse:
-    """Convert each stored value from degrees to radians.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([180.0, 0.0, -90.0])
-      >>> print(np.asarray(jsparse.deg2rad(x).to_dense()).round(3))
-      [ 3.142  0.    -1.571]
-    """
-    return _in_floats(primitives.deg2rad, x)
-
-
-@public_op
-def rad2deg(x: Sparse) -> Sparse:
-    """Convert each stored value from radians to degrees.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([np.pi, 0.0, -np.pi / 2])
-      >>> print(np.asarray(jsparse.rad2deg(x).to_dense()).round(3))
-      [180.   0. -90.]
-    """
-    return _in_floats(primitives.rad2deg, x)
+def ordered_dtype(op: str, x: SparseArray, *scalars: Any) -> np.dtype:
+    """`promoted`, for an op that has no meaning for complex numbers."""
+    dtype = promoted(x, *scalars)
+    if dtype.kind == "c":
+        name = "x" if x.dtype.kind == "c" else "the scalar"
+        raise TypeError(f"{op}: {name} must be real, got {dtype}")
+    return dtype
 
 
 @public_op
@@ -406,51 +237,5 @@ def coalesce(x: Sparse) -> Sparse:
     return x._with_data(primitives.values.as_op["coalesce"](x.pattern.padding_status, x.data))
 
 
-def _ordered_dtype(op: str, x: SparseArray, *scalars: Any) -> np.dtype:
-    dtype = promoted(x, *scalars)
-    if dtype.kind == "c":
-        raise TypeError(f"{op}: x must be real, got {dtype}")
-    return dtype
-
-
-@public_op
-def relu(x: Sparse) -> Sparse:
-    """Return `max(v, 0)` for each stored value `v`.
-
-    Values that become 0 stay stored. The derivative at 0 is 0.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
-      >>> F.relu(x)
-      CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 0.0})
-    """
-    return apply(primitives.relu, x, _ordered_dtype("relu", x))
-
-
-@public_op
-def relu6(x: Sparse) -> Sparse:
-    """Return `min(max(v, 0), 6)` for each stored value `v`.
-
-    The derivative at 0 and at 6 is 0.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([8.0, 0.0, -3.0])
-      >>> F.relu6(x).to_dense().tolist()
-      [6.0, 0.0, 0.0]
-    """
-    return apply(primitives.relu6, x, _ordered_dtype("relu6", x))
-
-
-@public_op
-def leaky_relu(x: Sparse, negative_slope: ArrayLike = 0.01) -> Sparse:
-    """Multiply each negative stored value by `negative_slope`, and keep the others.
-
-    The derivative at 0 is 1.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo([2.0, 0.0, -3.0])
-      >>> F.leaky_relu(x, 0.5).to_dense().tolist()
-      [2.0, 0.0, -1.5]
-    """
-    dtype = _ordered_dtype("leaky_relu", x, negative_slope)
-    return apply(primitives.leaky_relu, x, dtype, negative_slope=negative_slope)
+# For `jsparse/__init__.py`, until it imports these from their own module.
+from jsparse._ops.elementwise_math import *  # noqa: E402, F403

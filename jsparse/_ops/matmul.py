@@ -10,11 +10,11 @@ from jax.typing import ArrayLike
 
 from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import public_op
-from jsparse._core.dtypes import in_dtype
+from jsparse._core.dtypes import accumulator, in_dtype
 from jsparse._core.inputs import as_dense, as_scalar
 from jsparse._ops.binary import add
 from jsparse._ops.construct_conversion import to_dense
-from jsparse._ops.elementwise import Sparse, scale, shown_as
+from jsparse._ops.elementwise import Sparse, scale, shown_as, through_masks
 from jsparse._ops.matmul_batches import Folding, broadcast_batch, broadcasts_to, require_inner
 from jsparse._ops.matmul_sparse import sparse_times_sparse
 from jsparse._patterns.convert import as_rows
@@ -59,6 +59,23 @@ def _dense_times_sparse(op: str, x: Array, y: SparseArray) -> Array:
     return out[..., 0] if x.ndim == 1 else out.mT
 
 
+def _blocks_times_dense(op: str, x: SparseArray, y: Array) -> SparseArray:
+    """A hybrid array's last axis is dense, so each entry is multiplied on its own."""
+    if y.ndim > 2:
+        raise ValueError(
+            f"{op}: x is hybrid, so y must be a matrix or a vector for its last axis, got shapes "
+            f"{x.shape} and {y.shape}. For other products of the values, use x.map_values."
+        )
+    dtype = x.dtype if x.dtype == y.dtype else jnp.result_type(x.data, y)
+
+    def product(values: Array) -> Array:
+        operands = in_dtype(values, dtype), in_dtype(y, dtype)
+        wide = jnp.tensordot(*operands, 1, preferred_element_type=accumulator(dtype))
+        return in_dtype(wide, dtype)
+
+    return x._on(x.pattern, through_masks(op, x, product))
+
+
 @public_op
 def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | None = None) -> Any:
     """Return the matrix product `x @ y`, where at least one operand is sparse.
@@ -66,6 +83,9 @@ def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | No
     Batch axes broadcast and vectors are accepted, as in NumPy. If one operand is dense, the result
     is dense. Two sparse arrays give a sparse array in the layout of `x`. If their patterns are
     traced, you must pass either `capacity` or a `plan` from `matmul_plan`.
+
+    A hybrid `x` is multiplied along its last dense axis, by a dense matrix or vector. That result
+    is sparse, and keeps the pattern of `x`.
 
     Example:
       >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
@@ -79,11 +99,13 @@ def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | No
         return sparse_times_sparse(op, x, y, capacity, plan)
     if capacity is not None or plan is not None:
         raise TypeError(
-            f"{op}: capacity and plan are for sparse @ sparse, but this product is dense"
+            f"{op}: capacity and plan are for sparse @ sparse, but one operand is dense"
         )
     x = x if isinstance(x, SparseArray) else as_dense(op, "x", x)
     y = y if isinstance(y, SparseArray) else as_dense(op, "y", y)
     require_inner(op, x.shape, y.shape)
+    if isinstance(x, SparseArray) and x.dense_dim():
+        return _blocks_times_dense(op, x, y)
     if x.ndim > 2 and y.ndim > 2:
         broadcast_batch(op, x=x.shape, y=y.shape)
     if isinstance(x, SparseArray):

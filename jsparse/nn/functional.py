@@ -10,9 +10,19 @@ from jsparse._ops.convolution import (
     subm_conv3d,
 )
 from jsparse._ops.convolution_windows import neighbour_table
-from jsparse._ops.elementwise import leaky_relu, relu, relu6
+from jsparse._ops.elementwise_activations import (
+    dropout,
+    elu,
+    gelu,
+    leaky_relu,
+    relu,
+    relu6,
+    sigmoid,
+    silu,
+)
 from jsparse._ops.message_passing import aggregate, edge_scores
 from jsparse._ops.normalization import batch_norm, sync_batch_norm
+from jsparse._ops.normalization_log_softmax import log_softmax
 from jsparse._ops.pooling import global_pool, max_pool3d
 from jsparse._ops.reduction import softmax
 from jsparse._patterns.neighbours import NeighbourTable
@@ -24,17 +34,23 @@ __all__ = [
     "batch_norm",
     "conv2d",
     "conv3d",
+    "dropout",
     "edge_scores",
+    "elu",
     "fused_attention",
+    "gelu",
     "global_pool",
     "inverse_conv2d",
     "inverse_conv3d",
     "leaky_relu",
+    "log_softmax",
     "max_pool3d",
     "maxpool",
     "neighbour_table",
     "relu",
     "relu6",
+    "sigmoid",
+    "silu",
     "softmax",
     "subm_conv2d",
     "subm_conv2d_igemm",

@@ -4,11 +4,18 @@ import functools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import ShapeDtypeStruct
+from jax import Array, ShapeDtypeStruct
 
-from jsparse._core.infer_meta import infer_meta, require, require_rank, require_status
+from jsparse._core.infer_meta import (
+    infer_meta,
+    require,
+    require_rank,
+    require_same_dtype,
+    require_status,
+)
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.pointwise import pointwise
 from jsparse._core.primitive import SparsePrimitive
@@ -55,10 +62,22 @@ def isnan_infer_meta(op: str, status: Any, x: Any) -> ShapeDtypeStruct:
 
 
 @infer_meta
+def compare_infer_meta(
+    op: str, status: Any, x: Any, scalar: Any, *, relation: str
+) -> ShapeDtypeStruct:
+    require_same_dtype(op, x=x, scalar=scalar)
+    return ShapeDtypeStruct(unary_infer_meta(op, status, x, scalar).shape, np.bool_)
+
+
+@infer_meta
 def full_like_infer_meta(
     op: str, status: Any, value: Any, *, shape: tuple[int, ...]
 ) -> ShapeDtypeStruct:
     return unary_infer_meta(op, status, ShapeDtypeStruct(shape, value.dtype), value)
+
+
+def _compare(status: Array | None, x: Array, scalar: Array, *, relation: str) -> Array:
+    return mask_padding(status, getattr(jnp, relation)(x, scalar))
 
 
 _keeping_zero = functools.partial(pointwise, keeps_zero=True)
@@ -81,15 +100,26 @@ deg2rad = _keeping_zero("deg2rad", lambda x: x * (math.pi / 180))
 rad2deg = _keeping_zero("rad2deg", lambda x: x * (180 / math.pi))
 relu = _keeping_zero("relu", lambda x: jnp.maximum(x, 0))
 relu6 = _keeping_zero("relu6", lambda x: jnp.clip(x, 0, 6))
+gelu = _keeping_zero("gelu", jax.nn.gelu)
+exact_gelu = _keeping_zero("exact_gelu", functools.partial(jax.nn.gelu, approximate=False))
+silu = _keeping_zero("silu", jax.nn.silu)
+conj = _keeping_zero("conj", jnp.conj)
+real = _keeping_zero("real", jnp.real)
 
 acos = pointwise("acos", jnp.acos)
 acosh = pointwise("acosh", jnp.acosh)
+exp = pointwise("exp", jnp.exp)
+log = pointwise("log", jnp.log)
+imag = pointwise("imag", jnp.imag)
+sigmoid = pointwise("sigmoid", jax.nn.sigmoid)
+elu = pointwise("elu", jax.nn.elu)
 isnan = pointwise("isnan", jnp.isnan)
 leaky_relu = pointwise("leaky_relu", lambda x, slope: jnp.where(x < 0, slope * x, x))
 pow = pointwise("pow", jnp.power)
 scale = pointwise("scale", lambda x, scale, bias: x * scale + bias)
 divide_scalar = pointwise("divide_scalar", jnp.divide)
 
+compare = SparsePrimitive("compare", [Kernel.xla(_compare)])
 values = SparsePrimitive("values", [Kernel.xla(mask_padding)])
 identity = SparsePrimitive("identity", [Kernel.xla(lambda status, x: x)])
 cast = SparsePrimitive(

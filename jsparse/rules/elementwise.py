@@ -1,11 +1,14 @@
 """Gradients of the ops on stored values."""
 
+import functools
 import math
+from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse._core.autodiff import Saved, define_rule
+from jsparse._core.autodiff import Gradient, Saved, define_rule
 from jsparse._core.pointwise import define_pointwise
 from jsparse._core.status import nan_if_invalid
 from jsparse.primitives import elementwise as primitives
@@ -37,6 +40,14 @@ def _one_less_square(x: Array) -> Array:
     return (1 - x) * (1 + x)  # Keeps its digits near 1, where 1 - x * x loses them.
 
 
+def _by_slope_of(function: Callable[[Array], Array]) -> Gradient:
+    return lambda g, s: g * jax.jvp(function, (s.x,), (jnp.ones_like(s.x),))[1]
+
+
+def _up_to_zero(x: Array) -> Array:
+    return jnp.where(x > 0, 0, x)  # Unlike `minimum`, it has the whole slope at 0.
+
+
 define_pointwise(primitives.abs, x=_abs)
 define_pointwise(primitives.acos, x=lambda g, s: -g / jnp.sqrt(_one_less_square(s.x)))
 define_pointwise(primitives.acosh, x=lambda g, s: g / (jnp.sqrt(s.x - 1) * jnp.sqrt(s.x + 1)))
@@ -44,6 +55,8 @@ define_pointwise(primitives.asin, x=lambda g, s: g / jnp.sqrt(_one_less_square(s
 define_pointwise(primitives.asinh, x=lambda g, s: g / jnp.sqrt(1 + s.x * s.x))
 define_pointwise(primitives.atan, x=lambda g, s: g / (1 + s.x * s.x))
 define_pointwise(primitives.atanh, x=lambda g, s: g / _one_less_square(s.x))
+define_pointwise(primitives.exp, x=lambda g, s: g * s.out)
+define_pointwise(primitives.log, x=lambda g, s: g / s.x)
 define_pointwise(primitives.expm1, x=lambda g, s: g * (s.out + 1))
 define_pointwise(primitives.log1p, x=lambda g, s: g / (1 + s.x))
 define_pointwise(primitives.sin, x=lambda g, s: g * jnp.cos(s.x))
@@ -55,7 +68,22 @@ define_pointwise(primitives.tanh, x=lambda g, s: g * _one_less_square(s.out))
 define_pointwise(primitives.neg, x=lambda g, s: -g)
 define_pointwise(primitives.deg2rad, x=lambda g, s: g * (math.pi / 180))
 define_pointwise(primitives.rad2deg, x=lambda g, s: g * (180 / math.pi))
+define_pointwise(primitives.conj, x=lambda g, s: jnp.conj(g))
+define_pointwise(primitives.real, x=lambda g, s: g)
+define_pointwise(primitives.imag, x=lambda g, s: jax.lax.complex(jnp.zeros_like(g), -g))
 define_pointwise(primitives.isnan)
+define_pointwise(primitives.compare)
+define_pointwise(primitives.sigmoid, x=lambda g, s: g * (s.out * (1 - s.out)))
+define_pointwise(primitives.silu, x=_by_slope_of(jax.nn.silu))
+define_pointwise(primitives.gelu, x=_by_slope_of(jax.nn.gelu))
+define_pointwise(
+    primitives.exact_gelu, x=_by_slope_of(functools.partial(jax.nn.gelu, approximate=False))
+)
+define_pointwise(
+    primitives.elu,
+    x=lambda g, s: g * jnp.where(s.x > 0, 1, s.alpha * jnp.exp(_up_to_zero(s.x))),
+    alpha=lambda g, s: g * jnp.expm1(_up_to_zero(s.x)),
+)
 define_pointwise(primitives.relu, x=lambda g, s: _only_where(s.out > 0, g))
 define_pointwise(primitives.relu6, x=lambda g, s: _only_where((s.out > 0) & (s.out < 6), g))
 define_pointwise(

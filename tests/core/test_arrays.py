@@ -61,7 +61,7 @@ def test_with_values_ignores_padding_and_sets_dense_axes():
 
 
 def test_nothing_densifies_unasked():
-    for densify in (np.asarray, jnp.sin, np.sin, bool, lambda x: x != 0):
+    for densify in (np.asarray, jnp.sin, np.sin, bool, lambda x: x != np.eye(2)):
         with pytest.raises(TypeError):
             densify(build(A, (2, 2)))
 

@@ -134,8 +134,8 @@ def members(path):
     return [
         f"{path}.{name}"
         for owner in owners
-        for name, value in vars(owner).items()
-        if isinstance(value, property | staticmethod) or inspect.isfunction(value)
+        for name in vars(owner)
+        if isinstance(value := getattr(owner, name), property) or inspect.isfunction(value)
         if not name.startswith("_") or (name in ("__getitem__", "__matmul__") and value.__doc__)
     ]
 

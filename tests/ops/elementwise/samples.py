@@ -1,3 +1,6 @@
+import operator
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -34,6 +37,37 @@ def samples(op, function, domain=ANY, scalars=(), call=None, note=""):
     ]
 
 
+def comparison(op, relation):
+    """The stored values that pass. Unlike the booleans themselves, they have gradients."""
+
+    def call(x):
+        return x * relation(x, 0.5).astype(x.dtype)
+
+    return samples(op, lambda v: jnp.where(relation(v, 0.5), v, 0), call=call)
+
+
+def dropped(x):
+    """The draws go to the stored numbers in their order, whatever the capacity is."""
+    draws = jax.random.uniform(jax.random.key(3), (x.dense.size,), np.float32)
+    places = np.cumsum(x.stored).reshape(x.stored.shape) - 1
+    return Masked(jnp.where(draws[places] < 0.25, 0, x.dense / 0.75), x.stored)
+
+
+def unit_blocks(x, weight):
+    def unit(v):
+        product = v @ weight
+        return product / jnp.linalg.norm(product, axis=-1, keepdims=True)
+
+    if isinstance(x, jsparse.SparseArray):
+        return x.map_values(unit)
+    stored = np.broadcast_to(x.stored[..., :1], (*x.stored.shape[:-1], 3))
+    return Masked(jnp.where(stored, unit(jnp.where(x.stored, x.dense, 1)), 0), stored)
+
+
+def scaled_log(v, scale):
+    return jnp.log(scale * v)
+
+
 SCALAR = Dense((), (0.5, 2.5))
 
 SAMPLES = [
@@ -44,6 +78,8 @@ SAMPLES = [
     *samples("asinh", jnp.arcsinh),
     *samples("atan", jnp.arctan),
     *samples("atanh", jnp.arctanh, UNIT),
+    *samples("exp", jnp.exp),
+    *samples("log", jnp.log, POSITIVE),
     *samples("expm1", jnp.expm1),
     *samples("log1p", jnp.log1p, POSITIVE),
     *samples("sin", jnp.sin),
@@ -56,6 +92,49 @@ SAMPLES = [
     *samples("deg2rad", jnp.deg2rad),
     *samples("rad2deg", jnp.rad2deg),
     *samples("isnan", jnp.isnan),
+    *samples("conj", lambda v: v),
+    *samples("real", lambda v: v),
+    *samples("imag", lambda v: v, call=lambda x: x.imag + x),
+    *comparison("less", operator.lt),
+    *comparison("less_equal", operator.le),
+    *comparison("greater", operator.gt),
+    *comparison("greater_equal", operator.ge),
+    *comparison("equal", operator.eq),
+    *comparison("not_equal", operator.ne),
+    *samples("sigmoid", lambda v: 1 / (1 + jnp.exp(-v))),
+    *samples("silu", lambda v: v / (1 + jnp.exp(-v))),
+    *samples("elu", lambda v, a: jnp.where(v > 0, v, a * (jnp.exp(v) - 1)), scalars=[SCALAR]),
+    *samples("gelu", jax.nn.gelu),
+    *samples(
+        "gelu",
+        lambda v: v * jax.scipy.special.ndtr(v),
+        call=lambda x: functional.gelu(x, approximate=False),
+        note="exact",
+    ),
+    *(
+        Sample(
+            "dropout",
+            (Sparse(layout),),
+            lambda x: functional.dropout(x, 0.25, jax.random.key(3)),
+            dropped,
+            is_redundant=layout != "hybrid",
+        )
+        for layout in SHAPES
+    ),
+    Sample(
+        "map_values",
+        (Sparse("hybrid", domain=POSITIVE), Dense((2, 3), POSITIVE)),
+        unit_blocks,
+        unit_blocks,
+        "unit",
+    ),
+    *samples(
+        "map_values",
+        scaled_log,
+        POSITIVE,
+        [SCALAR],
+        lambda x, scale: x.map_values(lambda v: scaled_log(v, scale)),
+    ),
     *samples("relu", lambda v: jnp.where(v > 0, v, 0)),
     *samples("relu6", lambda v: jnp.where(v > 6, 6, jnp.where(v > 0, v, 0)), (-4, 10)),
     *samples("leaky_relu", lambda v, slope: jnp.where(v > 0, v, slope * v), scalars=[SCALAR]),

@@ -1,5 +1,7 @@
 """What the generic tests do not reach: kinks, promotion and complex numbers."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,6 +25,10 @@ def vector(values, dtype=float):
         (functional.relu, [0, 1], [0, 1]),
         (functional.relu6, [0, 6, 5], [0, 0, 1]),
         (functional.leaky_relu, [0, -1], [1, 0.01]),
+        (lambda x: functional.elu(x, 0.5), [0, 1000, -1000], [0.5, 1, 0]),
+        (functional.silu, [0, 1000, -1000], [0.5, 1, 0]),
+        (functional.gelu, [0, 1000, -1000], [0.5, 1, 0]),
+        (functional.sigmoid, [0, 1000, -1000], [0.25, 0, 0]),
         (lambda x: x**0, [0, 2], [0, 0]),
         (lambda x: x**1, [0, -2], [1, 1]),
         (lambda x: x**3, [0, -2], [0, 12]),
@@ -62,6 +68,12 @@ def test_scalars_keep_their_precision():
         (jsparse.deg2rad, "int64", "float64"),
         (jsparse.square, "int8", "int8"),
         (jsparse.abs, "complex64", "float32"),
+        (jsparse.real, "complex64", "float32"),
+        (jsparse.imag, "int8", "int8"),
+        (jsparse.conj, "bool", "bool"),
+        (jsparse.exp, "int32", "float32"),
+        (functional.gelu, "int32", "float32"),
+        (functional.elu, "int32", "float64"),
         (jsparse.scale, "float32", "float32"),
         (functional.relu, "int32", "int32"),
         (lambda x: jsparse.scale(x, 2), "int32", "int32"),
@@ -87,6 +99,7 @@ def test_a_cast_gradient_is_cast_back():
     assert (gradient.dtype, gradient.data.tolist()) == (np.float64, [3, 3, 0])
 
 
+NEEDS_ORDER = "elu|silu|sigmoid|less|greater"
 SMOOTH = [
     "abs",
     "acos",
@@ -95,8 +108,13 @@ SMOOTH = [
     "asinh",
     "atan",
     "atanh",
+    "conj",
+    "exp",
     "expm1",
+    "imag",
+    "log",
     "log1p",
+    "real",
     "sin",
     "sinh",
     "sqrt",
@@ -142,7 +160,7 @@ def test_activations_refuse_complex_values():
 def test_padding_stays_zero_through_every_unary_op(dtype):
     ops = {s.op: s.call for s in elementwise.SAMPLES if len(s.args) == 1}
     if dtype == "complex64":
-        ops = {name: op for name, op in ops.items() if "relu" not in name}
+        ops = {name: op for name, op in ops.items() if not re.search(NEEDS_ORDER, name)}
     x = build({0: 0.5}, (3,), dtype=dtype, capacity=2)
     padding = jax.jit(lambda x: {name: op(x).data[1] for name, op in ops.items()})(x)
     assert [name for name, value in padding.items() if value != 0] == []

@@ -1,4 +1,5 @@
 import jax.numpy as jnp
+import numpy as np
 
 import jsparse
 from tests.generic.sample import Dense, Masked, Sample, Sparse
@@ -14,6 +15,15 @@ def product(op, x, y):
 
     note = f"{'dense' if isinstance(x, Dense) else ''}{x.shape}x{y.shape}"
     return Sample(op, (x, y), getattr(jsparse, op), reference, note)
+
+
+def hybrid_product(y_shape):
+    def reference(x, y):
+        return Masked(x.dense @ y, x.stored @ np.ones(y_shape, bool))
+
+    return Sample(
+        "matmul", (Sparse("hybrid"), Dense(y_shape)), jsparse.matmul, reference, f"{y_shape}"
+    )
 
 
 def addmm(input_shape, x, y):
@@ -58,6 +68,8 @@ SAMPLES = [
     product("matmul", Sparse("coo"), Dense((5, 3))),
     product("matmul", Sparse("csr"), Dense((5, 3))),
     product("matmul", Sparse("batched_csr"), Dense((3, 5, 2))),
+    hybrid_product((2, 3)),
+    hybrid_product((2,)),
     product("matmul", Dense((3, 4)), Sparse("coo")),
     product("matmul", Dense((2, 3, 4)), Sparse("csr")),
     product("matmul", Dense((2, 4)), Sparse("batched_csr")),

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsparse.nn import functional
-from tests.generic.sample import Dense, Sample
+from tests.generic.sample import Dense, Masked, Sample, Sparse
 from tests.ops.convolution.samples import IMAGE, on_sites
 
 
@@ -29,7 +29,25 @@ def sync_batch_norm(x, scale, bias):
     return x.with_values(jax.vmap(on_device, axis_name="copies")(jnp.stack([x.data] * 2))[0])
 
 
+def log_softmax(layout, axis, is_redundant=False):
+    def reference(x):
+        weights = jnp.where(x.stored, jnp.exp(x.dense), 0)
+        totals = weights.sum(axis, keepdims=True) + ~x.stored.any(axis, keepdims=True)
+        return Masked(jnp.where(x.stored, x.dense - jnp.log(totals), 0), x.stored)
+
+    def call(x):
+        return functional.log_softmax(x, axis)
+
+    args = (Sparse(layout),)
+    return Sample("log_softmax", args, call, reference, str(axis), is_redundant=is_redundant)
+
+
 SAMPLES = [
+    log_softmax("csr", -1),
+    log_softmax("coo", 0),
+    log_softmax("batched_csr", 2, is_redundant=True),
+    log_softmax("hybrid", 1),
+    log_softmax("hybrid", -1),
     Sample("batch_norm", (IMAGE, Dense((2,)), Dense((2,))), batch_norm, normalized),
     Sample("sync_batch_norm", (IMAGE, Dense((2,)), Dense((2,))), sync_batch_norm, normalized),
 ]
