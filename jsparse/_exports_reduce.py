@@ -1,3 +1,6 @@
 """Public names that are on their way into `jsparse/__init__.py`."""
 
-__all__: list[str] = []
+from jsparse._ops.reduction import mean
+from jsparse._ops.reduction_extrema import argmax, argmin, max, min
+
+__all__ = ["argmax", "argmin", "max", "mean", "min"]

@@ -5,18 +5,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.typing import DTypeLike
 
 from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import public_op
 from jsparse._core.dtypes import accumulator, floating, in_dtype
-from jsparse._core.inputs import as_axes, as_capacity, as_dtype, as_int
-from jsparse._ops.construct_conversion import resized
+from jsparse._core.inputs import as_axes, as_dtype, as_int
 from jsparse._ops.elementwise import Sparse
-from jsparse._patterns.convert import to_coo, to_csr
-from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
+from jsparse._ops.reduction_axes import Reduction, for_each_column
+from jsparse._patterns.base import Pattern
+from jsparse._patterns.convert import to_coo
+from jsparse._patterns.guards import nan_grad_if_invalid
 from jsparse._patterns.permute import permuted
-from jsparse._patterns.regroup import group_offsets, projected
+from jsparse._patterns.regroup import group_counts, group_offsets
 from jsparse.primitives import elementwise, indexing, reduction
 from jsparse.primitives.indexing_slots import Slots
 
@@ -29,6 +31,21 @@ def _sum_dtype(x: SparseArray, dtype: DTypeLike | None) -> Any:
     return jax.dtypes.canonicalize_dtype(jnp.uint64 if x.dtype.kind == "u" else jnp.int64)
 
 
+def _totals(call: Reduction, data: Array) -> tuple[Pattern, Array]:
+    """The result's pattern, and the sum at each of its entries."""
+    op, pattern = call.op, call.x.pattern
+    summed = (() if call.kept else (0,)) + call.block_axes
+    if summed or not call.axes:
+        data = reduction.sum.as_op[op](pattern.padding_status, data, axes=summed)
+    if not (call.kept and call.sparse_axes):
+        return pattern, data
+    pattern, slots = call.groups
+    data = indexing.scatter_add.as_op[op](
+        slots, nan_grad_if_invalid(pattern, data), size=pattern.capacity
+    )
+    return pattern, elementwise.values(pattern.padding_status, data)
+
+
 @public_op
 def sum(
     x: SparseArray,
@@ -36,13 +53,14 @@ def sum(
     dtype: DTypeLike | None = None,
     keepdim: bool = False,
     *,
+    keepdims: bool = False,
     capacity: int | None = None,
 ) -> Any:
     """Sum over `axis`, or by default over all axes, in `dtype`.
 
     The result has the shape that NumPy would give, and is dense if no sparse axis is left.
     Otherwise it stores each sum to which an entry contributed. It is then CSR if `x` is CSR and the
-    rank allows, and COO if not.
+    rank allows, and COO if not. Either `keepdims` or `keepdim` keeps the summed axes, with size 1.
 
     Example:
       >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
@@ -51,27 +69,49 @@ def sum(
       >>> jsparse.sum(x, axis=1)
       CooArray(float32[2], nnz=2, capacity=2, {0: 3.0, 1: 3.0})
     """
-    op, rank = "sum", x.sparse_dim()
-    axes = as_axes(op, "axis", range(x.ndim) if axis is None else axis, x.ndim)
-    kept = tuple(None if a in axes else a for a in range(rank) if keepdim or a not in axes)
-    summed = (() if kept else (0,)) + tuple(sorted(a - rank + 1 for a in axes if a >= rank))
-    data = in_dtype(x.data, _sum_dtype(x, dtype))
-    if summed or not axes:
-        data = reduction.sum(x.pattern.padding_status, data, axes=summed)
-        data = data if keepdim else data.squeeze(summed)
-    if not kept:
-        raise_if_invalid(op, x.pattern, data.dtype)
-        return data
-    if kept == tuple(range(rank)):
-        return resized(x._on(x.pattern, data), capacity)
-    pattern, slots = projected(x.pattern, op=op, axes=kept, capacity=as_capacity(op, capacity))
-    data = indexing.scatter_add.as_op[op](
-        slots, nan_grad_if_invalid(pattern, data), size=pattern.capacity
-    )
-    data = elementwise.values(pattern.padding_status, data)
-    return x._on(
-        to_csr(op, pattern) if x.pattern.layout == "csr" and len(kept) > 1 else pattern, data
-    )
+    call = Reduction.of("sum", x, axis, keepdim or keepdims, capacity)
+    return call.result(*_totals(call, in_dtype(x.data, _sum_dtype(x, dtype))))
+
+
+@public_op
+def mean(
+    x: SparseArray,
+    axis: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    explicit: bool = False,
+    capacity: int | None = None,
+) -> Any:
+    """Return the mean along `axis`, or by default over all axes.
+
+    Positions that are not stored count as 0. With `explicit=True` they take no part, and the result
+    is 0 where nothing is stored. Integers and booleans give floats, and `dtype` must be a floating
+    or complex type. The result has the layout and the pattern that `sum` would give.
+
+    Example:
+      >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 6.0, 0.0]])
+      >>> jsparse.mean(x).item()
+      1.5
+      >>> jsparse.mean(x, axis=1).to_dense().tolist()
+      [1.0, 2.0]
+      >>> jsparse.mean(x, axis=1, explicit=True).to_dense().tolist()
+      [1.5, 6.0]
+    """
+    op = "mean"
+    call = Reduction.of(op, x, axis, keepdims, capacity)
+    call.require_terms()
+    wanted = floating(x.dtype) if dtype is None else as_dtype(op, "dtype", dtype)
+    if not jnp.issubdtype(wanted, jnp.complexfloating if x.dtype.kind == "c" else jnp.inexact):
+        raise TypeError(f"{op}: dtype={wanted} cannot hold the mean of {x.dtype} values")
+    pattern, totals = _totals(call, in_dtype(x.data, accumulator(wanted)))
+    terms: Any = float(call.block_size)
+    if not explicit:
+        terms *= call.group_size
+    elif call.sparse_axes:
+        counts = group_counts(call.groups[1], totals.shape[0])
+        terms *= for_each_column(jnp.maximum(counts, 1).astype(totals.dtype), totals)
+    return call.result(pattern, in_dtype(totals / terms, wanted))
 
 
 @public_op

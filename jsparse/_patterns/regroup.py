@@ -2,20 +2,26 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jsparse._core.settings import expects_gpu_kernels
 from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import as_rows, is_worth_compressing
-from jsparse._patterns.coo import CooPattern, is_stored
+from jsparse._patterns.coo import CooPattern, is_stored, unravel
 from jsparse._patterns.index_op import fit, index_op
 from jsparse._patterns.slots import keeps_order
-from jsparse.primitives import indexing_patterns
+from jsparse.primitives import indexing, indexing_patterns
+from jsparse.primitives.indexing_masked import gather_or_zero
 from jsparse.primitives.indexing_slots import Slots
+from jsparse.primitives.reduction_extrema import slot_extrema
 from jsparse.primitives.shape import reshape_coordinates
+
+Axes = tuple[int | None, ...]
 
 
 @index_op()
@@ -26,38 +32,107 @@ def reshaped(pattern: Pattern, *, extents: tuple[int, ...]) -> CooPattern:
     )
 
 
+def _with_unit_axes(
+    pattern: Pattern, coordinates: Sequence[Array], stored: Array, axes: Axes
+) -> tuple[tuple[Array, ...], tuple[int, ...]]:
+    """The coordinates and the extents on `axes`."""
+    kept = tuple((~stored).astype(jnp.int32) if a is None else coordinates[a] for a in axes)
+    return kept, tuple(1 if axis is None else pattern.shape[axis] for axis in axes)
+
+
 @index_op(cache=None)
-def _projected(
-    pattern: Pattern, *, axes: tuple[int | None, ...], with_order: bool
+def _merged(
+    pattern: Pattern, *, axes: Axes, with_order: bool
 ) -> tuple[CooPattern, Array, Array | None]:
-    coordinates, unit = pattern.coordinates(), (~is_stored(pattern)).astype(jnp.int32)
-    kept = tuple(unit if axis is None else coordinates[axis] for axis in axes)
-    extents = tuple(1 if axis is None else pattern.shape[axis] for axis in axes)
+    kept, extents = _with_unit_axes(pattern, pattern.coordinates(), is_stored(pattern), axes)
     slots, count, merged = indexing_patterns.merge_duplicates(kept, extents=extents)
     # XLA merges this sort with the one above.
     order = indexing_patterns.sort_coordinates(kept, extents=extents)[0] if with_order else None
     return CooPattern(merged, make_status(count, pattern.error), extents), slots, order
 
 
+@index_op(cache=None)
+def _runs(pattern: Pattern, *, axes: Axes) -> tuple[CooPattern, Array]:
+    """The projection on axes by which the entries are sorted, and where each of its runs starts."""
+    rank = max((axis + 1 for axis in axes if axis is not None), default=0)
+    leading = pattern.shape[:rank]
+    room = min(pattern.capacity, math.prod(leading))
+    if rank == 0 or (pattern.layout == "csr" and rank < len(pattern.shape) and all(pattern.shape)):
+        # The offsets tell where each run starts, so no entry is read.
+        if rank == 0:
+            bounds = jnp.stack([jnp.int32(0), pattern.status[0]])
+        else:
+            bounds = pattern.buffers[0][:: math.prod(pattern.shape[rank:-1])]
+        source, count = indexing_patterns.compact(bounds[1:] > bounds[:-1], size=room)
+        starts, coordinates = gather_or_zero(bounds, source), unravel(source, leading)
+    else:
+        given = pattern.coordinates()[:rank]
+        changed = (axis != jnp.roll(axis, 1) for axis in given)
+        is_first = functools.reduce(jnp.logical_or, changed, jnp.arange(pattern.capacity) == 0)
+        source, count = indexing_patterns.compact(is_first & is_stored(pattern), size=room)
+        found = tuple(gather_or_zero(axis, source) for axis in given)
+        starts, coordinates = source, indexing_patterns.pad_unless(source >= 0, found, leading)
+    kept, extents = _with_unit_axes(pattern, coordinates, source >= 0, axes)
+    out = CooPattern(kept, make_status(count, pattern.error), extents)
+    return out, jnp.where(source >= 0, starts, pattern.status[0])
+
+
+@index_op(cache=None)
+def _slots_of_runs(starts: Array, status: Array, *, size: int, capacity: int) -> Slots:
+    ends = jnp.broadcast_to(status[0], (size + 1,))
+    offsets = jnp.concatenate([starts, ends])[: size + 1]
+    return Slots.of_rows(offsets, indexing_patterns.entry_rows(offsets, capacity=capacity))
+
+
 @index_op(jit=False)
 def _fitted_projection(
-    pattern: Pattern, *, op: str, axes: tuple[int | None, ...], capacity: int | None, for_gpu: bool
+    pattern: Pattern, *, op: str, axes: Axes, capacity: int | None, for_gpu: bool
 ) -> tuple[CooPattern, Slots]:
-    rises = keeps_order(pattern, [axis for axis in axes if axis is not None])
-    out, index, order = _projected(pattern, axes=axes, with_order=for_gpu and not rises)
+    if keeps_order(pattern, [axis for axis in axes if axis is not None]):
+        out, starts = _runs(pattern, axes=axes)
+        out = fit(op, out, capacity, bounded=True)
+        sizes = {"size": out.capacity, "capacity": pattern.capacity}
+        return out, _slots_of_runs(starts, pattern.status, **sizes)
+    out, index, order = _merged(pattern, axes=axes, with_order=for_gpu)
     out = fit(op, out, capacity, bounded=True)
-    if order is not None:
-        return out, Slots.in_order(index, order, out.capacity)
-    slots = Slots(index, "rising" if rises else "any")
-    return out, slots.with_segments(out.capacity) if for_gpu else slots
+    return out, Slots(index) if order is None else Slots.in_order(index, order, out.capacity)
 
 
 def projected(
-    pattern: Pattern, *, op: str, axes: tuple[int | None, ...], capacity: int | None
+    pattern: Pattern, *, op: str, axes: Axes, capacity: int | None
 ) -> tuple[CooPattern, Slots]:
     """The pattern on some of its axes, and each entry's slot there. None is an axis of size 1."""
     for_gpu = expects_gpu_kernels()
     return _fitted_projection(pattern, op=op, axes=axes, capacity=capacity, for_gpu=for_gpu)
+
+
+def group_counts(slots: Slots, size: int) -> Array:
+    """The number of entries in each of `size` slots."""
+    if slots.cached_segments is not None:
+        return jnp.diff(slots.cached_segments.offsets)
+    return indexing.add_indices_at(slots.index, jnp.ones_like(slots.index), size=size)
+
+
+@index_op()
+def positions_along(pattern: Pattern, *, axes: tuple[int, ...], dtype: np.dtype) -> Array:
+    """Each entry's row-major position on some axes, which `dtype` must hold."""
+    coordinates = pattern.coordinates()
+    position = coordinates[axes[0]].astype(dtype)
+    for axis in axes[1:]:
+        position = position * pattern.shape[axis] + coordinates[axis].astype(dtype)
+    return position
+
+
+def first_gaps(slots: Slots, positions: Array, size: int) -> Array:
+    """For each slot, the least position that none of its entries has. Positions rise in a slot."""
+    offsets, row_of, order = slots.segments(size)
+    positions = positions if order is None else indexing.gather(order, positions)
+    ranks = jnp.arange(row_of.shape[0], dtype=jnp.int32) - indexing.gather(row_of, offsets)
+    is_past_gap = positions != ranks.astype(positions.dtype)
+    has_gap, first = slot_extrema(
+        Slots.of_rows(offsets, row_of), is_past_gap, size=size, largest=True
+    )
+    return jnp.where(has_gap, first, offsets[1:]) - offsets[:-1]
 
 
 @index_op()

@@ -15,6 +15,7 @@ REPRESENTATIVES = {
     "scatter_add": "sparse_coo_tensor-(3, 4, 2)",
     "gather": "transpose-csr-(1, 0)",
     "sum": "sum-coo-None-False",
+    "take_winners": "max-csr-1",
     "softmax": "softmax-csr--1",
     "matmul": "matmul-csr-(4, 5)x(5, 3)",
     "addmm": "addmm-coo-(4, 5)x(5, 3)",

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from jsparse.kernels.cpu import attention, convolution, matmul_sparse, softmax
+from jsparse.kernels.cpu import attention, convolution, extrema, matmul_sparse, softmax
 from jsparse.kernels.cpu import gather_scatter as moves
 from jsparse.kernels.cpu import indexing as index
 from jsparse.kernels.cpu import matmul as products
@@ -96,6 +96,17 @@ def _softmax(kernel, draw):
     values = [draw.floats(capacity, draw.one_of([1, 1, 3, 8]))] * (1 + kernel.endswith("grad"))
     offsets, config = draw.offsets(n_rows, capacity), draw.config(NativeRowsConfig)
     return getattr(softmax, kernel), None, offsets, *values, config
+
+
+def _winners(kernel, draw):
+    size, capacity, block = draw.extent(), draw.capacity(), draw.one_of([(), (), (3,), (17,)])
+    values = draw.rng.integers(-9, 9, (capacity, *block)).astype(draw.one_of([draw.dtype, "i4"]))
+    static, groups = {
+        "run_winners": ({}, draw.offsets(size, capacity)),
+        "slot_winners": ({"size": size}, draw.indices(size, capacity)),
+    }[kernel]
+    largest = draw.one_of([False, True])
+    return functools.partial(getattr(extrema, kernel), largest=largest, **static), groups, values
 
 
 def _attention(kernel, draw):
@@ -191,6 +202,7 @@ CALLS = {
     **_family(_product, "spmm spmm_transposed sddmm"),
     **_family(_heads, "head_sums head_dots"),
     **_family(_softmax, "softmax softmax_grad"),
+    **_family(_winners, "run_winners slot_winners"),
     **_family(_attention, "attention attention_grad"),
     **_family(_convolution, "convolve correlate"),
     "find_neighbours": _find_neighbours,

@@ -66,6 +66,21 @@ constexpr int64_t kPairsInCache = 48;
 using TapLoop = void (*)(const Convolution&, int64_t begin, int64_t end, int64_t tap,
                          int64_t tap_end);
 
+// `x` has `width` numbers for each entry, and `winners` as many for each group.
+struct Extrema {
+  const void* x;
+  int64_t entries, width;
+  int32_t flip;  // 0 to seek the largest, and -1 the smallest.
+  int32_t* winners;
+};
+
+// Both work on the groups [begin, end). The scratch has room for a row of `x`, for one group or
+// for each of them.
+struct ExtremaLoops {
+  void (*of_runs)(const Extrema&, const Rows&, int64_t begin, int64_t end, void* one_row);
+  void (*of_slots)(const Extrema&, const int32_t* slots, int64_t begin, int64_t end, void* rows);
+};
+
 struct Loops {
   ProductLoops products[kFloatTypes];
   // Of floats and of doubles that are at most 0.
@@ -75,6 +90,7 @@ struct Loops {
   // Of the rows [begin, end), and of the entries [begin, end).
   void (*head_sums[2])(const Heads&, int64_t begin, int64_t end);
   void (*head_dots[2])(const Heads&, int64_t begin, int64_t end);
+  ExtremaLoops extrema[2], integer_extrema;
 };
 
 // The loops of the instruction set in use.

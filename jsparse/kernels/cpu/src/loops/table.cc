@@ -1,6 +1,7 @@
 // Compiled once per instruction set, with JSPARSE_ISA naming the namespace.
 #include "convolution.h"
 #include "exp.h"
+#include "extrema.h"
 #include "heads.h"
 #include "sddmm.h"
 #include "softmax.h"
@@ -12,6 +13,9 @@ namespace jsparse::JSPARSE_ISA {
 template <class T>
 constexpr ProductLoops kProducts = {SpmmRows<T>, SpmmTransposedEntries<T>, SddmmEntries<T>};
 
+template <class T>
+constexpr ExtremaLoops kExtrema = {RunWinners<T>, SlotWinners<T>};
+
 extern const Loops kLoops = {
     {kProducts<float>, kProducts<double>, kProducts<BFloat16>, kProducts<Float16>},
     {ExpInPlace<float>, ExpInPlace<double>},
@@ -20,6 +24,8 @@ extern const Loops kLoops = {
     {AddTaps<float, true>, AddTaps<double, true>},
     {HeadSums<float>, HeadSums<double>},
     {HeadDots<float>, HeadDots<double>},
+    {kExtrema<float>, kExtrema<double>},
+    kExtrema<int32_t>,
 };
 
 }  // namespace jsparse::JSPARSE_ISA
