@@ -16,7 +16,6 @@ from jsparse._patterns.coo import CooPattern, is_stored, unravel
 from jsparse._patterns.index_op import fit, index_op
 from jsparse._patterns.slots import keeps_order
 from jsparse.primitives import indexing, indexing_patterns
-from jsparse.primitives.indexing_masked import gather_or_zero
 from jsparse.primitives.indexing_slots import Slots
 from jsparse.primitives.reduction_extrema import slot_extrema
 from jsparse.primitives.shape import reshape_coordinates
@@ -64,13 +63,13 @@ def _runs(pattern: Pattern, *, axes: Axes) -> tuple[CooPattern, Array]:
         else:
             bounds = pattern.buffers[0][:: math.prod(pattern.shape[rank:-1])]
         source, count = indexing_patterns.compact(bounds[1:] > bounds[:-1], size=room)
-        starts, coordinates = gather_or_zero(bounds, source), unravel(source, leading)
+        starts, coordinates = indexing.gather(source, bounds), unravel(source, leading)
     else:
         given = pattern.coordinates()[:rank]
         changed = (axis != jnp.roll(axis, 1) for axis in given)
         is_first = functools.reduce(jnp.logical_or, changed, jnp.arange(pattern.capacity) == 0)
         source, count = indexing_patterns.compact(is_first & is_stored(pattern), size=room)
-        found = tuple(gather_or_zero(axis, source) for axis in given)
+        found = tuple(indexing.gather(source, axis) for axis in given)
         starts, coordinates = source, indexing_patterns.pad_unless(source >= 0, found, leading)
     kept, extents = _with_unit_axes(pattern, coordinates, source >= 0, axes)
     out = CooPattern(kept, make_status(count, pattern.error), extents)
