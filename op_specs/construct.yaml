@@ -16,6 +16,14 @@ ops:
     binds: [scatter_add, values]
     paddle: null
 
+  from_edges:
+    summary: An adjacency matrix from a list of edges.
+    arguments: [edges, {weights: null}, {num_nodes: null}, "*", {shape: null}, {nnz: null},
+                {duplicates: sum}, {capacity: null}, {return_entries: false}]
+    layouts: [{out: [coo, hybrid]}]  # The edges may be anything that NumPy converts.
+    binds: [scatter_add, values]
+    paddle: null
+
   zeros:
     summary: An array that stores nothing.
     arguments: [shape, "*", {dtype: null}, {capacity: null}, {layout: null}]

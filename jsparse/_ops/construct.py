@@ -19,11 +19,13 @@ from jsparse._patterns.host import expand_rows
 from jsparse._patterns.host_build import assembled, merge_coordinates, merge_rows
 
 
-def _as_values(op: str, values: Any, dtype: DTypeLike | None, size: int, source: str) -> Any:
-    require_indexable(op, "the length of values", values, 1)
-    data = as_values(op, "values", values, None if dtype is None else as_dtype(op, "dtype", dtype))
+def as_entry_values(
+    op: str, values: Any, dtype: DTypeLike | None, size: int, source: str, name: str = "values"
+) -> Any:
+    require_indexable(op, f"the length of {name}", values, 1)
+    data = as_values(op, name, values, None if dtype is None else as_dtype(op, "dtype", dtype))
     if data.shape[0] != size:
-        raise ValueError(f"{op}: {source} has {size} entries, but values has shape {data.shape}")
+        raise ValueError(f"{op}: {source} has {size} entries, but {name} has shape {data.shape}")
     return data
 
 
@@ -34,7 +36,7 @@ def _require_promise_kept(op: str, coordinates: Any) -> None:
         )
 
 
-def _room(op: str, capacity: int | None, nnz: Any, size: int) -> int | None:
+def default_room(op: str, capacity: int | None, nnz: Any, size: int) -> int | None:
     """Buffers that come padded keep their size, so that the next call has the same shapes."""
     return size if capacity is None and nnz is not None else as_capacity(op, capacity)
 
@@ -79,7 +81,7 @@ def sparse_coo_tensor(
         raise ValueError(
             f"{op}: indices must have a row for at least one axis, got {indices.shape}"
         )
-    data = _as_values(op, values, dtype, size, f"indices of shape {indices.shape}")
+    data = as_entry_values(op, values, dtype, size, f"indices of shape {indices.shape}")
     count = checks.as_count(op, nnz, size)
     known = checks.known_entries(indices, count)
     if shape is None:
@@ -91,7 +93,7 @@ def sparse_coo_tensor(
             f"{op}: shape must be {sparse_dim} sparse axes, one for each row of indices, and then "
             f"{data.shape[1:]} as in values, got {shape}"
         )
-    extents, room = shape[:sparse_dim], _room(op, capacity, nnz, size)
+    extents, room = shape[:sparse_dim], default_room(op, capacity, nnz, size)
     if known is None:
         how: dict[str, Any] = {
             "capacity": room,
@@ -153,7 +155,7 @@ def sparse_csr_tensor(
     """
     op = "sparse_csr_tensor"
     crows, cols = checks.as_indices(op, "crows", crows, 1), checks.as_indices(op, "cols", cols, 1)
-    data = _as_values(op, values, dtype, cols.shape[0], "cols")
+    data = as_entry_values(op, values, dtype, cols.shape[0], "cols")
     if data.ndim != 1:
         raise ValueError(
             f"{op}: values must have rank 1, got shape {data.shape}. COO has dense axes."
@@ -172,7 +174,7 @@ def sparse_csr_tensor(
         checks.require_crows(op, known_crows, shape, count if isinstance(count, int) else None)
     if known_cols is not None:
         checks.require_cols(op, known_cols, shape)
-    room = _room(op, capacity, nnz, cols.shape[0])
+    room = default_room(op, capacity, nnz, cols.shape[0])
     if known_crows is None or known_cols is None:
         how: dict[str, Any] = {
             "capacity": room,

@@ -72,7 +72,13 @@ def infer_extent(op: str, indices: np.ndarray | None) -> int:
 
 
 def _require_in_range(
-    op: str, name: str, indices: np.ndarray, extent: int, axis: int, others: Any = ()
+    op: str,
+    name: str,
+    indices: np.ndarray,
+    extent: int,
+    axis: int,
+    others: Any = (),
+    builder: str = "",
 ) -> None:
     """`others` pairs each of COO's coordinates with its extent, which padding has."""
     if not indices.size or (indices.min() >= 0 and indices.max() < extent):
@@ -80,17 +86,24 @@ def _require_in_range(
     at = int(np.argmax((indices < 0) | (indices >= extent)))
     problem = "negative" if indices[at] < 0 else "out of range"
     is_padding = bool(others) and all((x[at:] == n).all() for x, n in others)
-    advice = f". If the rest are padding, pass nnz={at} to sparse_coo_tensor." * is_padding
+    advice = f". If the rest are padding, pass nnz={at} to {builder}." * is_padding
     raise ValueError(
         f"{op}: {name.format(at)} is {indices[at]}, which is {problem} for axis {axis} "
         f"of size {extent}{advice}"
     )
 
 
-def require_coordinates(op: str, coordinates: Any, extents: tuple[int, ...]) -> None:
+def require_coordinates(
+    op: str,
+    coordinates: Any,
+    extents: tuple[int, ...],
+    name: str = "indices",
+    builder: str = "sparse_coo_tensor",
+) -> None:
+    """`builder` is the function that takes `nnz=`, for indices that look padded."""
     pairs = list(zip(coordinates, extents, strict=True))
     for axis, (indices, extent) in enumerate(pairs):
-        _require_in_range(op, f"indices[{axis}, {{}}]", indices, extent, axis, pairs)
+        _require_in_range(op, f"{name}[{axis}, {{}}]", indices, extent, axis, pairs, builder)
 
 
 def require_cols(op: str, cols: np.ndarray, extents: tuple[int, ...]) -> None:

@@ -1,5 +1,6 @@
 """Sparse arrays in files and checkpoints."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -9,17 +10,20 @@ from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._core.files import replacing
 from jsparse._core.inputs import as_dtype
 from jsparse._interop.checks import require_on_host
-from jsparse.io import _matrix_market, _npz
+from jsparse.io import _harwell_boeing, _matrix_market, _npz
+from jsparse.io._errors import naming_the_file
+from jsparse.io._lists import load_edges, load_tns
 from jsparse.io._state import from_state, to_state
+from jsparse.io._text import blocks_of_lines
 
-__all__ = ["from_state", "load", "save", "to_state"]
+__all__ = ["from_state", "load", "load_edges", "load_tns", "save", "to_state"]
 
 
 def load(path: str | os.PathLike[str], dtype: DTypeLike | None = None) -> CooArray | CsrArray:
     """Read a sparse array from a file.
 
-    The file may be Matrix Market, plain or gzipped, SciPy's `.npz`, or jsparse's `.npz`. The format
-    is detected from the content.
+    The file may be Matrix Market or Harwell-Boeing, plain or gzipped, or an `.npz` from SciPy,
+    pydata/sparse or jsparse. The format is detected from the content.
 
     Values are converted to `dtype`, or by default to JAX's active precision. A value that would
     overflow raises a `ValueError`, as does a damaged file. A value that becomes 0 gives a
@@ -32,13 +36,15 @@ def load(path: str | os.PathLike[str], dtype: DTypeLike | None = None) -> CooArr
       CsrArray(float32[2, 2], nnz=2, capacity=2, {(0, 1): 1.0, (1, 0): 1.0})
     """
     wanted = None if dtype is None else as_dtype("load", "dtype", dtype)
-    with Path(path).expanduser().open("rb") as file:
-        reader = _npz if file.read(2) == b"PK" else _matrix_market
+    with Path(path).expanduser().open("rb") as file, naming_the_file(path):
+        is_zip = file.read(2) == b"PK"
         file.seek(0)
-        try:
-            return reader.read(file, wanted)
-        except (ValueError, TypeError, OverflowError) as error:
-            raise ValueError(f"cannot load {path}: {error}") from None
+        if is_zip:
+            return _npz.read(file, wanted)
+        with blocks_of_lines(file) as blocks:
+            start = next(blocks, b"")
+            reader = _harwell_boeing if _harwell_boeing.recognises(start) else _matrix_market
+            return reader.read(itertools.chain([start], blocks), wanted)
 
 
 def save(path: str | os.PathLike[str], x: SparseArray) -> None:

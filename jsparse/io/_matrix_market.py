@@ -14,7 +14,6 @@ from jsparse._arrays import SparseArray
 from jsparse._interop.scipy import from_scipy, to_scipy
 from jsparse.io import _matrix_market_syntax as syntax
 from jsparse.io._matrix_market_syntax import Header
-from jsparse.io._text import blocks_of_lines
 
 _Triplets = tuple[np.ndarray, np.ndarray, np.ndarray]
 _FIELD_OF_KIND = {"f": "real", "c": "complex", "i": "integer", "u": "unsigned-integer"}
@@ -88,10 +87,9 @@ def _require_one_triangle(rows: np.ndarray, cols: np.ndarray, header: Header) ->
         )
 
 
-def read(file: BinaryIO, dtype: np.dtype | None) -> Any:
-    with blocks_of_lines(file) as blocks:
-        header, entries = syntax.split_header(blocks)
-        rows, cols, values = _listed_entries(header, entries)
+def read(blocks: Iterator[bytes], dtype: np.dtype | None) -> Any:
+    header, entries = syntax.split_header(blocks)
+    rows, cols, values = _listed_entries(header, entries)
     if header.symmetry != "general":
         mirrored = rows != cols
         _require_one_triangle(rows[mirrored], cols[mirrored], header)

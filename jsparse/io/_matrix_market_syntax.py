@@ -83,7 +83,8 @@ def _banner_words(banner: bytes) -> list[str]:
         start = f"starts with {quoted(banner[:30])}" if banner else "is empty"
         raise ValueError(
             f"it {start}, so it is neither an .npz nor Matrix Market, "
-            "which starts with %%MatrixMarket and may be gzipped"
+            "which starts with %%MatrixMarket and may be gzipped, nor Harwell-Boeing. "
+            "For a plain list of entries, call load_edges or load_tns."
         )
     for (role, known), word in zip(_BANNER_WORDS.items(), [*words, *[""] * 4], strict=False):
         if word not in known:

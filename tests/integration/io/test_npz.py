@@ -11,7 +11,7 @@ import scipy.sparse
 
 import jsparse
 from jsparse import to_sparse_coo, to_sparse_csr
-from jsparse.io import _npz, load, save
+from jsparse.io import _members, load, save
 from tests.helpers import build, entries_of
 from tests.integration.io.files import DENSE, TEXT, taking_less_than
 
@@ -126,7 +126,7 @@ def test_rows_that_a_file_only_promises_take_no_memory(loading):
 
 
 def test_an_npz_array_far_longer_than_its_need_is_not_unpacked(loading, monkeypatch):
-    monkeypatch.setattr(_npz, "SPARE_BYTES", 2**10)
+    monkeypatch.setattr(_members, "SPARE_BYTES", 2**10)
     zeros = np.zeros(2**18, int)
     states = [jsparse.io.to_state(make(DENSE)) for make in (to_sparse_coo, to_sparse_csr)]
     cases = [(arrays, [key]) for arrays in (CSR, COO, DIA, BSR, *states) for key in arrays]
@@ -147,7 +147,7 @@ def test_an_npz_header_takes_no_memory(loading):
 
 
 def test_honest_npz_files_load_however_well_they_pack(loading, monkeypatch):
-    monkeypatch.setattr(_npz, "SPARE_BYTES", 0)
+    monkeypatch.setattr(_members, "SPARE_BYTES", 0)
     tall = scipy.sparse.csr_array(([1.0], ([7], [1])), shape=(10**5, 2))
     scipy.sparse.save_npz(file := io.BytesIO(), tall)
     assert entries_of(loading(file.getvalue())) == {(7, 1): 1}

@@ -86,12 +86,38 @@ def banded(layout):
     return Sample("diags", args, call, reference, layout, is_redundant=layout == "coo")
 
 
+def graph(duplicates, block):
+    """The last edge is padding, and repeats an earlier one."""
+    picked = [0, 1, 3, 5] if duplicates == "error" else [0, 1, 2, 3, 4, 5]
+    edges, shape = INDICES[:, picked], (3, 4, *block)
+    real = tuple(edges[:, :-1])
+
+    def call(weights, trace=np.asarray):
+        options = {"shape": (3, 4), "nnz": trace(len(picked) - 1), "duplicates": duplicates}
+        capacity = len(set(zip(*real, strict=True)))
+        return jsparse.from_edges(trace(edges), weights, capacity=capacity, **options)
+
+    def reference(weights):
+        sums = scattered(real, shape)(weights[:-1])
+        if duplicates != "max":
+            return sums
+        maxima = jnp.full(shape, -3.0).at[real].max(weights[:-1])
+        return Masked(jnp.where(sums.stored, maxima, 0), sums.stored)
+
+    args, traced = (Dense((len(picked), *block)),), {"trace": lambda x: jnp.asarray(x) + 0}
+    redundant = duplicates == "sum"
+    return Sample("from_edges", args, call, reference, duplicates, traced, is_redundant=redundant)
+
+
 def sampled(x, mask):
     return Masked(jnp.where(mask.stored, x, 0), mask.stored)
 
 
 SAMPLES = [
     voxelized("mean"),
+    graph("max", (2,)),
+    graph("error", ()),
+    graph("sum", ()),
     banded("csr"),
     banded("coo"),
     coo_constructor(()),

@@ -34,6 +34,9 @@ def through_a_file(count, name):
 LOADERS = {
     "from_edges": lambda n: jsparse.from_edges(edges(n), num_nodes=2000, capacity=2048),
     "edge features": lambda n: jsparse.from_edges(edges(n), points(n), 2000, capacity=2048),
+    "eye": lambda n: jsparse.eye(n, k=1, capacity=2048),
+    "diags": lambda n: jsparse.diags([-1.0, np.ones(n)], [1, 0], (n, n)),
+    "zeros": lambda n: jsparse.zeros((n, n), capacity=n),
     "lists": lambda n: coo(edges(n).tolist(), [1] * n, (2000, 2000), "bfloat16"),
     "JAX input": lambda n: coo(*jax.device_put((edges(n), np.ones(n))), capacity=2048),
     "csr": lambda n: from_csr(matrix(n, "csr")),
