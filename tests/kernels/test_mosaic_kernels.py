@@ -209,6 +209,16 @@ def test_tiles_are_chosen_by_the_cards_shared_memory(monkeypatch, kilobytes, inp
     assert ("block_forward" in launched) == has_blocks
 
 
+def test_heads_whose_gradient_would_not_fit_shared_memory_go_by_rows(monkeypatch):
+    """The forward blocks would fit, but the gradient's extra passes pad the narrower values."""
+    monkeypatch.setitem(grids._SHARED_KB, 9.0, 99)
+    key, value = (np.ones((1, 1, 64, width), "f4") for width in (192, 128))
+    mask = jsparse.masks.causal(64)
+    gradient = jax.grad(lambda key, value: F.attention(key, key, value, mask).sum(), (0, 1))
+    with on_mosaic():
+        assert "attention_grad" in mosaic_kernels(gradient, key, value)
+
+
 def test_a_gather_or_a_sum_on_a_cpu_is_not_listed_as_tunable():
     args = np.zeros(3, np.int32), np.ones((3, 16), np.float32)
     assert tuning.explain(summed_duplicates, *args) == []

@@ -30,6 +30,7 @@ from jsparse.kernels.mosaic.tiles import (
     zero_tile,
 )
 from jsparse.pallas import THREADS, WARP, Buffer
+from jsparse.pallas._launch import shared_bytes
 
 _LINES = THREADS // (2 * WARP)
 
@@ -310,9 +311,17 @@ class BlockAttention:
         ]
 
     def fits_the_card(self) -> bool:
-        """Whether shared memory has room for a block's rows. If not, the row kernels serve."""
-        buffers = [columns.layout.buffer(_LINES) for columns in self._columns(self.config.outputs)]
-        return sum(x.size * x.dtype.itemsize for x in buffers) <= 0.9 * shared_memory_bytes()
+        """Whether shared memory has room for a block's rows. If not, the row kernels serve.
+
+        Gradients and long sums take more passes, which may pad the rows further.
+        """
+
+        def bytes_with(fewer: int) -> int:
+            columns = self._columns(max(self.config.outputs // fewer, 32))
+            return shared_bytes([part.layout.buffer(_LINES) for part in columns])
+
+        most = shared_memory_bytes()
+        return bytes_with(1) <= 0.9 * most and max(map(bytes_with, (2, 4, 8))) <= most
 
     def _launch(self, body: Any, blocks: Blocks, results: Any, extra: Any, sums: int = 1) -> Any:
         """`sums` is how many results a warp sums. With two, it owns keys."""
