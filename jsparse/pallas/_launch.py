@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
@@ -207,7 +208,8 @@ def launch(
     if not isinstance(operands, Sequence) or not isinstance(shared, Sequence):
         raise TypeError("launch: operands and shared must be lists")
     arrays = jax.tree.map(jnp.asarray, tuple(operands))
-    grid = tuple(grid) if isinstance(grid, Sequence) else (grid,)
+    sizes = grid if isinstance(grid, Sequence) else (grid,)
+    grid = tuple(int(size) if isinstance(size, np.integer) else size for size in sizes)
     if not grid or any(isinstance(size, int) and size < 0 for size in grid):
         raise ValueError(f"launch: grid must be one or more sizes, none negative, got {grid}")
     starts = {

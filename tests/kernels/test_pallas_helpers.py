@@ -131,6 +131,13 @@ def test_launches_beyond_the_card_are_refused(monkeypatch):
         launch(interpret=False)
 
 
+def test_a_grid_may_be_of_numpy_integers():
+    def kernel(out):
+        pallas.store(out, pallas.block()[0], 1, where=pallas.thread() == 0)
+
+    assert pallas.launch(kernel, [], jnp.zeros(3), grid=np.prod([1, 2])).tolist() == [1, 1, 0]
+
+
 def vectors(count, length, dtype="f4"):
     return [pallas.full(length, 0, dtype)] * count
 
