@@ -97,8 +97,10 @@ def lower(card: Card, function: Callable[..., Any], args: Any) -> jax.stages.Low
     types = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, jax.typeof(x).dtype, sharding=sharding), args
     )
+    # With no operand to place it on the card, a function would be lowered for the CPU.
+    placed: dict[str, Any] = {} if jax.tree.leaves(types) else {"out_shardings": sharding}
     with assuming(card):
-        return jax.jit(function, keep_unused=True).lower(*types)
+        return jax.jit(function, keep_unused=True, **placed).lower(*types)
 
 
 def compile_for(card: Card, function: Callable[..., Any], args: Any) -> str:

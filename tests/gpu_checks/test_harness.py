@@ -40,6 +40,17 @@ def test_kernels_see_the_card(card):
         assert grids.least_compute_capability() == float("{}.{}".format(*card.capability))
 
 
+def test_a_kernel_with_no_operands_is_executed(toolchain):
+    def kernel(out):
+        pallas.store(out, pallas.thread(), pallas.thread())
+
+    with executing(H100) as launches:
+        result = pallas.launch(
+            kernel, [], jax.ShapeDtypeStruct((3,), "i4"), grid=1, interpret=False
+        )
+    assert (result.tolist(), len(launches)) == ([0, 1, 2], 1)
+
+
 def test_a_batched_mosaic_kernel_is_executed_and_counted(toolchain):
     with executing(H100) as launches:
         result = jax.vmap(copy)(np.stack([X, 2 * X, 3 * X]))
