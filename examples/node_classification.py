@@ -28,7 +28,7 @@ def dropout(x: Any, rate: float, key: jax.Array | None) -> Any:
     if key is None:
         return x
     if isinstance(x, jsparse.SparseArray):
-        return x.with_values(dropout(x.values(), rate, key))
+        return jsparse.nn.functional.dropout(x, rate, key)
     return jnp.where(jax.random.bernoulli(key, 1 - rate, x.shape), x / (1 - rate), 0)
 
 

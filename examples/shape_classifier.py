@@ -33,7 +33,7 @@ class Classifier(nnx.Module):
     def __call__(self, x: jsparse.CooArray, capacities: Any) -> jax.Array:
         # Each voxel's features are a 1 and its position, which global pooling would otherwise lose.
         position = x.indices()[1:].T / (SIDE / 2) - 1
-        x = x.with_values(jnp.concatenate([x.values()[:, None], position], axis=1))
+        x = x.map_values(lambda ones: jnp.concatenate([ones[:, None], position], axis=1))
         for level, (halve, mix) in enumerate(zip(self.halvers, self.mixers, strict=True), 1):
             x = halve(x, capacity=capacities[level])
             x = x + mix(x)

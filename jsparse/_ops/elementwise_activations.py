@@ -134,14 +134,13 @@ def dropout(x: Sparse, rate: ArrayLike, key: Array | None, *, training: bool = T
         return x
     if key is None:
         raise TypeError(f"{op}: key is None. Pass a jax.random.key, or training=False.")
-    chance = jnp.asarray(as_scalar(op, "rate", rate, jnp.finfo(dtype).dtype))
-    draws = jax.random.uniform(key, x.data.shape, jnp.float32)
-    is_dropped = draws < in_dtype(chance, draws.dtype)
-    factor = 1 / jnp.where(chance == 1, 1, 1 - chance)
-    factor, wide = jnp.where((chance >= 0) & (chance <= 1), factor, jnp.nan), accumulator(dtype)
+    wide = accumulator(dtype)
+    chance = 1 - jnp.asarray(as_scalar(op, "rate", rate, jnp.finfo(dtype).dtype))
+    is_kept = jax.random.bernoulli(key, in_dtype(chance, np.dtype(np.float32)), x.data.shape)
+    divisor = jnp.where((chance >= 0) & (chance <= 1), jnp.where(chance == 0, 1, chance), jnp.nan)
 
     def drop(values: Array) -> Array:
-        kept = jnp.where(is_dropped, 0, in_dtype(values, wide)) * in_dtype(factor, wide)
-        return in_dtype(kept, dtype)
+        kept = jnp.where(is_kept, in_dtype(values, wide), 0)
+        return in_dtype(kept / in_dtype(divisor, wide), dtype)
 
     return x._with_data(through_masks(op, x, drop))

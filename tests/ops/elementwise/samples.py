@@ -41,7 +41,7 @@ def comparison(op, relation):
     """The stored values that pass. Unlike the booleans themselves, they have gradients."""
 
     def call(x):
-        return x * relation(x, 0.5).astype(x.dtype)
+        return x.map_values(lambda v: jnp.where(getattr(jsparse, op)(x, 0.5).data, v, 0))
 
     return samples(op, lambda v: jnp.where(relation(v, 0.5), v, 0), call=call)
 
@@ -50,7 +50,7 @@ def dropped(x):
     """The draws go to the stored numbers in their order, whatever the capacity is."""
     draws = jax.random.uniform(jax.random.key(3), (x.dense.size,), np.float32)
     places = np.cumsum(x.stored).reshape(x.stored.shape) - 1
-    return Masked(jnp.where(draws[places] < 0.25, 0, x.dense / 0.75), x.stored)
+    return Masked(jnp.where(draws[places] < 0.75, x.dense / 0.75, 0), x.stored)
 
 
 def unit_blocks(x, weight):
