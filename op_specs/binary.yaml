@@ -36,6 +36,17 @@ ops:
       entry: divide_grad
       saves_otherwise: {x: Both gradients follow from `y` and `out`.}
 
+  maximum: &extremum
+    summary: The larger value, on the union of the patterns.
+    layouts:
+      - {x: sparse, y: [sparse, scalar], out: [x, coo]}
+      - {x: scalar, y: sparse, out: y}
+      - {x: sparse, y: dense, out: dense}
+      - {x: dense, y: sparse, out: dense}
+    paddle: null
+
+  minimum: {<<: *extremum, summary: "The smaller value, on the union of the patterns."}
+
 primitive_defaults:
   operands: [status, x, y]
   infer_meta: broadcast
@@ -53,3 +64,5 @@ primitives:
   subtract: *on_the_union
   multiply: {gradients: {x: [status, y], y: [status, x]}}
   divide: {gradients: {x: [status, y], y: [status, y, out]}}
+  maximum: &by_comparison {linear: false, gradients: {x: [status, x, y], y: [status, x, y]}}
+  minimum: *by_comparison

@@ -16,6 +16,7 @@ from jsparse._ops.construct_conversion import resized, to_dense, with_sparse_dim
 from jsparse._ops.elementwise import apply, promoted, shown_as
 from jsparse._ops.matmul_batches import broadcasts_to, with_rank
 from jsparse._patterns import combine
+from jsparse._patterns.base import Pattern
 from jsparse._patterns.guards import nan_grad_if_invalid
 from jsparse._patterns.index_op import with_error_of
 from jsparse._patterns.slots import broadcast_slots
@@ -24,15 +25,20 @@ from jsparse.primitives.construct import mask_as
 from jsparse.primitives.indexing_slots import Slots
 
 
+def _aligned(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, SparseArray]:
+    """Both with as many dense axes."""
+    dense_dim = min(x.dense_dim(), y.dense_dim())
+    return with_sparse_dim(op, x, x.ndim - dense_dim), with_sparse_dim(op, y, y.ndim - dense_dim)
+
+
 def _alike(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, SparseArray]:
     """Both with the same sparse axes."""
     if x.shape != y.shape:
         raise ValueError(
-            f"{op}: x has shape {x.shape}, but y has shape {y.shape}. Sparse operands do not "
-            "broadcast: reshape or slice one of them."
+            f"{op}: x has shape {x.shape}, but y has shape {y.shape}. Sparse operands broadcast "
+            "only in multiply and divide: reshape or slice one of them."
         )
-    sparse_dim = max(x.sparse_dim(), y.sparse_dim())
-    return with_sparse_dim(op, x, sparse_dim), with_sparse_dim(op, y, sparse_dim)
+    return _aligned(op, x, y)
 
 
 def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
@@ -60,24 +66,29 @@ def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | 
     return resized(sparse._with_data(data), capacity)
 
 
+def on_union(
+    op: str, x: SparseArray, y: SparseArray, capacity: int | None
+) -> tuple[Pattern, Array | None, Array, Array | None, Array]:
+    """The union, and then each operand's slots in it and values. None means that entries stay."""
+    x, y = _alike(op, x, y)
+    dtype = x.dtype if x.dtype == y.dtype else jnp.result_type(x.dtype, y.dtype)
+    left, right = in_dtype(x.data, dtype), in_dtype(y.data, dtype)
+    if x.pattern.has_entries_of(y.pattern):
+        return with_error_of(op, x.pattern, y.pattern), None, left, None, right
+    room = as_capacity(op, capacity)
+    pattern, x_slots, y_slots = combine.union(x.pattern, y.pattern, op=op, capacity=room)
+    left, right = nan_grad_if_invalid(pattern, left), nan_grad_if_invalid(pattern, right)
+    return pattern, x_slots, left, y_slots, right
+
+
 def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
     op = primitive.spec.name
     if not (isinstance(x, SparseArray) and isinstance(y, SparseArray)):
         return _sum_with_dense(primitive, x, y, capacity)
-    x, y = _alike(op, x, y)
-    dtype = x.dtype if x.dtype == y.dtype else jnp.result_type(x.dtype, y.dtype)
-    if op == "subtract" and dtype == jnp.bool_:
+    if op == "subtract" and x.dtype == y.dtype == jnp.bool_:
         raise TypeError(f"{op}: x and y are both boolean. Cast one of them to a number type.")
-    if x.pattern.has_entries_of(y.pattern):
-        pattern, x_slots, y_slots = with_error_of(op, x.pattern, y.pattern), None, None
-    else:
-        pattern, x_slots, y_slots = combine.union(
-            x.pattern, y.pattern, op=op, capacity=as_capacity(op, capacity)
-        )
-    left, right = in_dtype(x.data, dtype), in_dtype(y.data, dtype)
-    if x_slots is not None:
-        left, right = nan_grad_if_invalid(pattern, left), nan_grad_if_invalid(pattern, right)
-    data = primitive(pattern.padding_status, x_slots, left, y_slots, right, size=pattern.capacity)
+    pattern, *operands = on_union(op, x, y, capacity)
+    data = primitive(pattern.padding_status, *operands, size=pattern.capacity)
     return resized(x._on(pattern, data), capacity)
 
 
@@ -145,13 +156,20 @@ def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: st
     return x._with_data(primitive(x.pattern.padding_status, *operands))
 
 
+def _at_sources(pattern: Pattern, source: Array, operand: Pattern, data: Array) -> Array:
+    """An operand's values for each entry of a result. Only a broadcast one repeats its values."""
+    slots = Slots.distinct(source) if operand.shape == pattern.shape else Slots(source)
+    return indexing.gather(slots, nan_grad_if_invalid(pattern, data))
+
+
 @public_op
 def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     """Return the elementwise product `x * y`, where at least one operand is sparse.
 
     The product of two sparse arrays stores the intersection of their patterns, in the layout of
-    `x`. If one operand is a scalar, or a dense array that broadcasts to the sparse one, the result
-    keeps the sparse operand's pattern.
+    `x`. Sparse operands broadcast as in NumPy, and if only one has the result's shape, the result
+    has its layout. If one operand is a scalar, or a dense array that broadcasts to the sparse one,
+    the result keeps the sparse operand's pattern.
 
     Example:
       >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
@@ -160,13 +178,21 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       CooArray(float32[3], nnz=1, capacity=1, {1: 4.0})
       >>> jsparse.multiply(x, 10)
       CooArray(float32[3], nnz=2, capacity=2, {0: 10.0, 1: 20.0})
+      >>> jsparse.multiply(x[:2, None], y).to_dense().tolist()
+      [[0.0, 2.0, 4.0], [0.0, 4.0, 8.0]]
     """
     op = "multiply"
     if not isinstance(x, SparseArray):
         return resized(_with_dense(binary.multiply, y, x, "x"), capacity)
     if not isinstance(y, SparseArray):
         return resized(_with_dense(binary.multiply, x, y, "y"), capacity)
-    x, y = _alike(op, x, y)
+    try:
+        shape = jnp.broadcast_shapes(x.shape, y.shape)
+    except ValueError:
+        raise ValueError(
+            f"{op}: x has shape {x.shape} and y has shape {y.shape}, which do not broadcast"
+        ) from None
+    x, y = _aligned(op, x, y)
     dtype = jnp.result_type(x.dtype, y.dtype)
     pattern, left, right = x.pattern, in_dtype(x.data, dtype), in_dtype(y.data, dtype)
     if pattern.has_entries_of(y.pattern):
@@ -174,8 +200,9 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     else:
         room = as_capacity(op, capacity)
         pattern, x_source, y_source = combine.intersection(pattern, y.pattern, op=op, capacity=room)
-        left = indexing.gather(Slots.distinct(x_source), nan_grad_if_invalid(pattern, left))
-        right = indexing.gather(Slots.distinct(y_source), nan_grad_if_invalid(pattern, right))
+        left = _at_sources(pattern, x_source, x.pattern, left)
+        right = _at_sources(pattern, y_source, y.pattern, right)
+    left = jnp.broadcast_to(left, (pattern.capacity, *shape[len(pattern.shape) :]))
     return resized(x._on(pattern, binary.multiply(pattern.padding_status, left, right)), capacity)
 
 
@@ -183,7 +210,7 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
 def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     """Return `x / y` on the pattern of the sparse array `x`.
 
-    `y` may be a sparse array, a scalar, or a dense array that broadcasts to `x`. Where a sparse `y`
+    `y` may be a scalar, or a sparse or dense array that broadcasts to `x`. Where a sparse `y`
     stores nothing, the entry of `x` is divided by 0.
 
     Example:
@@ -191,15 +218,20 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       >>> y = jsparse.to_sparse_coo([0.0, 2.0, 4.0])
       >>> jsparse.divide(x, y).to_dense().tolist()
       [inf, 1.0, 0.0]
+      >>> a = jsparse.to_sparse_csr([[1.0, 0.0, 3.0], [0.0, 0.0, 0.0]])
+      >>> jsparse.divide(a, a.sum(1, keepdims=True)).to_dense().tolist()
+      [[0.25, 0.0, 0.75], [0.0, 0.0, 0.0]]
     """
     op = "divide"
     if not isinstance(y, SparseArray):
         return resized(_with_dense(binary.divide, x, y, "y"), capacity)
-    x, y = _alike(op, x, y)
+    if not broadcasts_to(y.shape, x.shape):
+        raise ValueError(f"{op}: y has shape {y.shape}, which does not broadcast to {x.shape}")
+    x, y = _aligned(op, x, y)
     dtype = floating(jnp.result_type(x.dtype, y.dtype))
     pattern, divisor = with_error_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)
     if not pattern.has_entries_of(y.pattern):
-        partners = Slots.distinct(combine.locate(x.pattern, y.pattern, op=op))
-        divisor = indexing.gather(partners, nan_grad_if_invalid(pattern, divisor))
+        partners = combine.locate(x.pattern, y.pattern, op=op)
+        divisor = _at_sources(pattern, partners, y.pattern, divisor)
     data = binary.divide(pattern.padding_status, in_dtype(x.data, dtype), divisor)
     return resized(x._on(pattern, data), capacity)

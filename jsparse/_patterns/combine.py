@@ -1,4 +1,4 @@
-"""Patterns made from two patterns of one shape. Results have the first one's layout."""
+"""Patterns made from two patterns. Results have the first one's layout."""
 
 import math
 
@@ -9,9 +9,11 @@ from jsparse._core.limits import require_index
 from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import as_rows, in_layout_of, is_worth_compressing
-from jsparse._patterns.coo import CooPattern
+from jsparse._patterns.coo import CooPattern, is_stored
 from jsparse._patterns.csr import CsrPattern
+from jsparse._patterns.find import find_entries
 from jsparse._patterns.index_op import fit, fit_sources, index_op
+from jsparse._patterns.join import joined
 from jsparse._patterns.select import selected
 from jsparse.primitives import indexing, indexing_patterns
 
@@ -43,9 +45,17 @@ def union(x: Pattern, y: Pattern, *, op: str, capacity: int | None) -> tuple[Pat
     return fit(op, pattern, capacity, bounded=True), x_slots, y_slots
 
 
+def _broadcast_partners(x: Pattern, y: Pattern) -> Array:
+    unit = (~is_stored(x)).astype(jnp.int32)
+    axes = zip(x.coordinates()[-len(y.shape) :], y.shape, strict=True)
+    return find_entries(y, tuple(unit if size == 1 else axis for axis, size in axes))
+
+
 @index_op()
 def locate(x: Pattern, y: Pattern, *, op: str) -> Array:
-    """For each entry of `x`, the entry of `y` at the same place, or -1."""
+    """For each entry of `x`, the entry of `y` at the same place, or -1. `y` may be broadcast."""
+    if x.shape != y.shape:
+        return _broadcast_partners(x, y)
     pattern, x_slots, y_slots = _union(x, y, op=op)
     numbers = jnp.arange(1, y.capacity + 1, dtype=jnp.int32)
     numbered = indexing.add_indices_at(y_slots, numbers, size=pattern.capacity)
@@ -55,7 +65,8 @@ def locate(x: Pattern, y: Pattern, *, op: str) -> Array:
 @index_op(cache=None)
 def _intersection(x: Pattern, y: Pattern, *, op: str) -> tuple[Pattern, Array, Array]:
     partner = locate(x, y, op=op)
-    common, source = selected(x.with_error(y.error), partner >= 0, min(x.capacity, y.capacity))
+    room = min(x.capacity, y.capacity) if x.shape == y.shape else x.capacity
+    common, source = selected(x.with_error(y.error), partner >= 0, room)
     return in_layout_of(op, x, common), source, indexing.gather(source, partner + 1) - 1
 
 
@@ -63,7 +74,17 @@ def _intersection(x: Pattern, y: Pattern, *, op: str) -> tuple[Pattern, Array, A
 def intersection(
     x: Pattern, y: Pattern, *, op: str, capacity: int | None
 ) -> tuple[Pattern, Array, Array]:
-    """The intersection, and the source in `x` and in `y` of each of its entries."""
-    pattern, x_source, y_source = _intersection(x, y, op=op)
+    """The intersection, and the source in `x` and in `y` of each of its entries.
+
+    Either pattern may be broadcast. If only one is, the result has the layout of the other.
+    """
+    shape = jnp.broadcast_shapes(x.shape, y.shape)
+    if x.shape == shape:
+        pattern, x_source, y_source = _intersection(x, y, op=op)
+    elif y.shape == shape:
+        pattern, y_source, x_source = _intersection(y, x, op=op)
+    else:
+        pattern, x_source, y_source = joined(x, y, op=op, capacity=capacity)
+        pattern = in_layout_of(op, x, pattern) if len(shape) <= 3 else pattern
     pattern = fit(op, pattern, capacity)
     return pattern, fit_sources(x_source, pattern), fit_sources(y_source, pattern)

@@ -1,5 +1,6 @@
 """Gradients of arithmetic on two arrays."""
 
+import jax.numpy as jnp
 from jax import Array
 
 from jsparse._core.autodiff import define_rule
@@ -11,6 +12,11 @@ from jsparse.primitives.indexing_slots import Slots
 def _from_slots(status: Array | None, slots: Array | None, g: Array) -> Array:
     g = elementwise.values(status, g)
     return g if slots is None else indexing.gather(Slots.distinct(slots), g)
+
+
+def _if_larger(g: Array, a: Array, b: Array) -> Array:
+    """Equal operands share the gradient, as they do in `jnp.maximum`."""
+    return jnp.where(a > b, g, jnp.where(a == b, g / 2, 0))
 
 
 define_rule(
@@ -25,3 +31,9 @@ define_rule(
 )
 define_pointwise(binary.multiply, x=lambda g, s: g * s.y, y=lambda g, s: g * s.x)
 define_pointwise(binary.divide, x=lambda g, s: g / s.y, y=lambda g, s: -g * (s.out / s.y))
+define_pointwise(
+    binary.maximum, x=lambda g, s: _if_larger(g, s.x, s.y), y=lambda g, s: _if_larger(g, s.y, s.x)
+)
+define_pointwise(
+    binary.minimum, x=lambda g, s: _if_larger(g, s.y, s.x), y=lambda g, s: _if_larger(g, s.x, s.y)
+)

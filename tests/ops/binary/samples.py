@@ -50,6 +50,28 @@ def with_dense(op, layout, shape, reference):
     return Sample(op, args, getattr(jsparse, op), reference, f"dense{shape}")
 
 
+def compared(op, left, right=None, **fields):
+    def reference(x, y):
+        return Masked(getattr(jnp, op)(x.dense, y.dense), x.stored | y.stored)
+
+    args = (Sparse(left), Sparse(right or left, SHAPES[left]))
+    return Sample(op, args, getattr(jsparse, op), reference, **fields)
+
+
+def broadcast(x, y):
+    return Sample("multiply", (x, y), jsparse.multiply, intersected, f"{x.shape}x{y.shape}")
+
+
+def normalised(layout, axis):
+    def reference(x):
+        return on_pattern(jnp.divide)(x, x.dense.sum(axis, keepdims=True) + ~x.stored)
+
+    def call(x):
+        return jsparse.divide(x, x.sum(axis, keepdims=True))
+
+    return Sample("divide", (Sparse(layout, domain=AWAY_FROM_ZERO),), call, reference, "broadcast")
+
+
 SAMPLES = [
     pair("add", united(1), "coo", "csr"),
     pair("add", united(1), "hybrid"),
@@ -67,4 +89,21 @@ SAMPLES = [
     with_dense("multiply", "coo", (), on_pattern(jnp.multiply)),
     with_dense("multiply", "batched_csr", (3, 1, 5), on_pattern(jnp.multiply)),
     with_dense("divide", "hybrid", (4, 3, 1), on_pattern(jnp.divide)),
+    broadcast(Sparse("coo", (5,)), Sparse("csr")),
+    broadcast(Sparse("batched_csr", (3, 4, 1)), Sparse("coo", (3, 1, 5))),
+    normalised("csr", 1),
+    normalised("hybrid", (0, 2)),
+    compared("maximum", "csr", "coo"),
+    compared("maximum", "hybrid", "batched_csr", is_redundant=True),
+    compared("minimum", "hybrid"),
+    compared("minimum", "coo", "csr", is_redundant=True),
+    compared("minimum", "batched_csr", is_redundant=True),
+    Sample(
+        "maximum",
+        (Sparse("coo"),),
+        lambda x: jsparse.maximum(x, -0.5),
+        lambda x: on_pattern(jnp.maximum)(x, -0.5),
+        "scalar",
+    ),
+    with_dense("minimum", "csr", (4, 5), lambda x, y: jnp.minimum(x.dense, y)),
 ]
