@@ -12,7 +12,7 @@ from jsparse._core.settings import expects_gpu_kernels
 from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import as_rows, is_worth_compressing
-from jsparse._patterns.coo import CooPattern, is_stored, unravel
+from jsparse._patterns.coo import CooPattern, is_stored, ravel, unravel
 from jsparse._patterns.index_op import fit, index_op
 from jsparse._patterns.slots import keeps_order
 from jsparse.primitives import indexing, indexing_patterns
@@ -48,6 +48,19 @@ def _merged(
     # XLA merges this sort with the one above.
     order = indexing_patterns.sort_coordinates(kept, extents=extents)[0] if with_order else None
     return CooPattern(merged, make_status(count, pattern.error), extents), slots, order
+
+
+@index_op(cache=None)
+def _marked(pattern: Pattern, *, axes: Axes) -> tuple[CooPattern, Array]:
+    """`_merged` without a sort, for a result that has few positions."""
+    stored = is_stored(pattern)
+    kept, extents = _with_unit_axes(pattern, pattern.coordinates(), stored, axes)
+    position, size = ravel(kept, extents, stored), math.prod(extents)
+    is_hit = indexing.add_indices_at(position, jnp.ones_like(position), size=size) > 0
+    source, count = indexing_patterns.compact(is_hit, size=min(size, pattern.capacity))
+    numbers = jnp.arange(1, source.shape[0] + 1, dtype=jnp.int32)
+    slots = indexing.gather(position, indexing.add_indices_at(source, numbers, size=size)) - 1
+    return CooPattern(unravel(source, extents), make_status(count, pattern.error), extents), slots
 
 
 @index_op(cache=None)
@@ -87,12 +100,16 @@ def _slots_of_runs(starts: Array, status: Array, *, size: int, capacity: int) ->
 def _fitted_projection(
     pattern: Pattern, *, op: str, axes: Axes, capacity: int | None, for_gpu: bool
 ) -> tuple[CooPattern, Slots]:
-    if keeps_order(pattern, [axis for axis in axes if axis is not None]):
+    spanned = [axis for axis in axes if axis is not None]
+    if keeps_order(pattern, spanned):
         out, starts = _runs(pattern, axes=axes)
         out = fit(op, out, capacity, bounded=True)
         sizes = {"size": out.capacity, "capacity": pattern.capacity}
         return out, _slots_of_runs(starts, pattern.status, **sizes)
-    out, index, order = _merged(pattern, axes=axes, with_order=for_gpu)
+    if not for_gpu and is_worth_compressing(math.prod(pattern.shape[a] for a in spanned), pattern):
+        (out, index), order = _marked(pattern, axes=axes), None
+    else:
+        out, index, order = _merged(pattern, axes=axes, with_order=for_gpu)
     out = fit(op, out, capacity, bounded=True)
     return out, Slots(index) if order is None else Slots.in_order(index, order, out.capacity)
 

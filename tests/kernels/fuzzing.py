@@ -9,6 +9,7 @@ from jsparse.kernels.cpu import gather_scatter as moves
 from jsparse.kernels.cpu import indexing as index
 from jsparse.kernels.cpu import matmul as products
 from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, NativeRowsConfig
+from jsparse.kernels.cpu.run_sums import run_sums
 from jsparse.kernels.window import Window
 
 WIDTHS = [1, 1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 100, 129, 200]
@@ -109,6 +110,11 @@ def _winners(kernel, draw):
     return functools.partial(getattr(extrema, kernel), largest=largest, **static), groups, values
 
 
+def _run_sums(draw):
+    capacity = draw.capacity()
+    return run_sums, draw.offsets(draw.extent(), capacity), draw.floats(capacity)
+
+
 def _attention(kernel, draw):
     n_rows, n_cols, capacity, rows = draw.matrix()
     heads, width, value_width = (draw.one_of(WIDTHS[:n]) for n in (4, 12, 12))
@@ -203,6 +209,7 @@ CALLS = {
     **_family(_heads, "head_sums head_dots"),
     **_family(_softmax, "softmax softmax_grad"),
     **_family(_winners, "run_winners slot_winners"),
+    "run_sums": _run_sums,
     **_family(_attention, "attention attention_grad"),
     **_family(_convolution, "convolve correlate"),
     "find_neighbours": _find_neighbours,

@@ -183,6 +183,7 @@ void RunKernels(Workers& workers) {
   Check(workers, "take", {cols, by_row}, {blocks});
   Check(workers, "softmax", {offsets, blocks, status}, {blocks}, {512});
   Check(workers, "softmax_grad", {offsets, blocks, blocks, status}, {blocks}, {512});
+  Check(workers, "run_sums", {offsets, values}, {Floats({n})});
   Check(workers, "run_winners", {offsets, values}, {Indices({n})}, {1});
   Check(workers, "run_winners", {offsets, blocks}, {Indices({n, 8})}, {0});
   Check(workers, "slot_winners", {cols, blocks}, {Indices({n, 8})}, {1});

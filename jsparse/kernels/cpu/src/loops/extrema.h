@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../loops.h"
-#include "softmax.h"
+#include "simd.h"
 
 namespace jsparse::JSPARSE_ISA {
 
@@ -30,12 +30,28 @@ JSPARSE_INLINE Bits KeyOf(Bits bits, Key<T> flip) {
   }
 }
 
-// The first best of `length` numbers, of which there is at least one. `readable` may be read.
-template <class T>
-JSPARSE_INLINE int64_t FirstBest(const Key<T>* bits, int64_t length, int64_t readable,
-                                 Key<T> flip) {
-  constexpr int Lanes = kRegisterBytes / sizeof(T);
-  using V = Vector<Key<T>, Lanes>;
+// Lane i of the result is the largest lane of vectors[i]. Reducing many vectors together takes few
+// shuffles for each, and spares a short run the wait for one after another.
+template <int Count, class V>
+JSPARSE_INLINE V LargestOfEach(const V* vectors) {
+  if constexpr (Count == 1) {
+    return *vectors;
+  } else {
+    constexpr int kAll = kLanesOf<V>;
+    constexpr auto lanes = std::make_integer_sequence<int, kAll>();
+    const V a = LargestOfEach<Count / 2>(vectors), b = LargestOfEach<Count / 2>(vectors + Count / 2);
+    const V even = Shuffle<EveryOther<kAll, kAll, 1, 0>>(a, b, lanes);
+    const V odd = Shuffle<EveryOther<kAll, kAll, 1, 1>>(a, b, lanes);
+    return even > odd ? even : odd;
+  }
+}
+
+// For each lane, the best key among the `length` numbers and where it first is. `readable` may be
+// read. A lane that sees no number has the worst key, and a place behind all of them.
+template <class T, class V>
+JSPARSE_INLINE void BestOfLanes(const Key<T>* bits, int64_t length, int64_t readable, Key<T> flip,
+                                V& best_keys, V& places) {
+  constexpr int Lanes = kLanesOf<V>;
   const V lanes = LaneNumbers<V>(), worst = V{} + kWorstKey<T>;
   V best = worst, found = {};
   for (int64_t i = 0; i < length; i += Lanes) {
@@ -51,9 +67,31 @@ JSPARSE_INLINE int64_t FirstBest(const Key<T>* bits, int64_t length, int64_t rea
     found = keys > best ? V{} + static_cast<Key<T>>(i) : found;
     best = keys > best ? keys : best;
   }
-  const V top = Reduce(best, [](V a, V b) { return a > b ? a : b; });
-  const V places = best == top ? found + lanes : V{} + kBestKey<T>;
-  return Reduce(places, [](V a, V b) { return a < b ? a : b; })[0];
+  best_keys = best, places = found + lanes;
+}
+
+// With one number for each entry, as many runs are taken together as a vector has lanes.
+template <class T>
+void NarrowRunWinners(const Extrema task, const Rows runs, int64_t begin, int64_t end) {
+  constexpr int Lanes = kRegisterBytes / sizeof(T);
+  using V = Vector<Key<T>, Lanes>;
+  const auto* bits = static_cast<const Key<T>*>(task.x);
+  for (; begin < end; begin += Lanes) {
+    V best[Lanes], places[Lanes];
+    int64_t starts[Lanes + 1];
+    for (int i = 0; i <= Lanes; ++i) starts[i] = runs.Start(Min(begin + i, end));
+    for (int i = 0; i < Lanes; ++i) {
+      BestOfLanes<T>(bits + starts[i], starts[i + 1] - starts[i], task.entries - starts[i],
+                     task.flip, best[i], places[i]);
+    }
+    const V tops = LargestOfEach<Lanes>(best);
+    for (int i = 0; i < Lanes; ++i) places[i] = best[i] == tops[i] ? ~places[i] : V{} + kWorstKey<T>;
+    const V firsts = ~LargestOfEach<Lanes>(places);
+    for (int i = 0; i < Min(Lanes, end - begin); ++i) {
+      const bool is_empty = starts[i] >= starts[i + 1];
+      task.winners[begin + i] = is_empty ? -1 : static_cast<int32_t>(starts[i] + firsts[i]);
+    }
+  }
 }
 
 // An entry takes each column in which it beats the winner so far, or in which there is none.
@@ -77,19 +115,14 @@ JSPARSE_INLINE void StartWithNobody(int64_t size, Key<T>* best, int32_t* winners
 
 template <class T>
 void RunWinners(const Extrema& task, const Rows& runs, int64_t begin, int64_t end, void* scratch) {
-  const int64_t width = task.width;
-  const auto* bits = static_cast<const Key<T>*>(task.x);
+  if (task.width == 1) return NarrowRunWinners<T>(task, runs, begin, end);
+  Key<T>* best = static_cast<Key<T>*>(scratch);
   for (int64_t run = begin; run < end; ++run) {
-    const int64_t first = runs.Start(run), stop = runs.Start(run + 1);
-    int32_t* winners = task.winners + run * width;
-    if (width == 1 && first < stop) {
-      const int64_t at = FirstBest<T>(bits + first, stop - first, task.entries - first, task.flip);
-      *winners = static_cast<int32_t>(first + at);
-      continue;
+    int32_t* winners = task.winners + run * task.width;
+    StartWithNobody<T>(task.width, best, winners);
+    for (int64_t entry = runs.Start(run), stop = runs.Start(run + 1); entry < stop; ++entry) {
+      Challenge<T>(task, entry, task.width, best, winners);
     }
-    Key<T>* best = static_cast<Key<T>*>(scratch);
-    StartWithNobody<T>(width, best, winners);
-    for (int64_t entry = first; entry < stop; ++entry) Challenge<T>(task, entry, width, best, winners);
   }
 }
 
