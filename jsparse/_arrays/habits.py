@@ -44,6 +44,7 @@ class AdvisingType(type):
 
 class Habits(metaclass=AdvisingType):
     __slots__ = ()
+    __array_priority__ = 100  # The operators of masked arrays defer by this, and not by ufuncs.
 
     def todense(self: Sparse) -> Array:
         """Call `to_dense`, under its name in SciPy and `jax.experimental.sparse`.

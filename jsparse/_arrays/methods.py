@@ -140,7 +140,7 @@ class Methods:
           >>> x.mean(axis=1, explicit=True).to_dense().tolist()
           [1.5, 3.0]
         """
-        return jsparse.mean(self, axis, dtype, keepdims=keepdims, explicit=explicit)  # type: ignore[attr-defined]
+        return jsparse.mean(self, axis, dtype, keepdims=keepdims, explicit=explicit)
 
     def max(
         self: Sparse, axis: Any = None, *, keepdims: bool = False, explicit: bool = False
@@ -152,7 +152,7 @@ class Methods:
           >>> x.max(axis=1).to_dense().tolist()
           [2.0, 3.0]
         """
-        return jsparse.max(self, axis, keepdims=keepdims, explicit=explicit)  # type: ignore[attr-defined]
+        return jsparse.max(self, axis, keepdims=keepdims, explicit=explicit)
 
     def min(
         self: Sparse, axis: Any = None, *, keepdims: bool = False, explicit: bool = False
@@ -164,7 +164,7 @@ class Methods:
           >>> x.min(axis=1, explicit=True).to_dense().tolist()
           [1.0, 3.0]
         """
-        return jsparse.min(self, axis, keepdims=keepdims, explicit=explicit)  # type: ignore[attr-defined]
+        return jsparse.min(self, axis, keepdims=keepdims, explicit=explicit)
 
     def argmax(
         self: Sparse, axis: Any = None, *, keepdims: bool = False, explicit: bool = False
@@ -176,7 +176,7 @@ class Methods:
           >>> jsparse.to_dense(x.argmax(axis=1)).tolist()
           [2, 1]
         """
-        return jsparse.argmax(self, axis, keepdims=keepdims, explicit=explicit)  # type: ignore[attr-defined]
+        return jsparse.argmax(self, axis, keepdims=keepdims, explicit=explicit)
 
     def argmin(
         self: Sparse, axis: Any = None, *, keepdims: bool = False, explicit: bool = False
@@ -188,7 +188,7 @@ class Methods:
           >>> jsparse.to_dense(x.argmin(axis=1, explicit=True)).tolist()
           [0, 1]
         """
-        return jsparse.argmin(self, axis, keepdims=keepdims, explicit=explicit)  # type: ignore[attr-defined]
+        return jsparse.argmin(self, axis, keepdims=keepdims, explicit=explicit)
 
     def diagonal(self: Sparse, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
         """Return a diagonal, as `jsparse.diagonal` does.

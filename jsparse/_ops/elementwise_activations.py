@@ -128,6 +128,8 @@ def dropout(x: Sparse, rate: ArrayLike, key: Array | None, *, training: bool = T
       ([0.0, 4.0], 1000)
     """
     op, dtype = "dropout", floating(x.dtype)
+    if jnp.issubdtype(jnp.result_type(rate), jax.dtypes.prng_key):
+        raise TypeError(f"{op}: rate is a random key. The order is dropout(x, rate, key).")
     if is_known(rate) and not 0 <= np.asarray(rate) <= 1:
         raise ValueError(f"{op}: rate must be from 0 to 1, got {rate}")
     if not training:

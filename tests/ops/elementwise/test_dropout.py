@@ -38,6 +38,8 @@ def test_arguments():
     assert functional.dropout(x, 0.5, None, training=False) is x
     with pytest.raises(TypeError, match="dropout: key is None"):
         functional.dropout(x, 0.5, None)
+    with pytest.raises(TypeError, match="dropout: rate is a random key"):
+        functional.dropout(x, jax.random.key(0), 0.5)
     for rate in (-0.1, 1.5, np.nan):
         with pytest.raises(ValueError, match=f"dropout: rate must be from 0 to 1, got {rate}"):
             functional.dropout(x, rate, jax.random.key(0))
