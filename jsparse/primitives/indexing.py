@@ -15,6 +15,7 @@ from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.long_sums import long_accumulator
 from jsparse._core.primitive import SparsePrimitive
 from jsparse.kernels.cpu import gather_scatter as native
+from jsparse.kernels.cpu.run_sums import run_sums
 from jsparse.kernels.mosaic import defaults
 from jsparse.kernels.mosaic import matmul as mosaic
 from jsparse.kernels.mosaic.configs import MosaicConfig
@@ -56,7 +57,10 @@ def _scatter_add_xla(target: Slots | Array, x: Array, *, size: int) -> Array:
 
 
 def _scatter_add_native(target: Slots | Array, x: Array, *, size: int) -> Array:
-    return native.scatter_add(Slots.of(target).index, x, size=size)
+    slots = Slots.of(target)
+    if x.ndim == 1 and slots.arrangement == "rising" and slots.cached_segments is not None:
+        return run_sums(slots.cached_segments.offsets, x)
+    return native.scatter_add(slots.index, x, size=size)
 
 
 def _as_matrix(x: Array) -> Array:
