@@ -17,8 +17,10 @@ from jsparse._interop.scipy import from_scipy, to_scipy
 from jsparse._interop.spy import spy
 from jsparse._interop.torch import from_torch, to_torch
 from jsparse._ops.binary import add, divide, multiply, subtract
+from jsparse._ops.binary_extrema import maximum, minimum
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._ops.construct_conversion import mask_as, to_dense, to_sparse_coo, to_sparse_csr
+from jsparse._ops.construct_standard import diags, eye, random, zeros
 from jsparse._ops.construct_voxels import voxelize
 from jsparse._ops.elementwise import (
     abs,
@@ -48,11 +50,23 @@ from jsparse._ops.elementwise import (
     tanh,
     values,
 )
+from jsparse._ops.elementwise_comparison import (
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    not_equal,
+)
+from jsparse._ops.elementwise_complex import conj, imag, real
+from jsparse._ops.elementwise_map import map_values
+from jsparse._ops.elementwise_math import exp, log
 from jsparse._ops.indexing import slice
 from jsparse._ops.linalg import pca_lowrank
 from jsparse._ops.matmul import addmm, masked_matmul, matmul, mv
 from jsparse._ops.matmul_sparse import matmul_plan
-from jsparse._ops.reduction import sum
+from jsparse._ops.reduction import mean, sum
+from jsparse._ops.reduction_extrema import argmax, argmin, max, min
 from jsparse._ops.shape import is_same_shape, reshape, transpose
 from jsparse._patterns.product import MatmulPlan
 from jsparse._version import __version__ as __version__
@@ -74,6 +88,8 @@ __all__ = [
     "acosh",
     "add",
     "addmm",
+    "argmax",
+    "argmin",
     "asin",
     "asinh",
     "atan",
@@ -82,35 +98,55 @@ __all__ = [
     "cast",
     "check",
     "coalesce",
+    "conj",
     "deg2rad",
+    "diags",
     "distributed",
     "divide",
     "divide_scalar",
+    "equal",
+    "exp",
     "expm1",
+    "eye",
     "from_bcoo",
     "from_edges",
     "from_scipy",
     "from_torch",
     "full_like",
     "grad",
+    "greater",
+    "greater_equal",
+    "imag",
     "io",
     "is_same_shape",
     "isnan",
+    "less",
+    "less_equal",
+    "log",
     "log1p",
+    "map_values",
     "mask_as",
     "masked_matmul",
     "masks",
     "matmul",
     "matmul_plan",
+    "max",
+    "maximum",
+    "mean",
     "measure_capacities",
+    "min",
+    "minimum",
     "multiply",
     "mv",
     "neg",
     "nn",
+    "not_equal",
     "pallas",
     "pca_lowrank",
     "pow",
     "rad2deg",
+    "random",
+    "real",
     "reshape",
     "scale",
     "sin",
@@ -138,19 +174,8 @@ __all__ = [
     "value_and_grad",
     "values",
     "voxelize",
+    "zeros",
 ]
-
-from jsparse import _exports_build  # noqa: E402
-from jsparse._exports_build import *  # noqa: E402, F403
-from jsparse import _exports_linalg  # noqa: E402
-from jsparse._exports_linalg import *  # noqa: E402, F403
-from jsparse import _exports_reduce  # noqa: E402
-from jsparse._exports_reduce import *  # noqa: E402, F403
-from jsparse import _exports_values  # noqa: E402
-from jsparse._exports_values import *  # noqa: E402, F403
-
-__all__ += _exports_build.__all__ + _exports_linalg.__all__
-__all__ += _exports_reduce.__all__ + _exports_values.__all__
 
 _dispatch.require_all_implemented()
 _export.register_serialization()

@@ -78,3 +78,26 @@ primitives:
     operands: [x_offsets, x_cols, y_offsets, y_cols]
     attributes: [n_cols]
     results: [offsets, cols, x_slots, y_slots]
+
+  keep_entries:
+    summary: The entries whose flags are set.
+    operands: [keep, offsets, coordinates]
+    attributes: [extents, size]
+    results: &picked [count, source, offsets, coordinates]
+
+  take_runs:
+    summary: Runs of consecutive entries, end to end.
+    operands: [starts, stops, coordinates]
+    attributes: [extents, size]
+    results: *picked
+
+  take_columns:
+    summary: Some columns of compressed rows, in the order given.
+    operands: [offsets, cols, picks]
+    attributes: [n_cols, size]
+    results: *picked
+
+  find_runs:
+    summary: Where each query's run lies among sorted coordinates.
+    operands: [coordinates, queries, bounds]
+    results: [starts, stops]

@@ -29,3 +29,26 @@ primitives:
     operands: [coordinates]
     attributes: [extents, new_extents]
     not_differentiable: all
+
+  join_values:
+    summary: The values of several arrays, taken in turn run by run.
+    operands: [status, runs, x]
+    attributes: [capacities, size]
+    not_differentiable: [status, runs]
+    gradients: {x: [status, runs]}
+    backends: [xla, native]
+
+  join_indices:
+    summary: The same for one axis of their coordinates, each moved by a shift.
+    operands: [runs, x]
+    attributes: [shifts, extent, size]
+    not_differentiable: all
+    backends: [xla, native]
+
+  kron_rows:
+    summary: The pattern of the Kronecker product of two matrices of compressed rows.
+    operands: [x_offsets, x_cols, y_offsets, y_cols]
+    attributes: [n_cols, size]
+    results: [offsets, cols, x_source, y_source]
+    not_differentiable: all
+    backends: [xla, native]

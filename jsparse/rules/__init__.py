@@ -13,4 +13,5 @@ from jsparse.rules import (  # noqa: F401
     normalization,
     pooling,
     reduction,
+    shape,
 )

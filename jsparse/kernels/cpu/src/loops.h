@@ -81,6 +81,9 @@ struct ExtremaLoops {
   void (*of_slots)(const Extrema&, const int32_t* slots, int64_t begin, int64_t end, void* rows);
 };
 
+// Sorting by rank takes the square of the size, and reads up to kRankSlack keys past it.
+constexpr int64_t kMostRanked = 256, kRankSlack = 64;
+
 struct Loops {
   ProductLoops products[kFloatTypes];
   // Of floats and of doubles that are at most 0.
@@ -91,6 +94,9 @@ struct Loops {
   void (*head_sums[2])(const Heads&, int64_t begin, int64_t end);
   void (*head_dots[2])(const Heads&, int64_t begin, int64_t end);
   ExtremaLoops extrema[2], integer_extrema;
+  // Of distinct keys, and an item for each.
+  void (*sort_by_rank)(const int32_t* keys, const int32_t* items, int64_t size,
+                       int32_t* sorted_keys, int32_t* sorted_items);
 };
 
 // The loops of the instruction set in use.

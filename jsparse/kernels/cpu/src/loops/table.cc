@@ -3,6 +3,7 @@
 #include "exp.h"
 #include "extrema.h"
 #include "heads.h"
+#include "ranks.h"
 #include "sddmm.h"
 #include "softmax.h"
 #include "spmm.h"
@@ -26,6 +27,7 @@ extern const Loops kLoops = {
     {HeadDots<float>, HeadDots<double>},
     {kExtrema<float>, kExtrema<double>},
     kExtrema<int32_t>,
+    SortByRank,
 };
 
 }  // namespace jsparse::JSPARSE_ISA

@@ -1,3 +1,0 @@
-"""Public names that are on their way into `jsparse/__init__.py`."""
-
-__all__: list[str] = []
