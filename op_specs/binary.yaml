@@ -31,7 +31,9 @@ ops:
 
   divide:
     summary: Quotient, on the numerator's pattern.
-    layouts: [{x: sparse, y: [sparse, dense, scalar], out: x}]
+    layouts:
+      - {x: sparse, y: [sparse, dense, scalar], out: x}
+      - {x: [dense, scalar], y: sparse, out: dense}
     paddle:
       entry: divide_grad
       saves_otherwise: {x: Both gradients follow from `y` and `out`.}

@@ -36,9 +36,19 @@ def _alike(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, Sparse
     if x.shape != y.shape:
         raise ValueError(
             f"{op}: x has shape {x.shape}, but y has shape {y.shape}. Sparse operands broadcast "
-            "only in multiply and divide: reshape or slice one of them."
+            "against each other only in multiply and divide. To broadcast y at the entries of x "
+            "alone, pass jsparse.full_like(x, 1) * y in its place."
         )
     return _aligned(op, x, y)
+
+
+def _common_shape(op: str, x: tuple[int, ...], y: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return jnp.broadcast_shapes(x, y)
+    except ValueError:
+        raise ValueError(
+            f"{op}: x has shape {x} and y has shape {y}, which do not broadcast"
+        ) from None
 
 
 def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
@@ -46,8 +56,9 @@ def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | 
     sparse, name = (x, "y") if is_left else (y, "x")
     dense, block = as_dense(op, name, y if is_left else x), sparse.data.shape[1:]
     dtype = jnp.result_type(sparse.dtype, dense)
-    if dense.ndim == sparse.ndim and broadcasts_to(dense.shape, sparse.shape):
-        whole = to_dense(shown_as(op, sparse))
+    fills_sparse = dense.ndim == sparse.ndim and broadcasts_to(dense.shape, sparse.shape)
+    if fills_sparse or broadcasts_to(sparse.shape, dense.shape):
+        whole = to_dense(shown_as(op, sparse)).reshape(with_rank(sparse.shape, dense.ndim))
         left, right = (whole, dense) if is_left else (dense, whole)
         return left + right if op == "add" else left - right
     if dense.ndim == 0 or not broadcasts_to(dense.shape, block):
@@ -100,7 +111,8 @@ def add(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     layout of `x`.
 
     A dense operand that fits the dense axes of a hybrid array is a bias, which is added at the
-    stored positions. A dense operand of full rank gives the ordinary sum, as a dense array.
+    stored positions. A dense operand of full rank, or one to which the sparse one broadcasts,
+    gives the ordinary sum, as a dense array.
 
     Example:
       >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
@@ -130,10 +142,6 @@ def subtract(x: Any, y: Any, *, capacity: int | None = None) -> Any:
 
 def _at_entries(op: str, name: str, dense: Array, x: SparseArray) -> Array:
     """What `dense` broadcasts to at each entry of `x`. Its dense axes are left unbroadcast."""
-    if not broadcasts_to(dense.shape, x.shape):
-        raise ValueError(
-            f"{op}: {name} has shape {dense.shape}, which does not broadcast to {x.shape}"
-        )
     shape, rank = with_rank(dense.shape, x.ndim), x.sparse_dim()
     if shape[:rank] == x.shape[:rank]:
         return mask_as(x.pattern.padding_status, x.pattern.coordinates(), dense.reshape(shape))
@@ -145,21 +153,49 @@ def _at_entries(op: str, name: str, dense: Array, x: SparseArray) -> Array:
     return indexing.gather(slots, nan_grad_if_invalid(x.pattern, sites))
 
 
-def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: str) -> SparseArray:
+def _at_sources(pattern: Pattern, source: Array, operand: Pattern, data: Array) -> Array:
+    """An operand's values for each entry of a result. Only a broadcast one repeats its values."""
+    slots = Slots.distinct(source) if operand.shape == pattern.shape else Slots(source)
+    return indexing.gather(slots, nan_grad_if_invalid(pattern, data))
+
+
+def _repeated(op: str, x: SparseArray, shape: tuple[int, ...], capacity: int | None) -> SparseArray:
+    """`x` broadcast to `shape`, with a copy of each entry for each position that it stands for."""
+    pattern, data, rank = x.pattern, x.data, len(shape) - x.dense_dim()
+    if pattern.shape != shape[:rank]:
+        room = as_capacity(op, capacity)
+        pattern, source = combine.repeated(pattern, op=op, shape=shape[:rank], capacity=room)
+        data = _at_sources(pattern, source, x.pattern, data)
+    return x._on(pattern, jnp.broadcast_to(data, (pattern.capacity, *shape[rank:])))
+
+
+def _with_dense(
+    primitive: SparsePrimitive, x: SparseArray, other: Any, name: str, capacity: int | None
+) -> SparseArray:
     op = primitive.spec.name
     is_scalar = layout_of(other) == "scalar"
     other = other if is_scalar else as_dense(op, name, other)
     dtype = floating(promoted(x, other)) if op == "divide" else promoted(x, other)
     if is_scalar:
-        return apply(primitive, x, dtype, **{name: other})
+        return resized(apply(primitive, x, dtype, **{name: other}), capacity)
+    shapes = (x.shape, other.shape) if name == "y" else (other.shape, x.shape)
+    if (shape := _common_shape(op, *shapes)) != x.shape:
+        x = _repeated(op, x, shape, capacity)
     operands = in_dtype(x.data, dtype), _at_entries(op, name, in_dtype(other, dtype), x)
-    return x._with_data(primitive(x.pattern.padding_status, *operands))
+    return resized(x._with_data(primitive(x.pattern.padding_status, *operands)), capacity)
 
 
-def _at_sources(pattern: Pattern, source: Array, operand: Pattern, data: Array) -> Array:
-    """An operand's values for each entry of a result. Only a broadcast one repeats its values."""
-    slots = Slots.distinct(source) if operand.shape == pattern.shape else Slots(source)
-    return indexing.gather(slots, nan_grad_if_invalid(pattern, data))
+def _dense_quotient(op: str, x: Any, y: SparseArray) -> Array:
+    dense = as_dense(op, "x", x)
+    if not broadcasts_to(y.shape, dense.shape):
+        raise (ValueError if dense.ndim else TypeError)(
+            f"{op}: x has shape {dense.shape}, to which the sparse y {y.shape} does not broadcast. "
+            "For a dense result, write x / y.to_dense(). For the stored values only, write "
+            "x * y ** -1."
+        )
+    dtype = floating(promoted(y, dense))
+    whole = jnp.broadcast_to(to_dense(y.astype(dtype)), dense.shape)
+    return binary.divide(None, in_dtype(dense, dtype), whole)
 
 
 @public_op
@@ -169,7 +205,8 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     The product of two sparse arrays stores the intersection of their patterns, in the layout of
     `x`. Sparse operands broadcast as in NumPy, and if only one has the result's shape, the result
     has its layout. If one operand is a scalar, or a dense array that broadcasts to the sparse one,
-    the result keeps the sparse operand's pattern.
+    the result keeps the sparse operand's pattern. Against a larger dense array, each entry of the
+    sparse one is repeated along the axes on which it is broadcast.
 
     Example:
       >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
@@ -183,15 +220,10 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     """
     op = "multiply"
     if not isinstance(x, SparseArray):
-        return resized(_with_dense(binary.multiply, y, x, "x"), capacity)
+        return _with_dense(binary.multiply, y, x, "x", capacity)
     if not isinstance(y, SparseArray):
-        return resized(_with_dense(binary.multiply, x, y, "y"), capacity)
-    try:
-        shape = jnp.broadcast_shapes(x.shape, y.shape)
-    except ValueError:
-        raise ValueError(
-            f"{op}: x has shape {x.shape} and y has shape {y.shape}, which do not broadcast"
-        ) from None
+        return _with_dense(binary.multiply, x, y, "y", capacity)
+    shape = _common_shape(op, x.shape, y.shape)
     x, y = _aligned(op, x, y)
     dtype = jnp.result_type(x.dtype, y.dtype)
     pattern, left, right = x.pattern, in_dtype(x.data, dtype), in_dtype(y.data, dtype)
@@ -208,10 +240,11 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
 
 @public_op
 def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
-    """Return `x / y` on the pattern of the sparse array `x`.
+    """Return `x / y`, on the pattern of `x` if that is sparse.
 
-    `y` may be a scalar, or a sparse or dense array that broadcasts to `x`. Where a sparse `y`
-    stores nothing, the entry of `x` is divided by 0.
+    `y` may be a scalar, a dense array that broadcasts as in `multiply`, or a sparse array that
+    broadcasts to `x`. Where a sparse `y` stores nothing, the value of `x` is divided by 0. If `x`
+    is dense, so is the result, as in `(a @ features) / a.sum(1, keepdims=True)`.
 
     Example:
       >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
@@ -224,9 +257,14 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
     """
     op = "divide"
     if not isinstance(y, SparseArray):
-        return resized(_with_dense(binary.divide, x, y, "y"), capacity)
+        return _with_dense(binary.divide, x, y, "y", capacity)
+    if not isinstance(x, SparseArray):
+        return _dense_quotient(op, x, y)
     if not broadcasts_to(y.shape, x.shape):
-        raise ValueError(f"{op}: y has shape {y.shape}, which does not broadcast to {x.shape}")
+        raise ValueError(
+            f"{op}: y has shape {y.shape}, which does not broadcast to {x.shape}. To divide at the "
+            "entries of y alone, write x * y ** -1."
+        )
     x, y = _aligned(op, x, y)
     dtype = floating(jnp.result_type(x.dtype, y.dtype))
     pattern, divisor = with_error_of(op, x.pattern, y.pattern), in_dtype(y.data, dtype)

@@ -3,6 +3,7 @@
 import math
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jsparse._core.limits import require_index
@@ -12,6 +13,7 @@ from jsparse._patterns.convert import as_rows, in_layout_of, is_worth_compressin
 from jsparse._patterns.coo import CooPattern, is_stored
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.find import find_entries
+from jsparse._patterns.host_build import Merged
 from jsparse._patterns.index_op import fit, fit_sources, index_op
 from jsparse._patterns.join import joined
 from jsparse._patterns.select import selected
@@ -88,3 +90,18 @@ def intersection(
         pattern = in_layout_of(op, x, pattern) if len(shape) <= 3 else pattern
     pattern = fit(op, pattern, capacity)
     return pattern, fit_sources(x_source, pattern), fit_sources(y_source, pattern)
+
+
+@index_op(jit=False)
+def repeated(
+    x: Pattern, *, op: str, shape: tuple[int, ...], capacity: int | None
+) -> tuple[Pattern, Array]:
+    """`x` broadcast to `shape`, and the source in `x` of each of its entries."""
+    own = (None,) * (len(shape) - len(x.shape)) + x.shape
+    extents = tuple(
+        1 if size == wanted else wanted for size, wanted in zip(own, shape, strict=True)
+    )
+    require_index(op, "the number of copies of each entry", count := math.prod(extents))
+    everywhere = tuple(np.indices(extents, np.int32).reshape(len(extents), count))
+    copies = Merged(CooPattern, everywhere, extents).pattern(count)
+    return intersection(x, copies, op=op, capacity=capacity)[:2]

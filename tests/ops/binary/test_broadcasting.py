@@ -44,6 +44,35 @@ def test_random_shapes_match_numpy(backend, seed):
         assert out.capacity == out.nnz() or x.pattern.has_entries_of(y.pattern)
 
 
+@pytest.mark.extended(but={"seed": 0})
+@pytest.mark.parametrize("seed", range(8))
+def test_a_sparse_operand_is_repeated_to_meet_a_dense_one(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(2):
+        whole = rng.integers(2, 5, rng.integers(2, 5))
+        shapes = [np.where(rng.random(len(whole)) < odds, 1, whole) for odds in (0.5, 0.2)]
+        x, y = operand(rng, tuple(shapes[0][rng.integers(2) :].tolist())), rng.random(shapes[1]) + 1
+        dense, quotient = np.asarray(densify(x)), jax.jit(jsparse.divide)(x, y)
+        for out, expected in ((y * x, y * dense), (quotient, dense / y)):
+            assert_canonical(out)
+            assert_close(densify(out), expected)
+            assert (stored_positions(out) == (expected != 0)).all()
+
+
+def test_sums_of_rows_meet_dense_features_as_they_do_in_scipy():
+    a, features = build({(0, 0): 1, (0, 2): 3, (2, 2): 4}, (3, 3), "csr"), np.ones((3, 2))
+
+    @jax.jit
+    def combined(a, features):
+        rows = a.sum(1, keepdims=True)
+        return features / rows, features - rows, a.sum(0) + features.T
+
+    rows = np.array([[4.0], [0], [4]])
+    expected = ([[0.25] * 2, [np.inf] * 2, [0.25] * 2], features - rows, [[2, 1, 8]] * 2)
+    for out, wanted in zip(combined(a, features), expected, strict=True):
+        np.testing.assert_array_equal(out, wanted)
+
+
 def test_results_follow_the_operand_that_is_not_broadcast():
     a = build({(0, 0): 1, (0, 2): 3, (2, 2): 4}, (3, 3), "csr", capacity=5)
     weights = build({2: 10}, (3,))
@@ -94,6 +123,10 @@ def test_an_outer_product_that_is_too_large_is_loud():
     ("call", "error", "message"),
     [
         (lambda x: x * x.T, ValueError, r"multiply: x has shape \(2, 3\) and y .* not broadcast"),
+        (lambda x: 1 / x, TypeError, r"divide: x has shape \(\), .* x / y.to_dense"),
+        (lambda x: np.ones(3) / x, ValueError, r"sparse y \(2, 3\) does not broadcast"),
+        (lambda x: np.ones(2) * x, ValueError, r"x has shape \(2,\) and y has shape \(2, 3\)"),
+        (lambda x: x - x[:1], ValueError, r"pass jsparse.full_like\(x, 1\) \* y"),
         (lambda x: x[:1] / x, ValueError, r"divide: y has shape \(2, 3\), .* to \(1, 3\)"),
         (
             lambda x: jsparse.multiply(x[:, :1], x[:1], capacity=3),
