@@ -67,6 +67,7 @@ def load_edges(
     require_duplicates(op, duplicates)
     extents = given_extents(op, num_nodes, shape)
     table, base, wanted = _options(op, path, skiprows, base, dtype)
+    table.for_further_columns = " To ignore further columns, pass weighted=True or weighted=False."
     with naming_the_file(path):
         numbers = table.numbers(None if weighted is None else 2 + bool(weighted))
         if not len(numbers):
@@ -74,7 +75,7 @@ def load_edges(
                 raise ValueError("it holds no edges. For a graph without any, pass num_nodes=.")
             numbers = np.zeros((0, 2))
         if (width := numbers.shape[1]) not in (2, 3):
-            advice = " To ignore the others, pass weighted=True or weighted=False." * (width > 3)
+            advice = table.for_further_columns * (width > 3)
             raise ValueError(
                 f"its lines have {width} columns, where an edge has a source, a target and "
                 f"perhaps a weight.{advice}"

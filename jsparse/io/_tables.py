@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from jsparse._core.limits import MAX_INDEX
 from jsparse.io._text import blocks_of_lines
 
 _BLANKS = " \t,;\x0c\x1a"  # A spreadsheet writes an empty row as its separators alone.
+_TWO_INDICES = re.compile(r'[\s"]*\d+[\s,;"]+\d')
 
 
 def _quoted(line: str) -> str:
@@ -23,6 +25,7 @@ class Table:
 
     path: Path
     skiprows: int
+    for_further_columns: str = ""  # The advice if the first line has indices and then other text.
     place: tuple[int, str] = (0, "")  # The line that was read last, and its number.
 
     def _lines(self) -> Iterator[str]:
@@ -58,7 +61,10 @@ class Table:
                 raise  # The file failed, and not one of its lines.
             number, line = self.place
             cause = str(error).partition(" at row")[0]
-            advice = f" If it is a header, pass skiprows={number}." * (number == start)
+            is_header = number == start and not _TWO_INDICES.match(line)
+            advice = f" If it is a header, pass skiprows={number}." if is_header else ""
+            if columns is None and number == start and not is_header:
+                advice = self.for_further_columns
             raise ValueError(f"line {number}, {_quoted(line)}: {cause}.{advice}") from None
         return table
 

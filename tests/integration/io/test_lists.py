@@ -88,6 +88,8 @@ def test_a_tensor_of_any_rank(file):
         (load_edges, "0;1;1,5\n", {}, "could not convert string '1,5'"),
         (load_edges, "0\t1\t1,5\n", {}, "could not convert string '1,5'"),
         (load_edges, "0 1 1,5\n", {}, "line 1, '0 1 1,5'"),
+        (load_edges, "0 1 {}\n", {}, "to float64. To ignore further columns, pass weighted="),
+        (load_tns, "1 1 n/a\n", {}, r"'n/a' to float64\.$"),
         (load_edges, "0 1 2 3\n", {}, "4 columns, .* pass weighted=True"),
         (load_edges, "0\n", {}, "1 columns"),
         (load_edges, "0 1\n", {"weighted": True}, "line 1, '0 1'.* column"),
