@@ -1,9 +1,11 @@
 """Sparse arrays for JAX: COO and CSR ops that compose with jit, vmap and grad."""
 
 import importlib
+import typing
 
 from jsparse import _pickling, distributed, io, masks, nn, pallas, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
+from jsparse._arrays import advice as _advice
 from jsparse._arrays import dispatch as _dispatch
 from jsparse._arrays.capacities import measure_capacities
 from jsparse._arrays.check import check
@@ -12,7 +14,6 @@ from jsparse._core.errors import BackendError, CapacityError, NativeKernelsWarni
 from jsparse._core.settings import backend
 from jsparse._interop import export as _export
 from jsparse._interop.bcoo import from_bcoo, to_bcoo, to_bcsr
-from jsparse._interop.edges import from_edges
 from jsparse._interop.scipy import from_scipy, to_scipy
 from jsparse._interop.spy import spy
 from jsparse._interop.torch import from_torch, to_torch
@@ -20,6 +21,7 @@ from jsparse._ops.binary import add, divide, multiply, subtract
 from jsparse._ops.binary_extrema import maximum, minimum
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
 from jsparse._ops.construct_conversion import mask_as, to_dense, to_sparse_coo, to_sparse_csr
+from jsparse._ops.construct_edges import from_edges
 from jsparse._ops.construct_standard import diags, eye, random, zeros
 from jsparse._ops.construct_voxels import voxelize
 from jsparse._ops.elementwise import (
@@ -74,6 +76,9 @@ from jsparse._version import __version__ as __version__
 # Python binds a submodule's name only on its first import, so after this the function keeps it.
 importlib.import_module("jsparse.tune")
 tune = tuning.tune
+
+if not typing.TYPE_CHECKING:  # Or a type checker would accept any name.
+    __getattr__ = _advice.missing_function
 
 __all__ = [
     "BackendError",

@@ -33,7 +33,8 @@ ops:
 
   eye:
     summary: A matrix with ones on one diagonal.
-    arguments: [n, {m: null}, {k: 0}, "*", {dtype: null}, {capacity: null}, {layout: null}]
+    arguments: [n, {m: null}, {k: 0}, "*", {dtype: null}, {capacity: null}, {layout: null},
+                {format: null}]
     layouts: [{out: [csr, coo]}]
     composite: true
     paddle: null
@@ -41,8 +42,8 @@ ops:
   diags:
     summary: A matrix from its diagonals.
     arguments: [diagonals, {offsets: 0}, {shape: null}, "*", {dtype: null}, {capacity: null},
-                {layout: null}]
-    layouts: [{diagonals: [dense, scalar], out: [csr, coo]}]
+                {layout: null}, {format: null}]
+    layouts: [{diagonals: [dense, scalar, coo], out: [csr, coo]}]
     binds: [gather]
     paddle: null
 

@@ -1,5 +1,7 @@
 """What to type in place of the names and forms that other sparse libraries have."""
 
+from typing import NoReturn
+
 FOR_DENSE_FUNCTIONS = (
     "Sparse arrays have their own functions: use one such as jsparse.sum(x) or x @ y, "
     "x.map_values(fn) for the stored values, or x.to_dense()"
@@ -45,9 +47,39 @@ _BY_NAMES = {
     ),
     "ceil floor rint round sign trunc clip": "use x.map_values(fn), with fn from jax.numpy",
     "arcsin arcsinh arctan arctanh": "use jsparse.asin, asinh, atan or atanh",
+    "nanmax nanmin": "use x.map_values(jnp.nan_to_num).max() or .min(), which count a NaN as 0",
+    "std var": "the variance is (x**2).mean() - x.mean() ** 2",
     "maximum minimum": "use jsparse.maximum(x, y) or jsparse.minimum(x, y)",
 }
 _FUNCTIONS = "abs deg2rad eliminate_zeros exp expm1 log log1p rad2deg sin sinh sqrt tan tanh"
 
 FOR_ATTRIBUTES = {name: advice for names, advice in _BY_NAMES.items() for name in names.split()}
 FOR_ATTRIBUTES |= {name: f"use y = jsparse.{name}(x)" for name in _FUNCTIONS.split()}
+
+_FUNCTIONS_BY_NAMES = {
+    "csr_array csr_matrix csc_array csc_matrix BCSR": (
+        "use jsparse.to_sparse_csr(dense), sparse_csr_tensor(crows, cols, values, shape) or "
+        "from_scipy(matrix)"
+    ),
+    "coo_array coo_matrix BCOO COO lil_array lil_matrix dok_array dok_matrix": (
+        "use jsparse.to_sparse_coo(dense) or sparse_coo_tensor(indices, values, shape)"
+    ),
+    "identity eye_array": "use jsparse.eye",
+    "diag diags_array spdiags dia_array dia_matrix": "use jsparse.diags, or x.diagonal()",
+    "rand random_array": "use jsparse.random(key, shape, nnz)",
+    "empty": "use jsparse.zeros",
+    "hstack": "use jsparse.concatenate(arrays, axis=1)",
+    "vstack": "use jsparse.concatenate(arrays, axis=0)",
+    "bmat": "use jsparse.block_array",
+    "issparse isspmatrix": "use isinstance(x, jsparse.SparseArray)",
+    "load_npz": "use jsparse.io.load",
+    "save_npz": "use jsparse.io.save",
+    "dot": "use x @ y",
+    "power": "use x ** exponent",
+}
+
+
+def missing_function(name: str) -> NoReturn:
+    """The package's `__getattr__`."""
+    found = [advice for names, advice in _FUNCTIONS_BY_NAMES.items() if name in names.split()]
+    raise AttributeError(": ".join([f"module 'jsparse' has no attribute {name!r}", *found]))

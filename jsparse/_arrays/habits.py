@@ -27,8 +27,12 @@ _OPERATORS = {
     np.not_equal: ("__ne__", "__ne__"),
     np.bitwise_and: ("__and__", "__rand__"),
     np.bitwise_or: ("__or__", "__ror__"),
+    np.bitwise_xor: ("__xor__", "__rxor__"),
 }
-_SAME_AS_METHODS = {np.sum, np.mean, np.max, np.min, np.argmax, np.argmin, np.trace, np.diagonal}
+_METHODS = {np.amax: "max", np.amin: "min"} | {
+    getattr(np, name): name
+    for name in ("sum", "mean", "max", "min", "argmax", "argmin", "trace", "diagonal")
+}
 
 
 class AdvisingType(type):
@@ -140,7 +144,7 @@ class Habits(metaclass=AdvisingType):
         raise TypeError(f"np.{name} does not take a {type(self).__name__}. {advice}.")
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in _SAME_AS_METHODS and args and args[0] is self:
-            return getattr(self, function.__name__)(*args[1:], **kwargs)
+        if function in _METHODS and args and args[0] is self:
+            return getattr(self, _METHODS[function])(*args[1:], **kwargs)
         # NumPy's own code, which reads attributes such as `shape`, or else ends in `__array__`.
         return np.empty(0).__array_function__(function, (), args, kwargs)

@@ -19,6 +19,9 @@ class Operators:
     def __neg__(self: Sparse) -> Sparse:
         return jsparse.neg(self)
 
+    def __pos__(self: Sparse) -> Sparse:
+        return self
+
     def __abs__(self: Sparse) -> Sparse:
         return jsparse.abs(self)
 
@@ -109,6 +112,12 @@ class Operators:
         return jsparse.add(self, other)
 
     __ror__ = __or__
+
+    def __xor__(self: Sparse, other: Any) -> Any:
+        _require_boolean("^", self, other)
+        return jsparse.subtract(self.astype(np.int8), other.astype(np.int8)) != 0
+
+    __rxor__ = __xor__
 
     def __invert__(self: Sparse) -> Sparse:
         _require_boolean("~", self)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jsparse._arrays import CooArray, CsrArray, assemble
+from jsparse._arrays import CooArray, CsrArray, SparseArray, assemble
 from jsparse._arrays.dispatch import layout_of, public_op
 from jsparse._core.host import is_known, padded, suits_numpy, to_device
 from jsparse._core.inputs import as_capacity, as_dtype, as_host_array, as_int, as_ints, unwrapped
@@ -45,6 +45,16 @@ def _wants_csr(op: str, layout: Any, shape: tuple[int, ...]) -> bool:
     if is_csr:
         require_index(op, 'without layout="coo", the number of rows', math.prod(shape[:-1]))
     return is_csr
+
+
+def _either_name(op: str, layout: Any, format: Any) -> Any:
+    if format is None:
+        return layout
+    if layout is not None:
+        raise ValueError(f"{op}: pass layout or format, not both, got {layout!r} and {format!r}")
+    if format not in ("csr", "coo"):
+        raise ValueError(f'{op}: format must be "csr" or "coo", or be left out, got {format!r}')
+    return format
 
 
 def _value_dtype(op: str, dtype: DTypeLike | None) -> np.dtype:
@@ -106,6 +116,7 @@ def eye(
     dtype: DTypeLike | None = None,
     capacity: int | None = None,
     layout: Layout | None = None,
+    format: Layout | None = None,
 ) -> CooArray | CsrArray:
     """Build a matrix that has ones on one diagonal.
 
@@ -114,6 +125,7 @@ def eye(
       m: The number of columns, by default `n`.
       k: The diagonal. It is above the main one if `k` is positive, and below it if negative.
       dtype, capacity, layout: These are as for `zeros`.
+      format: This is SciPy's name for `layout`.
 
     Example:
       >>> jsparse.eye(2, 3, k=1)
@@ -121,7 +133,7 @@ def eye(
     """
     op = "eye"
     shape = _as_shape(op, (as_int(op, "n", n), as_int(op, "m", n if m is None else m)))
-    wanted = _value_dtype(op, dtype)
+    wanted, layout = _value_dtype(op, dtype), _either_name(op, layout, format)
     merged, room = _banded(op, shape, [as_int(op, "k", k)], capacity, layout)
     return with_host_values(op, merged, np.ones(merged.count, wanted), room)
 
@@ -129,8 +141,10 @@ def eye(
 def _as_diagonal(op: str, name: str, value: Any) -> Any:
     """An array of rank 0 or 1, or a Python number, which adapts to the dtype of the others."""
     value = unwrapped(value)
+    if isinstance(value, SparseArray) and value.ndim == 1:
+        return value.to_dense()  # The result stores every position of it anyway.
     if layout_of(value) not in ("dense", "scalar"):
-        raise TypeError(f"{op}: {name} must be dense or a scalar, got {layout_of(value)}")
+        raise TypeError(f"{op}: {name} must be a scalar or a vector, got {layout_of(value)}")
     if not isinstance(value, jax.Array | int | float | complex):
         value = as_host_array(op, name, value) if is_known(value) else jnp.asarray(value)
     if np.ndim(value) > 1:
@@ -149,6 +163,8 @@ def _named_diagonals(op: str, diagonals: Any, offsets: Any) -> dict[str, Any]:
                 f"too, got {offsets}"
             )
         return {"diagonals": diagonals}
+    if isinstance(diagonals, SparseArray):
+        raise TypeError(f"{op}: diagonals is sparse, so offsets must be an integer, got {offsets}")
     is_scalar = layout_of(diagonals) == "scalar"
     if is_scalar or len(diagonals) != len(offsets) or not len(offsets):
         raise ValueError(
@@ -180,6 +196,7 @@ def diags(
     dtype: DTypeLike | None = None,
     capacity: int | None = None,
     layout: Layout | None = None,
+    format: Layout | None = None,
 ) -> CooArray | CsrArray:
     """Build a matrix from its diagonals, as `scipy.sparse.diags_array` does.
 
@@ -188,19 +205,20 @@ def diags(
 
     Args:
       diagonals: One diagonal if `offsets` is an integer, and otherwise one for each offset. A
-        diagonal is a vector, or a scalar that fills it. As in SciPy, the end of a vector that is
-        longer than its diagonal is not used.
+        diagonal is a dense or sparse vector, or a scalar that fills it. As in SciPy, the end of a
+        vector that is longer than its diagonal is not used.
       offsets: Where each diagonal lies: above the main one if positive, and below it if negative.
       shape: By default it is the square that the first diagonal fills.
       dtype: By default it is the common dtype of the diagonals.
       capacity, layout: These are as for `zeros`.
+      format: This is SciPy's name for `layout`.
 
     Example:
       >>> jsparse.diags([-1.0, [2.0, 3.0, 4.0]], [1, 0], shape=(3, 3)).to_dense().tolist()
       [[2.0, -1.0, 0.0], [0.0, 3.0, -1.0], [0.0, 0.0, 4.0]]
     """
     op = "diags"
-    places = as_ints(op, "offsets", offsets)
+    places, layout = as_ints(op, "offsets", offsets), _either_name(op, layout, format)
     if len(set(places)) != len(places):
         raise ValueError(f"{op}: offsets must name each diagonal once at most, got {list(places)}")
     named = _named_diagonals(op, diagonals, offsets)
@@ -282,6 +300,11 @@ def random(
     """
     op = "random"
     _require_key(op, key)
+    if isinstance(nnz, float) and 0 < nnz < 1:
+        raise TypeError(
+            f"{op}: nnz is a number of entries, got {nnz}. For a density, pass "
+            "round(density * math.prod(shape))."
+        )
     extents, count = _as_shape(op, shape), as_int(op, "nnz", nnz)
     if not 0 <= count <= (size := math.prod(extents)):
         raise ValueError(

@@ -82,6 +82,8 @@ def gelu(x: Sparse, approximate: bool = True) -> Sparse:
       >>> print(np.asarray(F.gelu(x).to_dense()).round(3))
       [ 0.346  0.    -0.159]
     """
+    if isinstance(approximate, str):  # PyTorch's "none" would count as true.
+        raise TypeError(f"gelu: approximate must be True or False, got {approximate!r}")
     primitive = primitives.gelu if approximate else primitives.exact_gelu
     dtype = floating(ordered_dtype("gelu", x))
     return apply(primitive, x, dtype, "gelu")

@@ -28,6 +28,7 @@ ENTRIES = {(0, 1): 1 + 2j, (1, 0): 2, (1, 2): -3j}
         "a != 0",
         "np.sum(a)",
         "np.sum(a, axis=0)",
+        "np.amax(a.real)",
         "np.transpose(a)",
         "np.shape(a)",
         "np.iscomplexobj(a)",
@@ -63,6 +64,10 @@ def test_a_batch_is_measured_and_transposed_as_in_numpy():
         ("a.nse", AttributeError, "x.capacity"),
         ("a.tocsc()", AttributeError, "jsparse.to_scipy"),
         ("a.sqrt()", AttributeError, "jsparse.sqrt(x)"),
+        ("jsparse.hstack([a, a])", AttributeError, "jsparse.concatenate(arrays, axis=1)"),
+        ("jsparse.nothing", AttributeError, "module 'jsparse' has no attribute 'nothing'"),
+        ("jsparse.eye(2, format='csc')", ValueError, 'format must be "csr" or "coo"'),
+        ("jsparse.nn.functional.gelu(a, 'none')", TypeError, "True or False"),
         ("a.nothing", AttributeError, "object has no attribute 'nothing'"),
         ("a.nnz + 1", TypeError, "write x.nnz()"),
         ("1 / a.nnz", TypeError, "write x.nnz()"),
@@ -90,8 +95,14 @@ def test_a_batch_is_measured_and_transposed_as_in_numpy():
 def test_the_error_names_what_to_type(code, error, advice):
     a = build({(0, 1): 1}, (2, 3), "csr")
     with pytest.raises(error) as raised:
-        exec(code, {"a": a, "np": np, "jnp": jnp, "jax": jax})
+        exec(code, {"a": a, "np": np, "jnp": jnp, "jax": jax, "jsparse": jsparse})
     assert advice in str(raised.value)
+
+
+def test_exclusive_or_and_unary_plus():
+    x, y = build({0: 1, 1: 1, 2: -1}, (4,)), build({1: 1, 3: 1}, (4,))
+    assert ((+x > 0) ^ (y > 0)).to_dense().tolist() == [True, False, False, True]
+    assert (np.ones(4, bool) ^ (y > 0)).tolist() == [True, False, True, False]
 
 
 def test_accessors_are_still_methods(layout):

@@ -70,6 +70,14 @@ def test_the_forms_that_diagonals_take():
     assert diags([1, 2], dtype="float32").dtype == np.float32
 
 
+def test_a_laplacian_is_written_as_in_scipy():
+    adjacency = np.array([[0.0, 2, 1], [0, 0, 0], [3, 0, 0]])
+    laplacian = jax.jit(lambda a: diags(a.sum(axis=1), format="coo") - a)
+    out = laplacian(jsparse.to_sparse_csr(adjacency, capacity=5))
+    assert out.layout == eye(2, format="coo").layout == "coo"
+    assert_close(dense(out), np.diag([3.0, 0, 3]) - adjacency)
+
+
 def test_patterns_stay_known_under_jit():
     @jax.jit
     def build(main):
@@ -111,11 +119,11 @@ def test_a_huge_shape_costs_only_its_entries(x32):
         (lambda: diags(1, 4, (3, 3)), ValueError, r"has 4, which lies outside shape \(3, 3\)"),
         (lambda: diags(1, 0, (3,)), ValueError, "shape must have rank 2"),
         (lambda: diags([300], dtype="int8"), ValueError, "holds 300, which int8 cannot"),
-        (lambda: diags([eye(2)], [0]), TypeError, r"diagonals\[0\] must be dense"),
+        (lambda: diags([eye(2)], [0]), TypeError, r"diagonals\[0\] must be a scalar or a vector"),
         (lambda: random(0, (2, 2), 1), TypeError, "random: key must be one key.* got int"),
         (lambda: random(KEY[None], (2, 2), 1), TypeError, "use jax.vmap"),
         (lambda: random(KEY, (2, 2), 5), ValueError, "from 0 to the 4 positions .* got 5"),
-        (lambda: random(KEY, (2, 2), 0.5), TypeError, "nnz must be an integer"),
+        (lambda: random(KEY, (2, 2), 0.5), TypeError, "got 0.5. For a density"),
         (lambda: random(KEY, (2, 2), 3, capacity=2), jsparse.CapacityError, "random: 3 entries"),
     ],
 )
