@@ -63,7 +63,13 @@ from jsparse._ops.elementwise_comparison import (
 from jsparse._ops.elementwise_complex import conj, imag, real
 from jsparse._ops.elementwise_map import map_values
 from jsparse._ops.elementwise_math import exp, log
+from jsparse._ops import indexing_keys as _indexing_keys  # noqa: F401  Arrays index with it.
 from jsparse._ops.indexing import slice
+from jsparse._ops.indexing_find import diagonal, trace
+from jsparse._ops.indexing_select import eliminate_zeros, select, top_k, tril, triu
+from jsparse._ops.indexing_take import take
+from jsparse._ops.shape_join import block_array, block_diag, concatenate, stack
+from jsparse._ops.shape_kron import kron
 from jsparse._ops.linalg import pca_lowrank
 from jsparse._ops.matmul import addmm, masked_matmul, matmul, mv
 from jsparse._ops.matmul_sparse import matmul_plan
@@ -179,6 +185,19 @@ __all__ = [
     "value_and_grad",
     "values",
     "voxelize",
+    "diagonal",
+    "trace",
+    "eliminate_zeros",
+    "select",
+    "top_k",
+    "tril",
+    "triu",
+    "take",
+    "block_array",
+    "block_diag",
+    "concatenate",
+    "stack",
+    "kron",
     "zeros",
 ]
 

@@ -1,4 +1,4 @@
-# Slices, moving values between patterns, and work on indices alone.
+# Picking and keeping entries, moving values between patterns, and work on indices alone.
 ops:
   slice:
     summary: A range along some axes.
@@ -8,6 +8,55 @@ ops:
     paddle:
       entry: slice_grad
       saves_otherwise: {x: "Paddle reads only its pattern, for which each entry's source stands."}
+
+  take:
+    summary: The slices at some indices along an axis.
+    arguments: [x, indices, axis, "*", {capacity: null}]
+    layouts: [{x: sparse, indices: [dense, scalar], out: [sparse, dense]}]
+    binds: [gather]
+    paddle: null
+
+  select:
+    summary: The entries that a mask flags.
+    arguments: [x, keep, "*", {capacity: null}]
+    layouts: [{x: sparse, keep: [sparse, dense], out: x}]
+    binds: [gather]
+    paddle: null
+
+  eliminate_zeros:
+    summary: The entries that are not 0.
+    arguments: [x, "*", {capacity: null}]
+    layouts: [{x: sparse, out: x}]
+    binds: [gather]
+    paddle: null
+
+  triu: &triangle
+    summary: The entries on and above a diagonal.
+    arguments: [x, {k: 0}, "*", {capacity: null}]
+    layouts: &all_axes_sparse [{x: [coo, csr, batched_csr], out: x}, {x: hybrid, out: coo}]
+    binds: [gather]
+    paddle: null
+
+  tril: {<<: *triangle, summary: The entries on and below a diagonal.}
+
+  top_k:
+    summary: The largest entries, overall or along an axis.
+    arguments: [x, k, {axis: null}, "*", {magnitude: false}, {capacity: null}]
+    layouts: *all_axes_sparse
+    binds: [gather]
+    paddle: null
+
+  diagonal: &diagonal
+    summary: A diagonal.
+    arguments: [x, {offset: 0}, {axis1: 0}, {axis2: 1}]
+    layouts: [{x: sparse, out: dense}]
+    binds: [scatter_add]
+    paddle: null
+
+  trace:
+    <<: *diagonal
+    summary: The sum of a diagonal.
+    layouts: [{x: sparse, out: [dense, scalar]}]
 
 primitive_defaults:
   not_differentiable: all

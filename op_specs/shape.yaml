@@ -23,6 +23,40 @@ ops:
     composite: true
     paddle: null
 
+  concatenate: &join
+    summary: Join arrays along an axis.
+    arguments: [arrays, {axis: 0}, "*", {capacity: null}]
+    list_depth: 1
+    layouts: [{arrays: [sparse, dense], out: sparse}]
+    binds: [join_values, gather, values]
+    paddle: null
+
+  stack: {<<: *join, summary: Join arrays along a new axis.}
+
+  block_diag:
+    summary: Matrices along the diagonal of a larger one.
+    arguments: [arrays, "*", {capacity: null}]
+    list_depth: 1
+    layouts: [{arrays: [coo, hybrid, csr, dense], out: [coo, hybrid, csr]}]
+    binds: [join_values, gather]
+    paddle: null
+
+  block_array:
+    summary: A matrix from rows of blocks.
+    arguments: [blocks, "*", {capacity: null}]
+    list_depth: 2
+    layouts: [{blocks: [coo, hybrid, csr, dense], out: [coo, hybrid, csr]}]
+    binds: [join_values, gather]
+    paddle: null
+
+  kron:
+    summary: The Kronecker product.
+    arguments: [x, y, "*", {capacity: null}]
+    layouts: [{x: [sparse, dense], y: [sparse, dense], out: [coo, csr, batched_csr]}]
+    composite: true
+    runs_on: [kron_rows, gather]
+    paddle: null
+
 primitives:
   reshape_coordinates:
     summary: The same row-major positions in another shape.

@@ -116,7 +116,7 @@ class Accessors:
           >>> x.find([[1, 0, 0], [1, 1, 2]]).tolist()
           [2, -1, 1]
         """
-        return jsparse._ops.indexing_find.find(self, coordinates)  # type: ignore[attr-defined]
+        return jsparse._ops.indexing_find.find(self, coordinates)
 
     def _as_csr(self: Sparse, op: str) -> Any:
         require_int32(op, "x", self.pattern.status)

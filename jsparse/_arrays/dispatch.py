@@ -4,7 +4,7 @@ import functools
 import inspect
 import itertools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import jax
@@ -65,6 +65,20 @@ def _require_signature(spec: OpSpec, function: Callable[..., Any]) -> None:
         )
 
 
+def _checked_list(spec: OpSpec, name: str, value: Any, depth: int) -> Any:
+    """Lists of arrays, nested `depth` deep, each of which has a layout of the spec or is None."""
+    if depth == 0:
+        value, (accepted,) = unwrapped(value), spec.layouts[0].inputs.values()
+        if isinstance(value, SparseArray):
+            require_unstacked(spec.name, name, value)
+        if value is not None and layout_of(value) not in accepted:
+            raise _refusal(spec, {name: layout_of(value)})
+        return value
+    if not isinstance(value, list | tuple | Iterator):
+        raise TypeError(f"{spec.name}: {name} must be a list, got {type(value).__name__}")
+    return [_checked_list(spec, f"{name}[{i}]", item, depth - 1) for i, item in enumerate(value)]
+
+
 def public_op(function: Function) -> Function:
     """Make `function` the public op of its name. It is only called with layouts of the spec."""
     prefix = "distributed." * (function.__module__ == "jsparse.distributed")
@@ -83,6 +97,10 @@ def public_op(function: Function) -> Function:
     def checked(*args: Any, **kwargs: Any) -> Any:
         args = tuple(map(unwrapped, args))
         kwargs = {name: unwrapped(value) for name, value in kwargs.items()}
+        if spec.list_depth and (args or names[0] in kwargs):
+            arrays = args[0] if args else kwargs.pop(names[0])
+            arrays = _checked_list(spec, names[0], arrays, spec.list_depth)
+            return function(arrays, *args[1:], **kwargs)
         layouts = []
         for position, name, default in places:
             value = args[position] if position < len(args) else kwargs.get(name, default)

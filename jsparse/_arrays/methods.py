@@ -198,7 +198,7 @@ class Methods:
           >>> jsparse.to_dense(x.diagonal()).tolist()
           [1.0, 3.0]
         """
-        return jsparse.diagonal(self, offset, axis1, axis2)  # type: ignore[attr-defined]
+        return jsparse.diagonal(self, offset, axis1, axis2)
 
     def trace(self: Sparse, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
         """Return the sum of a diagonal, as `jsparse.trace` does.
@@ -208,7 +208,7 @@ class Methods:
           >>> jsparse.to_dense(x.trace()).item()
           4.0
         """
-        return jsparse.trace(self, offset, axis1, axis2)  # type: ignore[attr-defined]
+        return jsparse.trace(self, offset, axis1, axis2)
 
     def take(self: Sparse, indices: Any, axis: int) -> Any:
         """Pick the slices at `indices` along `axis`, as `jsparse.take` does.
@@ -218,7 +218,7 @@ class Methods:
           >>> x.take([2, 0], axis=1).to_dense().tolist()
           [[2.0, 1.0], [0.0, 0.0]]
         """
-        return jsparse.take(self, indices, axis)  # type: ignore[attr-defined]
+        return jsparse.take(self, indices, axis)
 
     def reshape(self: Sparse, *shape: Any) -> Sparse:
         """Give the array another shape, as `jsparse.reshape` does.

@@ -67,7 +67,7 @@ class Operators:
           >>> x[1, 1].item()
           3.0
         """
-        return jsparse._ops.indexing.getitem(self, key)
+        return jsparse._ops.indexing_keys.getitem(self, key)
 
     __iter__ = None  # Or Python, and NumPy, would iterate by indexing.
 

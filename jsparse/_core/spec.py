@@ -41,6 +41,7 @@ class OpSpec:
     composite: bool = False
     runs_on: tuple[str, ...] = ()
     module: str = "jsparse"
+    list_depth: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Slices, by Paddle's function and by indexing."""
+"""Slices, by Paddle's function and by basic indexing."""
 
 import builtins
 from collections.abc import Sequence
@@ -99,37 +99,23 @@ def slice(
     return _cut(x, [parts.get(axis, _ALL) for axis in range(x.ndim)], as_capacity(op, capacity))
 
 
-def _one_per_axis(shape: tuple[int, ...], key: Any) -> list[Any]:
-    items = list(key) if isinstance(key, tuple) else [key]
-    ellipses = [i for i, item in enumerate(items) if item is ...]
-    missing = len(shape) - sum(item is not None and item is not ... for item in items)
-    if missing < 0 or len(ellipses) > 1:
-        raise IndexError(
-            f"an array of shape {shape} takes {len(shape)} indices and one ... at most, got {key}"
-        )
-    at = ellipses[0] if ellipses else len(items)
-    return [*items[:at], *[_ALL] * missing, *items[at + 1 :]]
-
-
 def _as_slice(item: Any, axis: int, size: int) -> builtins.slice:
     if isinstance(item, builtins.slice):
         bounds = (item.start, item.stop, item.step)
         return builtins.slice(
             *(b if b is None else as_int("indexing", "a slice", b) for b in bounds)
         )
-    if isinstance(item, list | tuple | SparseArray) or getattr(item, "ndim", 0) > 0:
-        raise TypeError(
-            "indexing: a sparse array takes integers, slices, None and ..., but no arrays"
-        )
     if not -size <= (position := as_int("indexing", "an index", item)) < size:
         raise IndexError(f"index {position} is out of range for axis {axis} of size {size}")
     return builtins.slice(position % size, position % size + 1)
 
 
-def getitem(x: SparseArray, key: Any) -> Any:
-    """NumPy's basic indexing. The result is dense if integers index all sparse axes."""
-    require_unstacked(op := "indexing", "x", x)
-    items = _one_per_axis(x.shape, key)
+def basic_index(x: SparseArray, items: Sequence[Any]) -> Any:
+    """Indexing by a known integer or a slice for each axis, and None for each new one.
+
+    The result is dense if integers index all sparse axes.
+    """
+    op = "indexing"
     indices = [item for item in items if item is not None]
     slices = list(map(_as_slice, indices, range(x.ndim), x.shape))
     ranges, rank = _ranges(x.shape, slices), x.sparse_dim()

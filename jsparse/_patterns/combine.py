@@ -1,6 +1,7 @@
 """Patterns made from two patterns. Results have the first one's layout."""
 
 import math
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -45,6 +46,18 @@ def union(x: Pattern, y: Pattern, *, op: str, capacity: int | None) -> tuple[Pat
     """The union, and the slot in it of each entry of `x` and of `y`."""
     pattern, x_slots, y_slots = _union(x, y, op=op)
     return fit(op, pattern, capacity, bounded=True), x_slots, y_slots
+
+
+def union_of_all(
+    parts: Sequence[Pattern], op: str, capacity: int | None
+) -> tuple[Pattern, list[Array]]:
+    """The union of two or more patterns, and the slots in it of each one's entries."""
+    pattern, slots = parts[0], list[Array]()
+    for number, part in enumerate(parts[1:], start=2):
+        room = capacity if number == len(parts) else None
+        pattern, moves, own = union(pattern, part, op=op, capacity=room)
+        slots = [*([indexing.gather(old, moves + 1) - 1 for old in slots] or [moves]), own]
+    return pattern, slots
 
 
 def _broadcast_partners(x: Pattern, y: Pattern) -> Array:

@@ -4,11 +4,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.coo import ravel
+from jsparse._patterns.coo import is_stored, ravel
 from jsparse._patterns.index_op import index_op
 from jsparse.primitives import indexing, indexing_picks
 from jsparse.primitives.indexing_masked import Coordinates
 from jsparse.primitives.indexing_patterns import pad_unless, within
+from jsparse.primitives.indexing_slots import Slots
 
 
 def row_runs(offsets: Array, rows: Array) -> tuple[Array, Array]:
@@ -40,3 +41,20 @@ def find_entries(pattern: Pattern, coordinates: Coordinates) -> Array:
     """The entry at each position, or -1. The coordinates are one int32 vector for each axis."""
     starts, stops = leading_runs(pattern, coordinates)
     return jnp.where(starts < stops, starts, -1)
+
+
+@index_op()
+def diagonal_slots(
+    pattern: Pattern, *, axes: tuple[int, ...], offset: int, extents: tuple[int, ...], sums: bool
+) -> Slots:
+    """Each entry's place in a grid of the other axes and the diagonal, if it lies on that.
+
+    With `sums`, all of a diagonal has one place.
+    """
+    coordinates = pattern.coordinates()
+    rows, cols = (coordinates[axis] for axis in axes)
+    others = [x for axis, x in enumerate(coordinates) if axis not in axes]
+    is_on = is_stored(pattern) & (cols - rows == offset)
+    position = jnp.zeros_like(rows) if sums else jnp.minimum(rows, cols)
+    index = jnp.where(is_on, ravel([*others, position], extents, is_on), -1)
+    return Slots(index) if sums else Slots.distinct(index)

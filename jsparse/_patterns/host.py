@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from jsparse._core.host import padded, to_device
 from jsparse._core.status import NO_ERROR, raise_on_error
 from jsparse._patterns.base import Pattern
+from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.index_op import capacity_for, index_op
 
@@ -42,6 +44,21 @@ def adopted(
     pattern = kind(tuple(indices), status, extents)
     pattern.host_status = [count, NO_ERROR]
     return pattern
+
+
+def result_like(
+    op: str, like: Pattern, coordinates: Vectors, extents: tuple[int, ...], capacity: int | None
+) -> Pattern:
+    """The pattern of sorted coordinates, in the layout of `like` if their rank allows."""
+    room = capacity_for(op, len(coordinates[0]), capacity)
+    if like.layout == "csr" and len(extents) in (2, 3):
+        return placed(CsrPattern, compress_rows(coordinates, extents), extents, room, like.status)
+    return placed(CooPattern, coordinates, extents, room, like.status)
+
+
+def placed_sources(source: np.ndarray, pattern: Pattern) -> Array:
+    """The int32 source of each of a new pattern's entries, with -1 for its padding."""
+    return to_device(padded(source, pattern.capacity, -1))
 
 
 def stored_buffers(pattern: Pattern) -> Vectors:

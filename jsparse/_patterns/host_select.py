@@ -9,17 +9,11 @@ from jsparse._patterns import host
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.index_op import capacity_for
+from jsparse._patterns.host_find import run_numbers
 
 
 def _numbers(wanted: range) -> np.ndarray:
     return wanted[0] + np.arange(len(wanted)) * (wanted.step if len(wanted) > 1 else 0)
-
-
-def _runs(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """The numbers from each start up to its stop, end to end."""
-    lengths = stops - starts
-    return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
 
 def _search(axes: host.Vectors, ranges: tuple[range, ...], begin: int, end: int) -> np.ndarray:
@@ -32,7 +26,7 @@ def _search(axes: host.Vectors, ranges: tuple[range, ...], begin: int, end: int)
             continue
         if abs(wanted.step) > 1 and 8 * len(wanted) < end - begin:
             numbers, span = _numbers(wanted).astype(np.int32), axis[begin:end]
-            return begin + _runs(span.searchsorted(numbers), span.searchsorted(numbers, "right"))
+            return begin + run_numbers(span.searchsorted(numbers), span.searchsorted(numbers, "right"))
         break
     return np.arange(begin, end)
 
@@ -51,7 +45,7 @@ def _candidates(pattern: Pattern, ranges: tuple[range, ...]) -> tuple[np.ndarray
         source = _search((cols,), ranges[-1:], starts[0], stops[0])
         lengths = np.array([len(source)])
     else:
-        source, lengths = _runs(starts, stops), stops - starts
+        source, lengths = run_numbers(starts, stops), stops - starts
     return source, (*(np.repeat(x.astype(np.int32), lengths) for x in leading), cols.take(source))
 
 
@@ -86,9 +80,5 @@ def sliced(
     coordinates, source = entries_within(pattern, ranges)
     others = (axis for axis, wanted in zip(coordinates, ranges, strict=True) if len(wanted) != 1)
     buffers = tuple(np.zeros_like(source) if n == 1 else next(others) for n in extents)
-    kind: type[Pattern] = CooPattern
-    if pattern.layout == "csr" and len(extents) in (2, 3):
-        kind, buffers = CsrPattern, host.compress_rows(buffers, extents)
-    room = capacity_for(op, len(source), capacity)
-    out = host.placed(kind, buffers, extents, room, pattern.status)
+    out = host.result_like(op, pattern, buffers, extents, capacity)
     return out.freeze_owned() if pattern.frozen else out, source

@@ -111,6 +111,13 @@ def capacity_for(op: str, count: int, capacity: int | None) -> int:
     return count if capacity is None else capacity
 
 
+def traced_capacity(op: str, capacity: int | None, default: int) -> int:
+    """The capacity of a result whose count is traced."""
+    if capacity is None:
+        require_index(op, "the default capacity, which capacity= can lower,", default)
+    return int(default if capacity is None else capacity)
+
+
 def fit(op: str, pattern: AnyPattern, capacity: int | None, bounded: bool = False) -> AnyPattern:
     """Give a new pattern `capacity`; by default its exact count if known, else what it has.
 
