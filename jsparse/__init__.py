@@ -17,6 +17,7 @@ from jsparse._interop.bcoo import from_bcoo, to_bcoo, to_bcsr
 from jsparse._interop.scipy import from_scipy, to_scipy
 from jsparse._interop.spy import spy
 from jsparse._interop.torch import from_torch, to_torch
+from jsparse._ops import indexing_keys as _indexing_keys  # noqa: F401  Arrays index with it.
 from jsparse._ops.binary import add, divide, multiply, subtract
 from jsparse._ops.binary_extrema import maximum, minimum
 from jsparse._ops.construct import sparse_coo_tensor, sparse_csr_tensor
@@ -63,19 +64,18 @@ from jsparse._ops.elementwise_comparison import (
 from jsparse._ops.elementwise_complex import conj, imag, real
 from jsparse._ops.elementwise_map import map_values
 from jsparse._ops.elementwise_math import exp, log
-from jsparse._ops import indexing_keys as _indexing_keys  # noqa: F401  Arrays index with it.
 from jsparse._ops.indexing import slice
 from jsparse._ops.indexing_find import diagonal, trace
 from jsparse._ops.indexing_select import eliminate_zeros, select, top_k, tril, triu
 from jsparse._ops.indexing_take import take
-from jsparse._ops.shape_join import block_array, block_diag, concatenate, stack
-from jsparse._ops.shape_kron import kron
 from jsparse._ops.linalg import pca_lowrank
 from jsparse._ops.matmul import addmm, masked_matmul, matmul, mv
 from jsparse._ops.matmul_sparse import matmul_plan
 from jsparse._ops.reduction import mean, sum
 from jsparse._ops.reduction_extrema import argmax, argmin, max, min
 from jsparse._ops.shape import is_same_shape, reshape, transpose
+from jsparse._ops.shape_join import block_array, block_diag, concatenate, stack
+from jsparse._ops.shape_kron import kron
 from jsparse._patterns.product import MatmulPlan
 from jsparse._version import __version__ as __version__
 
@@ -106,15 +106,20 @@ __all__ = [
     "atan",
     "atanh",
     "backend",
+    "block_array",
+    "block_diag",
     "cast",
     "check",
     "coalesce",
+    "concatenate",
     "conj",
     "deg2rad",
+    "diagonal",
     "diags",
     "distributed",
     "divide",
     "divide_scalar",
+    "eliminate_zeros",
     "equal",
     "exp",
     "expm1",
@@ -131,6 +136,7 @@ __all__ = [
     "io",
     "is_same_shape",
     "isnan",
+    "kron",
     "less",
     "less_equal",
     "log",
@@ -160,6 +166,7 @@ __all__ = [
     "real",
     "reshape",
     "scale",
+    "select",
     "sin",
     "sinh",
     "slice",
@@ -168,8 +175,10 @@ __all__ = [
     "spy",
     "sqrt",
     "square",
+    "stack",
     "subtract",
     "sum",
+    "take",
     "tan",
     "tanh",
     "to_bcoo",
@@ -179,25 +188,16 @@ __all__ = [
     "to_sparse_coo",
     "to_sparse_csr",
     "to_torch",
+    "top_k",
+    "trace",
     "transpose",
+    "tril",
+    "triu",
     "tune",
     "tuning",
     "value_and_grad",
     "values",
     "voxelize",
-    "diagonal",
-    "trace",
-    "eliminate_zeros",
-    "select",
-    "top_k",
-    "tril",
-    "triu",
-    "take",
-    "block_array",
-    "block_diag",
-    "concatenate",
-    "stack",
-    "kron",
     "zeros",
 ]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jsparse._arrays import SparseArray, require_unstacked
+from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import public_op
 from jsparse._core.host import padded, suits_numpy, to_device
 from jsparse._core.inputs import as_axes, as_capacity, as_int, as_ints

@@ -35,7 +35,9 @@ def find(x: SparseArray, coordinates: Any) -> Array:
     shape, axes = given.shape[1:], given.reshape(len(given), math.prod(given.shape[1:]))
     raise_if_invalid(op, pattern)
     if pattern.is_known and is_known(given):
-        return to_device(host_find.find_entries(pattern, tuple(axes)).reshape(shape), pattern.status)
+        return to_device(
+            host_find.find_entries(pattern, tuple(axes)).reshape(shape), pattern.status
+        )
     if is_known(given):  # JAX would wrap 64-bit integers around.
         axes = np.where((axes >= 0) & (axes <= MAX_INDEX), axes, MAX_INDEX).astype(np.int32)
     entries = find_entries(pattern, tuple(narrowed(jnp.asarray(axes)))).reshape(shape)

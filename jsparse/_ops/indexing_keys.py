@@ -108,8 +108,8 @@ def _is_outer(picks: dict[int, Any], shape: tuple[int, ...]) -> bool:
 
 def _along_one_axis(x: SparseArray, picks: Any, axis: int) -> Any:
     if axis >= x.sparse_dim():
-        return picking.along_dense_axis(_OP, x, picks, axis)
-    return picking.along_sparse_axes(_OP, x, {axis: picks}, axis)
+        return picking.along_dense_axis(x, picks, axis)
+    return picking.along_sparse_axes(x, {axis: picks}, axis)
 
 
 def _paired(x: SparseArray, picks: dict[int, Any], shape: tuple[int, ...], at: int) -> Any:
@@ -120,8 +120,8 @@ def _paired(x: SparseArray, picks: dict[int, Any], shape: tuple[int, ...], at: i
         return _along_one_axis(x, picks[at], at)
     x = with_sparse_dim(_OP, x, max(x.sparse_dim(), max(picks) + 1))
     if len(picks) == x.sparse_dim():
-        return picking.at_positions(_OP, x, tuple(picks.values()))
-    return picking.along_sparse_axes(_OP, x, picks, at)
+        return picking.at_positions(x, tuple(picks.values()))
+    return picking.along_sparse_axes(x, picks, at)
 
 
 def _sliced(x: Any, slices: list[slice]) -> Any:

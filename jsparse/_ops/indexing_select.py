@@ -3,13 +3,11 @@
 import math
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import public_op
-from jsparse._core._compat import eagerly
 from jsparse._core.host import counts_as_nonzero, is_known
 from jsparse._core.inputs import as_axes, as_capacity, as_dense, as_int
 from jsparse._core.limits import MAX_INDEX
@@ -33,9 +31,10 @@ def _flags_on(op: str, x: SparseArray, keep: SparseArray) -> Any:
     """The flag that `keep` has at each entry of `x`."""
     if keep.shape != x.pattern.shape or keep.dense_dim():
         advice = " Give each site one flag, as with keep.map_values(lambda v: v.any(-1))."
+        advice *= keep.dense_dim() > 0
         raise ValueError(
             f"{op}: keep must have the shape {x.pattern.shape} of the sparse axes of x, and no "
-            f"dense axes, got {keep.shape} with {keep.dense_dim()}.{advice * bool(keep.dense_dim())}"
+            f"dense axes, got {keep.shape} with {keep.dense_dim()}.{advice}"
         )
     if x.pattern.has_entries_of(keep.pattern):
         return keep.data

@@ -27,6 +27,8 @@ from jsparse._patterns.take import fault_of, most_repeats, taken
 from jsparse.primitives import elementwise, indexing
 from jsparse.primitives.indexing_slots import Slots
 
+_OP = "take"
+
 
 def as_index_array(op: str, name: str, given: Any) -> Any:
     """Integers or booleans, in NumPy unless they are traced."""
@@ -60,35 +62,37 @@ def _marked(pattern: Pattern, picks: tuple[Any, ...]) -> Pattern:
 
 
 def along_sparse_axes(
-    op: str, x: SparseArray, picks: Mapping[int, Any], at: int, capacity: int | None = None
+    x: SparseArray, picks: Mapping[int, Any], at: int, capacity: int | None = None
 ) -> Any:
     """The slices at equally long vectors of indices, one for each of some sparse axes."""
     how, vectors = Picking(tuple(picks), at), tuple(picks.values())
-    pattern, source = taken(op, x.pattern, vectors, how, capacity)
+    pattern, source = taken(_OP, x.pattern, vectors, how, capacity)
     slots = Slots(source)
     if not is_known(x.data) and most_repeats(x.pattern, vectors, how) == 1:
         slots = dataclasses.replace(slots, arrangement="distinct")
-    return x._on(pattern, at_sources(op, pattern, slots, x.data))
+    return x._on(pattern, at_sources(_OP, pattern, slots, x.data))
 
 
-def along_dense_axis(op: str, x: SparseArray, picks: Any, axis: int) -> Any:
+def along_dense_axis(x: SparseArray, picks: Any, axis: int) -> Any:
     """The slices at indices of any shape."""
     axis, pattern = axis - x.sparse_dim() + 1, _marked(x.pattern, (picks,))
     if is_known(picks) and suits_numpy(x.data):
         return x._on(pattern, to_device(np.asarray(x.data).take(picks, axis), x.data))
     pattern = pattern.copy() if x.is_frozen and not is_known(picks) else pattern
     rows = jnp.moveaxis(nan_grad_if_invalid(pattern, x.data), axis, 0)
-    values = jnp.moveaxis(indexing.gather.as_op[op](jnp.ravel(picks), rows), 0, axis)
+    values = jnp.moveaxis(indexing.gather.as_op[_OP](jnp.ravel(picks), rows), 0, axis)
     values = values.reshape(x.data.shape[:axis] + picks.shape + x.data.shape[axis + 1 :])
     return x._on(pattern, elementwise.values(pattern.padding_status, values))
 
 
-def at_positions(op: str, x: SparseArray, picks: tuple[Any, ...]) -> Array:
+def at_positions(x: SparseArray, picks: tuple[Any, ...]) -> Array:
     """The dense values at equally long vectors of indices, one for each sparse axis."""
     pattern = _marked(x.pattern, picks)
-    raise_if_invalid(op, pattern, x.dtype)
+    raise_if_invalid(_OP, pattern, x.dtype)
     if not pattern.is_known:
-        values = indexing.gather(find_entries(x.pattern, picks), nan_grad_if_invalid(pattern, x.data))
+        values = indexing.gather(
+            find_entries(x.pattern, picks), nan_grad_if_invalid(pattern, x.data)
+        )
         is_inexact = jnp.issubdtype(x.dtype, jnp.inexact)
         return nan_if_invalid(pattern.status, values) if is_inexact else values
     entries = host_find.find_entries(pattern, picks)
@@ -114,15 +118,15 @@ def take(x: Sparse, indices: Any, axis: int, *, capacity: int | None = None) -> 
       >>> jsparse.take(x, [1, 0, 1], axis=0).to_dense().tolist()
       [[0.0, 3.0, 0.0], [1.0, 0.0, 2.0], [0.0, 3.0, 0.0]]
     """
-    op, capacity = "take", as_capacity("take", capacity)
+    op, capacity = _OP, as_capacity(_OP, capacity)
     (axis,) = as_axes(op, "axis", as_int(op, "axis", axis), x.ndim)
     indices = as_index_array(op, "indices", indices)
     if indices.dtype == np.bool_:
         raise TypeError(f"{op}: indices must hold integers, got bool. Index with a mask: x[mask].")
     picks = as_picks(op, "indices", indices, axis, x.shape[axis])
     if axis >= x.sparse_dim():
-        return resized(along_dense_axis(op, x, picks, axis), capacity)
+        return resized(along_dense_axis(x, picks, axis), capacity)
     shape = x.shape[:axis] + picks.shape + x.shape[axis + 1 :]
     if x.sparse_dim() == 1 and picks.ndim == 0:
-        return at_positions(op, x, (picks.ravel(),)).reshape(shape)
-    return with_shape(op, along_sparse_axes(op, x, {axis: picks.ravel()}, axis, capacity), shape)
+        return at_positions(x, (picks.ravel(),)).reshape(shape)
+    return with_shape(op, along_sparse_axes(x, {axis: picks.ravel()}, axis, capacity), shape)

@@ -34,7 +34,7 @@ def _end_to_end(values: Sequence[Any], axis: int) -> Any:
 def _tiled(op: str, parts: _Parts, tiling: Tiling, capacity: int | None) -> Any:
     patterns, values = [x.pattern for x in parts], in_common_dtype(parts)
     pattern, runs, source = joined(*patterns, op=op, tiling=tiling, capacity=capacity)
-    if runs is None:
+    if source is not None:
         data = at_sources(op, pattern, Slots.distinct(source), _end_to_end(values, 0))
     else:
         data = join_values.as_op[op](
@@ -100,8 +100,8 @@ def _require_alike(op: str, parts: _Parts, but: int | None) -> None:
 def concatenate(arrays: Sequence[Any], axis: int = 0, *, capacity: int | None = None) -> Any:
     """Join arrays along an axis that they have.
 
-    Along a dense axis, this joins the channels of hybrid arrays. If they share a pattern, the result
-    has it too. Otherwise it stores the union, with zeros for the channels that a site lacks.
+    Along a dense axis, this joins the channels of hybrid arrays. If they share a pattern, the
+    result has it too. Otherwise it stores the union, with zeros for the channels that a site lacks.
 
     The result has the layout of the first sparse array. Dense arrays may be among the others.
 

@@ -23,7 +23,7 @@ def _all_sparse(op: str, x: SparseArray, rank: int) -> SparseArray:
 
 @public_op
 def kron(x: Any, y: Any, *, capacity: int | None = None) -> Any:
-    """Return the Kronecker product, which has a copy of `y` for each entry of `x`, times that entry.
+    """Return the Kronecker product, in which each entry of `x` scales a copy of `y`.
 
     Either factor may be dense, and they may have any rank, as in `np.kron`. The result has the
     layout of the first sparse factor, and all of its axes are sparse.

@@ -42,7 +42,7 @@ def _on_host(op: str, parts: Sequence[Pattern], tiling: Tiling, capacity: int | 
     moved, numbers, before = [], [], 0
     for part, corner in zip(parts, tiling.corners, strict=True):
         raise_on_error(op, part.host_status)
-        moved.append(list(map(np.add, host.stored_coordinates(part), np.int32(corner))))
+        moved.append(list(map(np.add, host.stored_coordinates(part), np.array(corner, np.int32))))
         numbers.append(np.arange(before, before + part.host_status[0], dtype=np.int32))
         before += part.capacity
     coordinates = tuple(map(np.concatenate, zip(*moved, strict=True)))

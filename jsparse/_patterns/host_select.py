@@ -7,8 +7,6 @@ import numpy as np
 from jsparse._core.status import raise_on_error
 from jsparse._patterns import host
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.coo import CooPattern
-from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.host_find import run_numbers
 
 
@@ -26,7 +24,9 @@ def _search(axes: host.Vectors, ranges: tuple[range, ...], begin: int, end: int)
             continue
         if abs(wanted.step) > 1 and 8 * len(wanted) < end - begin:
             numbers, span = _numbers(wanted).astype(np.int32), axis[begin:end]
-            return begin + run_numbers(span.searchsorted(numbers), span.searchsorted(numbers, "right"))
+            return begin + run_numbers(
+                span.searchsorted(numbers), span.searchsorted(numbers, "right")
+            )
         break
     return np.arange(begin, end)
 

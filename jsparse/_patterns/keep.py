@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jsparse._core.host import is_known, padded, to_device
+from jsparse._core.host import is_known
 from jsparse._core.limits import MAX_INDEX
 from jsparse._core.status import limited, make_status, raise_on_error
 from jsparse._patterns import host
@@ -52,7 +52,7 @@ def kept(
     if pattern.is_known and is_known(keep):
         return _kept_on_host(op, pattern, keep, capacity)
     if is_known(keep):
-        most = min(most, np.count_nonzero(np.asarray(keep)))
+        most = min(most, int(np.count_nonzero(np.asarray(keep))))
     return _kept(pattern, keep, size=traced_capacity(op, capacity, min(most, pattern.capacity)))
 
 
@@ -89,7 +89,9 @@ def _falling_keys(values: Array) -> list[Array]:
 
 
 @index_op()
-def is_among_largest(pattern: Pattern, values: Array, *, k: int, groups: tuple[int, ...], magnitude: bool) -> Array:
+def is_among_largest(
+    pattern: Pattern, values: Array, *, k: int, groups: tuple[int, ...], magnitude: bool
+) -> Array:
     """Which entries are among the `k` largest of those that agree along the axes `groups`."""
     coordinates = pattern.coordinates()
     keys = _falling_keys(_magnitudes(values) if magnitude else values)

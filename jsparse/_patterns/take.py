@@ -62,7 +62,10 @@ def _compressed(pattern: Pattern, picks: Coordinates, how: Picking, size: int) -
 def _of_leading_axes(pattern: Pattern, picks: Coordinates, size: int) -> Any:
     rank = len(picks)
     count, source, offsets, rest = indexing_picks.take_runs(
-        *leading_runs(pattern, picks), pattern.buffers[rank:], extents=pattern.shape[rank:], size=size
+        *leading_runs(pattern, picks),
+        pattern.buffers[rank:],
+        extents=pattern.shape[rank:],
+        size=size,
     )
     return count, source, (indexing_patterns.entry_rows(offsets, capacity=size), *rest)
 

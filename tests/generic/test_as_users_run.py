@@ -102,6 +102,6 @@ def run_composite(op):
     return np.asarray(COMPOSITES[op][0]())
 
 
-@pytest.mark.parametrize("op", [name for name, spec in OP_SPECS.items() if spec.composite])
+@pytest.mark.parametrize("op", sorted(OP_SPECS.keys() - {sample.op for sample in SAMPLES}))
 def test_composites(op, as_a_user):
     assert_close(as_a_user(run_composite, op), COMPOSITES[op][1], TOLERANCE)

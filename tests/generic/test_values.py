@@ -132,7 +132,7 @@ def test_the_result_has_a_layout_of_the_spec(sample):
     assert out in listed | kept
 
 
-@on_samples("traces")
+@on_samples("traces", [sample for sample in SAMPLES if not OP_SPECS[sample.op].composite])
 def test_the_op_shows_by_name_in_a_jaxpr(sample):
     problem = Problem(sample)
     assert sample.op in primitives_in(problem.result, problem.templates, problem.inputs)

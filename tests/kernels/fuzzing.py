@@ -4,7 +4,15 @@ import functools
 
 import numpy as np
 
-from jsparse.kernels.cpu import attention, convolution, extrema, matmul_sparse, softmax
+from jsparse.kernels.cpu import (
+    attention,
+    convolution,
+    extrema,
+    joins,
+    matmul_sparse,
+    picks,
+    softmax,
+)
 from jsparse.kernels.cpu import gather_scatter as moves
 from jsparse.kernels.cpu import indexing as index
 from jsparse.kernels.cpu import matmul as products
@@ -199,6 +207,37 @@ def _move(kernel, draw):
     return functools.partial(getattr(moves, kernel), **static), *operands
 
 
+def _pick(kernel, draw):
+    n_rows, n_cols, size, (offsets, cols) = draw.matrix()
+    room, n_picks = draw.capacity(), draw.extent()
+    result = {"extents": (n_cols,), "size": room}
+    runs = draw.indices(size, n_picks), draw.indices(size, n_picks)
+    columns = [draw.rng.permutation(n_cols), *(np.sort(draw.indices(n_cols, n_cols)),) * 2]
+    columns = draw.damaged(draw.rng.choice([*columns, draw.indices(n_cols, n_cols)]), n_cols)
+    sites, queries = (draw.sites((n_rows, n_cols), length) for length in (size, n_picks))
+    static, *operands = {
+        "keep_entries": (result, draw.rng.random(size) < 0.5, offsets, [cols]),
+        "take_runs": (result, *runs, [cols]),
+        "take_columns": ({"n_cols": n_cols, "size": room}, offsets, cols, columns),
+        "find_runs": ({}, sites, queries, draw.one_of([None, runs])),
+    }[kernel]
+    return functools.partial(getattr(picks, kernel), **static), *operands
+
+
+def _join_runs(draw):
+    n_runs, block = draw.extent(), draw.one_of([(), (), (3,)])
+    sizes, dtype = [draw.capacity() for _ in range(3)], draw.one_of(["i1", "f2", "f4", "f8"])
+    kernel = functools.partial(joins.join_runs, shifts=[0, 0, 0], size=draw.capacity())
+    parts = [draw.floats(size, *block, dtype=dtype) for size in sizes]
+    return kernel, [draw.offsets(n_runs, size) for size in sizes], parts, draw.floats(dtype=dtype)
+
+
+def _kron_rows(draw):
+    _, n_cols, _, x = draw.matrix()
+    y = draw.rows(draw.one_of([1, 7]), 5, draw.one_of([0, 3, 20]))
+    return functools.partial(joins.kron_rows, n_cols=(n_cols, 5), size=draw.capacity()), *x, *y
+
+
 def _family(make, names):
     return {name: functools.partial(make, name) for name in names.split()}
 
@@ -218,4 +257,7 @@ CALLS = {
     **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),
     **_family(_on_indices, "compact reverse_neighbours"),
     **_family(_move, "take scatter_add add_at_slots"),
+    **_family(_pick, "keep_entries take_runs take_columns find_runs"),
+    "join_runs": _join_runs,
+    "kron_rows": _kron_rows,
 }

@@ -106,6 +106,7 @@ struct Array {
   Dtype dtype;
   std::vector<int64_t> dims;
   std::vector<int32_t> words;
+  int64_t item_bytes = 4;  // 1 for flags, which read the first bytes of the words.
 
   Array(Dtype dtype, std::vector<int64_t> shape) : dtype(dtype), dims(std::move(shape)) {
     words.resize(View().size());
@@ -114,7 +115,8 @@ struct Array {
       : dtype(Dtype::kI32), dims{int64_t(indices.size())}, words(std::move(indices)) {}
 
   Buffer View() const {
-    return {const_cast<int32_t*>(words.data()), dtype, 4, dims.data(), int64_t(dims.size())};
+    return {const_cast<int32_t*>(words.data()), dtype, item_bytes, dims.data(),
+            int64_t(dims.size())};
   }
   bool operator==(const Array& other) const { return words == other.words; }
 };
@@ -218,6 +220,17 @@ void RunKernels(Workers& workers) {
                               {offsets, Indices({2 * size}), cols, cols}, {n});
   Check(workers, "add_at_slots", {united[2], values, united[3], values, status},
         {Floats({2 * size})}, {0});
+
+  const Array picks = Indices({n}, n), twice = Indices({2 * size});
+  const Arrays found = Check(workers, "find_runs", {rows, picks}, {picks, picks}, {1});
+  Check(workers, "take_runs", {found[0], found[1], cols}, {count, twice, offsets, twice}, {n});
+  Check(workers, "take_columns", {offsets, cols, picks}, {count, twice, offsets, twice}, {n});
+  Array flags = Indices({size}, 2);
+  flags.item_bytes = 1;
+  Check(workers, "keep_entries", {flags, offsets, cols}, {count, cols, offsets, cols}, {n});
+  Check(workers, "join_runs", {offsets, mirror[0], cols, mirror[1], count}, {twice}, {0, n});
+  Check(workers, "kron_rows", {offsets, cols, Array({0, 2}), Array({0, 1})},
+        {offsets, twice, twice, twice}, {n, 2});
 
   Arrays patterns{offsets, cols, offsets, cols};
   patterns.push_back(Check(workers, "product_offsets", patterns, {offsets}, {n})[0]);

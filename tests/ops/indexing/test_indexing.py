@@ -31,7 +31,6 @@ def test_indexing_matches_numpy(layout, sparse_dim):
         (lambda x: jax.jit(lambda i: x[i:])(1), TypeError, "cannot be traced"),
         (lambda x: x[2], IndexError, "index 2 is out of range for axis 0 of size 2"),
         (lambda x: x[0, 0, 0], IndexError, "takes 2 indices"),
-        (lambda x: x[np.array([0, 1])], TypeError, "but no arrays"),
         (lambda x: x[0.5], TypeError, "must be an integer, got 0.5"),
     ],
 )
