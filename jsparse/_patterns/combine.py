@@ -11,7 +11,7 @@ from jsparse._core.limits import require_index
 from jsparse._core.status import make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import as_rows, in_layout_of, is_worth_compressing
-from jsparse._patterns.coo import CooPattern, is_stored
+from jsparse._patterns.coo import CooPattern, is_stored, ravel
 from jsparse._patterns.csr import CsrPattern
 from jsparse._patterns.find import find_entries
 from jsparse._patterns.host_build import Merged
@@ -61,9 +61,17 @@ def union_of_all(
 
 
 def _broadcast_partners(x: Pattern, y: Pattern) -> Array:
-    unit = (~is_stored(x)).astype(jnp.int32)
+    stored, size = is_stored(x), math.prod(y.shape)
     axes = zip(x.coordinates()[-len(y.shape) :], y.shape, strict=True)
-    return find_entries(y, tuple(unit if size == 1 else axis for axis, size in axes))
+    queries = tuple((~stored).astype(jnp.int32) if n == 1 else axis for axis, n in axes)
+    if not is_worth_compressing(size, x, y):
+        return find_entries(y, queries)
+    # A table of all positions is faster than a search for each entry.
+    numbers = jnp.arange(1, y.capacity + 1, dtype=jnp.int32)
+    table = indexing.add_indices_at(
+        ravel(y.coordinates(), y.shape, is_stored(y)), numbers, size=size
+    )
+    return indexing.gather(ravel(queries, y.shape, stored), table) - 1
 
 
 @index_op()
