@@ -78,6 +78,8 @@ def map_values(
     if not callable(fn):
         raise TypeError(f"{op}: fn must be a function of the values, got {type(fn).__name__}")
     stand_in = None if fill is None else as_dense(op, "fill", fill, x.dtype)
+    if fill is not None and x.dtype.kind in "biu" and as_dense(op, "fill", fill).dtype.kind == "f":
+        raise TypeError(f"{op}: fill is floating, but x has {x.dtype} values. Cast x first.")
     if stand_in is not None and not broadcasts_to(stand_in.shape, block):
         raise ValueError(
             f"{op}: fill has shape {stand_in.shape}, which does not fit the dense axes {block}"

@@ -126,6 +126,34 @@ def test_bad_arguments(fn, fill, error, message):
         padded().map_values(fn, fill=fill)
 
 
+def test_a_fill_is_not_rounded_to_an_integer():
+    with pytest.raises(TypeError, match="map_values: fill is floating, but x has int32 values"):
+        build({0: 1}, (2,), dtype="int32").map_values(jnp.log, fill=0.5)
+
+
+@pytest.mark.extended
+def test_ops_on_values_take_a_huge_array(x32):
+    def results(a):
+        features = a.map_values(lambda v: jnp.stack([v, 1 / v], 1)) @ jnp.ones(2)
+        logs = jsparse.nn.functional.log_softmax(a, 0)
+        return features, logs, a > 2, a.H, jsparse.exp(a), jsparse.maximum(a, a.T)
+
+    last = 10**9 - 1
+    huge = build({(0, 7): 1, (0, last): 4, (last, 7): 1}, (last + 1,) * 2, capacity=4)
+    half, e = np.log(0.5), np.e
+    expected = (
+        [2, 4.25, 2],
+        [half, 0, half],
+        [0, 1, 0],
+        [1, 1, 4],
+        [e, e**4, e],
+        [1, 4, 1, 1, 4, 1],
+    )
+    for out, values in zip(jax.jit(results)(huge), expected, strict=True):
+        assert out.shape == huge.shape
+        np.testing.assert_allclose(out.values()[: out.nnz()], values, rtol=1e-6)
+
+
 def test_valid_mask_of_known_traced_and_stacked_arrays():
     x, expected = padded(capacity=3), [True, True, False]
     stack = jax.tree.map(lambda *leaves: jnp.stack(leaves), x, padded({}, 3))
