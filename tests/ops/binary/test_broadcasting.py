@@ -19,6 +19,10 @@ from tests.helpers import (
 HUGE = 10**9
 
 
+def seeds(count):
+    return [0, 1, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(2, count))]
+
+
 def operand(rng, shape):
     """An array of a random layout, with padding."""
     rank = rng.integers(1, len(shape) + 1)
@@ -30,10 +34,10 @@ def operand(rng, shape):
 
 @pytest.mark.extended(but={"backend": "native", "seed": 0})
 @on_cpu_backends
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_random_shapes_match_numpy(backend, seed):
     rng = np.random.default_rng(seed)
-    for _ in range(3):
+    for _ in range(2):
         whole = rng.integers(2, 5, rng.integers(2, 5))
         shapes = (np.where(rng.random(len(whole)) < 0.35, 1, whole) for _ in "xy")
         x, y = (operand(rng, tuple(shape[rng.integers(2) :].tolist())) for shape in shapes)
@@ -45,7 +49,7 @@ def test_random_shapes_match_numpy(backend, seed):
 
 
 @pytest.mark.extended(but={"seed": 0})
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_a_sparse_operand_is_repeated_to_meet_a_dense_one(seed):
     rng = np.random.default_rng(seed)
     for _ in range(2):

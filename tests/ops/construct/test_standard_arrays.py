@@ -153,6 +153,7 @@ def test_random_gives_the_same_entries_however_it_runs(shape, nnz):
         assert entries_of(jax.jit(draw)(jax.random.PRNGKey(0))) == entries_of(x)
 
 
+@pytest.mark.extended(but={"nnz": 3})
 @pytest.mark.parametrize(("nnz", "draws"), [(3, None), (4, None), (2, 2)])
 def test_every_set_of_positions_is_equally_likely(nnz, draws, monkeypatch):
     """With as few draws as entries, one attempt in six fails and is made again."""

@@ -69,6 +69,7 @@ def assert_matches_numpy(x, stored, cases):
         assert out.shape == expected.shape
 
 
+@pytest.mark.extended(but={"layout": "coo", "sparse_dim": 2})
 @on_each_form
 def test_ties_and_nan_go_as_in_numpy(layout, sparse_dim):
     x, stored = tied(layout, sparse_dim, [-2, -1, -0.0, 0] * 6 + [1, np.nan])
@@ -86,7 +87,7 @@ def test_every_choice_of_axes(backend, layout, sparse_dim, op):
     assert_matches_numpy(x, stored, [(op, a, e, e) for a in AXES for e in (False, True)])
 
 
-@pytest.mark.extended(but={"dtype": "bool"})
+@pytest.mark.extended(but={"dtype": "bool", "backend": "auto"})
 @pytest.mark.parametrize("backend", ["xla", "auto"], indirect=True)
 @pytest.mark.parametrize("dtype", ["bool", "int8", "int32", "uint32", "int64", "uint64", "float16"])
 def test_other_dtypes_are_kept_up_to_their_limits(backend, dtype):
@@ -116,6 +117,7 @@ def test_results_have_the_pattern_and_layout_of_sum(layout):
         assert (out.layout, out.shape, out.capacity) == (layout, (4, 1), 4)
 
 
+@pytest.mark.extended(but={"layout": "csr"})
 def test_an_array_with_nothing_stored_gives_zeros(layout):
     x = build({}, (2, 3), layout)
     assert [getattr(jsparse, op)(x, explicit=True).item() for op in OPS] == [0] * 4

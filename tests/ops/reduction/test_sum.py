@@ -30,6 +30,7 @@ def test_sums_of_an_array_with_an_empty_axis(shape):
     assert [(out.shape, out.nnz()) for out in outs] == [(shape[:2], 0), (shape[:1], 0)]
 
 
+@pytest.mark.extended(but={"layout": "coo", "sparse_dim": 2})
 @on_each_form
 def test_means_match_numpy(layout, sparse_dim):
     x, dense = example(layout, sparse_dim)
