@@ -38,16 +38,22 @@ SECTIONS = [
         "[Arrays](arrays.md) explains layouts, patterns and capacities.",
         "SparseArray CooArray CsrArray",
     ),
-    ("Building and converting", "These functions make arrays and change layouts.", "construct"),
+    (
+        "Building and converting",
+        "These functions [make arrays](building.md) and change layouts.",
+        "construct",
+    ),
     (
         "Elementwise ops",
-        "These ops act only on the stored values. A position that is not stored stays 0.",
+        "These ops act only on the [stored values](values.md). A position that is not stored\n"
+        "stays 0.",
         "elementwise",
     ),
     ("Arithmetic", "[Changing patterns](patterns.md) says what each result stores.", "binary"),
     (
         "Shapes and reductions",
-        "[Changing patterns](patterns.md) gives the default capacity of each result.",
+        "[Changing patterns](patterns.md) gives the default capacity of each result. See also\n"
+        "[Reductions](reductions.md).",
         "shape indexing reduction",
     ),
     (
@@ -82,7 +88,7 @@ SECTIONS = [
     (
         "Other libraries",
         "See [Other libraries](files.md#other-libraries).",
-        "from_scipy to_scipy from_bcoo to_bcoo to_bcsr from_torch to_torch from_edges spy",
+        "from_scipy to_scipy from_bcoo to_bcoo to_bcsr from_torch to_torch spy",
     ),
     (
         "Several devices",

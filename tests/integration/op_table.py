@@ -6,9 +6,9 @@ HEAD = """# Ops
 
 Made from `op_specs/` by `make snapshots`. Each function's docstring has its details.
 
-The layout columns show what an op's sparse arguments may be, or else its result. The kernel
-columns show the backends that work on its values. Index work, such as sorting and merging, is
-native on CPU and XLA elsewhere. Sparse @ sparse has no Pallas kernel of its own.
+The layout columns show what an op's sparse arguments may be, and what it builds from dense
+ones. The kernel columns show the backends that work on its values. Index work, such as sorting and
+merging, is native on CPU and XLA elsewhere. Sparse @ sparse has no Pallas kernel of its own.
 `F` is `jsparse.nn.functional`.
 """
 
@@ -23,10 +23,13 @@ def kernels_of(op):
 
 
 def layouts_of(spec):
-    taken = {
-        x for signature in spec.layouts for layouts in signature.inputs.values() for x in layouts
-    }
-    return taken & set(SPARSE_LAYOUTS) or {x for signature in spec.layouts for x in signature.out}
+    """What the op takes, and what it builds if it needs no sparse argument."""
+    shown = set()
+    for signature in spec.layouts:
+        shown.update(*signature.inputs.values())
+        if all(set(layouts) - set(SPARSE_LAYOUTS) for layouts in signature.inputs.values()):
+            shown.update(signature.out)
+    return shown & set(SPARSE_LAYOUTS)
 
 
 def op_table():
