@@ -55,7 +55,7 @@ def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: st
         )
     whole = jnp.broadcast_to(in_dtype(to_dense(x), dtype), dense.shape)
     operands = (nan_grad_if_invalid(x.pattern, one) for one in (whole, in_dtype(dense, dtype)))
-    return primitive(None, *operands)
+    return nan_grad_if_invalid(x.pattern, primitive(None, *operands))  # For the tangent.
 
 
 def _compared(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:

@@ -30,10 +30,13 @@ def _within_blocks(call: Reduction, data: Array, largest: bool) -> tuple[Array, 
     axes = call.block_axes
     if not axes:
         return data, None
-    moved = jnp.moveaxis(data, axes, range(-len(axes), 0))
-    flat = moved.reshape(*moved.shape[: -len(axes)], call.block_size)
-    places = (lax.argmax if largest else lax.argmin)(flat, flat.ndim - 1, jnp.int32)
-    return jnp.take_along_axis(flat, places[..., None], -1).squeeze(-1), places
+    moved = jnp.moveaxis(data, axes, range(len(axes)))
+    flat = moved.reshape(call.block_size, *moved.shape[len(axes) :])
+    # `argmax` refuses float64 where 64 bits are off, and `checkify` fails on `take_along_axis`.
+    keys = lax.stop_gradient(flat)
+    peaks = (lax.reduce_max if largest else lax.reduce_min)(keys, (0,))
+    places = lax.argmax((keys == peaks[None]) | jnp.isnan(keys), 0, jnp.int32)
+    return take_winners(places[None], flat)[0], places
 
 
 def _has_gap(call: Reduction, slots: Slots, best: Array) -> Array:

@@ -101,7 +101,7 @@ SAMPLES = [
     Sample(
         "divide",
         (Dense((4, 5)), Sparse("csr", domain=AWAY_FROM_ZERO)),
-        lambda x, y: jsparse.divide(x, y + jsparse.diags([1.0] * 8, range(-3, 5), (4, 5))),
+        lambda x, y: jsparse.divide(x, y + jsparse.to_sparse_csr(np.ones((4, 5), y.dtype))),
         lambda x, y: x / (y.dense + 1),
         "dense numerator",
     ),

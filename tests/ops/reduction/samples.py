@@ -55,7 +55,8 @@ def position(op, layout, axis, explicit=False, **fields):
         return Masked(x.dense.sum(axis) * places, x.stored.any(axis))
 
     def call(x):
-        return jsparse.sum(x, axis) * getattr(jsparse, op)(x, axis, explicit=explicit)
+        places = getattr(jsparse, op)(x, axis, explicit=explicit)
+        return jsparse.sum(x, axis) * places.map_values(lambda v: v.astype(x.dtype))
 
     note = f"{axis}" + "-explicit" * explicit
     return Sample(op, (Sparse(layout),), call, reference, note, **fields)
