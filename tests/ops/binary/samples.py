@@ -93,9 +93,9 @@ SAMPLES = [
     broadcast(Sparse("batched_csr", (3, 4, 1)), Sparse("coo", (3, 1, 5))),
     Sample(
         "multiply",
-        (Sparse("csr", (4, 1)), Dense((4, 5))),
+        (Sparse("batched_csr", (3, 4, 1)), Dense((3, 4, 5))),
         jsparse.multiply,
-        lambda x, y: Masked(x.dense * y, np.broadcast_to(x.stored, (4, 5))),
+        lambda x, y: Masked(x.dense * y, np.broadcast_to(x.stored, y.shape)),
         "repeated",
     ),
     Sample(
