@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from jsparse import _pickling, distributed, io, masks, nn, pallas, tuning
+from jsparse import _pickling, distributed, io, linalg, masks, nn, pallas, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._arrays import advice as _advice
 from jsparse._arrays import dispatch as _dispatch
@@ -139,6 +139,7 @@ __all__ = [
     "kron",
     "less",
     "less_equal",
+    "linalg",
     "log",
     "log1p",
     "map_values",

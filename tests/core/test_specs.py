@@ -147,7 +147,9 @@ def test_infer_meta_names_the_op_and_the_numbers():
 
 
 def test_every_public_op_is_exported_where_its_spec_says():
-    modules = {"jsparse": jsparse, "jsparse.nn.functional": jsparse.nn.functional}
+    modules = {
+        module.__name__: module for module in (jsparse, jsparse.nn.functional, jsparse.linalg)
+    }
     for name, function in dispatch.PUBLIC_OPS.items():
         if OP_SPECS[name].module == "jsparse.distributed":
             assert operator.attrgetter(name)(jsparse) is function

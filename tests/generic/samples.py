@@ -4,7 +4,9 @@ import importlib
 
 from jsparse._core.spec import OP_SPECS
 
-FAMILIES = sorted({spec.family for spec in OP_SPECS.values() if not spec.composite})
+FAMILIES = sorted(
+    {spec.family for spec in OP_SPECS.values() if spec.module != "jsparse.distributed"}
+)
 SAMPLES = [
     sample
     for family in FAMILIES

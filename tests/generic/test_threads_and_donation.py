@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+from jsparse.kernels import superlu_cache
 from tests.generic.problem import Problem
 from tests.generic.selection import on_samples
 from tests.helpers import assert_close, densify
@@ -60,6 +61,7 @@ def python_comparisons(function, *args):
         function(*args)
     finally:
         sys.setprofile(None)
+    seen.discard(superlu_cache.Matrix)  # It is compared while a solve runs, in no cache of JAX's.
     return {kind for kind in seen if kind.__module__.startswith("jsparse")}
 
 

@@ -62,6 +62,11 @@ SECTIONS = [
         "matmul linalg matmul_plan MatmulPlan",
     ),
     (
+        "Linear algebra",
+        "The module `linalg` [solves linear systems and takes norms](linalg.md).",
+        "jsparse.linalg",
+    ),
+    (
         "Convolution, pooling and normalisation",
         "[Convolution and pooling](convolution.md) explains grids, sites and taps.",
         "convolution pooling normalization neighbour_table NeighbourTable",
@@ -110,9 +115,9 @@ SECTIONS = [
         "jsparse.pallas",
     ),
 ]
-MODULES = ["", ".nn.functional", ".masks", ".io", ".distributed", ".tuning", ".pallas"]
+MODULES = ["", ".nn.functional", ".linalg", ".masks", ".io", ".distributed", ".tuning", ".pallas"]
 LAYERS = [f"jsparse.nn.{name}" for name in jsparse.nn._MODULE_OF]
-WITH_MEMBERS = ("SparseArray", "RowSharded", "Report", "Linear", "SyncBatchNorm")
+WITH_MEMBERS = ("SparseArray", "Factorization", "RowSharded", "Report", "Linear", "SyncBatchNorm")
 
 
 def resolve(path):

@@ -44,7 +44,8 @@ def op_table():
                 f"\n## {family.replace('_', ' ').capitalize()}\n\n| {' | '.join(columns)} |\n"
             ]
             lines += ["|---" * len(columns) + "|\n"]
-        name = f"`{'F.' * (spec.module != 'jsparse')}{spec.name}{spec.arguments}`"
+        prefix = {"jsparse.nn.functional": "F.", "jsparse.linalg": "linalg."}.get(spec.module, "")
+        name = f"`{prefix}{spec.name}{spec.arguments}`"
         marks = ["✓" * (column in layouts_of(spec) | kernels_of(spec)) for column in columns[2:]]
         lines += [f"| {' | '.join([name, spec.summary, *marks])} |\n"]
     return "".join(lines)

@@ -39,6 +39,7 @@ def test_every_public_name_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     modules = [
         jsparse.io,
+        jsparse.linalg,
         jsparse.masks,
         jsparse.distributed,
         jsparse.tuning,
