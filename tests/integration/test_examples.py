@@ -2,6 +2,8 @@
 
 import re
 
+import jax
+import numpy as np
 import pytest
 
 from gpu_checks.steps import graph_step
@@ -57,6 +59,26 @@ def test_the_unet_fits_a_scan_with_one_compilation(tmp_path):
     assert float(re.search(r"\n1 compilation of the step; accuracy ([\d.]+)%", text)[1]) > 90
     assert len(set(re.findall(r"(\d+) voxels", text))) > 1
     assert (tmp_path / "scan.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.extended
+def test_topology_optimisation_stiffens_the_beam(tmp_path):
+    options = "--width", 30, "--height", 12, "--steps", 25, "--out", tmp_path / "beam.png"
+    text = run_python("examples/topology.py", *options).stdout
+    first, *_, last = map(float, re.findall(r"compliance ([\d.]+)", text))
+    assert last < first / 3
+    assert "with 40.0% of the material" in text
+    assert (tmp_path / "beam.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_solid_cantilever_bends_as_beam_theory_says(example):
+    width, height = 60, 10
+    with jax.enable_x64(True):
+        compliance = example("topology").cantilever(width, height)
+        work, slope = jax.jit(jax.value_and_grad(compliance))(np.ones((width, height)))
+    bending, shear = 4 * (width / height) ** 3, 1.2 * 2.6 * width / height
+    assert float(work) == pytest.approx(bending + shear, rel=0.01)
+    assert np.asarray(slope).sum() == pytest.approx(-3 * float(work))  # It goes as density ** -3.
 
 
 @needs_data
