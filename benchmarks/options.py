@@ -13,6 +13,7 @@ from benchmarks import (
     matrices,
     overheads,
     products,
+    solvers,
     structure,
     training,
 )
@@ -21,6 +22,7 @@ from benchmarks.timing import Race
 SUITES = {
     "products": products,
     "structure": structure,
+    "solvers": solvers,
     "loading": loading,
     "convolution": convolution,
     "attention": attention,
