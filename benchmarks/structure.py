@@ -14,13 +14,13 @@ MOST_TERMS = 3e7  # Larger products need gigabytes.
 
 
 def fingerprint(result: Any) -> Any:
-    """Any library's matrix times a fixed vector."""
+    """Any library's matrix times a fixed vector, or its vector as a dense one."""
     if isinstance(result, jsparse.SparseArray):
         result = jsparse.to_scipy(result)
     elif not scipy.sparse.issparse(result):
         coo = result.to_sparse_coo().coalesce()
         result = scipy.sparse.coo_array((coo.values().numpy(), coo.indices().numpy()), coo.shape)
-    return result @ np.cos(np.arange(result.shape[1]))
+    return result.toarray() if result.ndim == 1 else result @ np.cos(np.arange(result.shape[1]))
 
 
 def add_transpose(matrix: Any) -> Iterator[Contender]:

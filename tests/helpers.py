@@ -100,8 +100,8 @@ def assert_canonical(x):
     """Sorted, distinct and in range, and then padding that reads 0."""
     count, extents = x.nnz(), x.shape[: x.sparse_dim()]
     axes = [np.asarray(axis) for axis in x.pattern.coordinates()]
-    sites = list(zip(*(axis[:count].tolist() for axis in axes), strict=True))
-    assert sites == sorted(set(sites))
+    steps = np.diff(np.stack(axes)[:, :count].astype(np.int64))
+    assert (np.take_along_axis(steps, (steps != 0).argmax(0)[None], 0) > 0).all()
     assert x.data.shape == (x.capacity, *x.shape[x.sparse_dim() :])
     for axis, extent in zip(axes, extents, strict=True):
         assert ((axis[:count] >= 0) & (axis[:count] < extent)).all()

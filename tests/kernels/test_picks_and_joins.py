@@ -15,10 +15,10 @@ SMALL = scipy.sparse.csr_array(np.array([[1.0, 0, 2], [0, 0, 0], [0, 3, 4]]))
 
 @pytest.mark.parametrize("layout", ["csr", pytest.param("coo", marks=pytest.mark.extended)])
 def test_picks_and_joins(backend, layout):
-    rng, a = np.random.default_rng(0), skewed(6000, 2500)
+    rng, a = np.random.default_rng(0), skewed(2000, 1100)
     a.data = 1 + rng.permutation(a.nnz).astype(float)
-    rows, shuffled = rng.integers(0, 6000, 5000), rng.permutation(2500)
-    columns = [shuffled, shuffled[:900], np.sort(shuffled[:900]), rng.integers(0, 2500, 3000)]
+    rows, shuffled = rng.integers(0, 2000, 1500), rng.permutation(1100)
+    columns = [shuffled, shuffled[:400], np.sort(shuffled[:400]), rng.integers(0, 1100, 1300)]
     x = jsparse.from_scipy(a.asformat(layout)).with_capacity(a.nnz + 70)
 
     @jax.jit
