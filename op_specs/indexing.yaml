@@ -13,28 +13,28 @@ ops:
     summary: The slices at some indices along an axis.
     arguments: [x, indices, axis, "*", {capacity: null}]
     layouts: [{x: sparse, indices: [dense, scalar], out: [sparse, dense]}]
-    binds: [gather]
+    binds: [picked_values]
     paddle: null
 
   select:
     summary: The entries that a mask flags.
     arguments: [x, keep, "*", {capacity: null}]
     layouts: [{x: sparse, keep: [sparse, dense], out: x}]
-    binds: [gather]
+    binds: [picked_values]
     paddle: null
 
   eliminate_zeros:
     summary: The entries that are not 0.
     arguments: [x, "*", {capacity: null}]
     layouts: [{x: sparse, out: x}]
-    binds: [gather]
+    binds: [picked_values]
     paddle: null
 
   triu: &triangle
     summary: The entries on and above a diagonal.
     arguments: [x, {k: 0}, "*", {capacity: null}]
     layouts: &all_axes_sparse [{x: [coo, csr, batched_csr], out: x}, {x: hybrid, out: coo}]
-    binds: [gather]
+    binds: [picked_values]
     paddle: null
 
   tril: {<<: *triangle, summary: The entries on and below a diagonal.}
@@ -43,7 +43,7 @@ ops:
     summary: The largest entries, overall or along an axis.
     arguments: [x, k, {axis: null}, "*", {magnitude: false}, {capacity: null}]
     layouts: *all_axes_sparse
-    binds: [gather]
+    binds: [picked_values]
     paddle: null
 
   diagonal: &diagonal
@@ -127,6 +127,13 @@ primitives:
     operands: [x_offsets, x_cols, y_offsets, y_cols]
     attributes: [n_cols]
     results: [offsets, cols, x_slots, y_slots]
+
+  picked_values:
+    summary: The values at the sources of a new pattern's entries, or NaN if it is invalid.
+    operands: [status, source, x]
+    not_differentiable: [status, source]
+    gradients: {x: [status, source]}
+    runs_on: [gather]
 
   keep_entries:
     summary: The entries whose flags are set.

@@ -28,7 +28,7 @@ ops:
     arguments: [arrays, {axis: 0}, "*", {capacity: null}]
     list_depth: 1
     layouts: [{arrays: [sparse, dense], out: sparse}]
-    binds: [join_values, gather, values]
+    binds: [join_values, picked_values, values]
     paddle: null
 
   stack: {<<: *join, summary: Join arrays along a new axis.}
@@ -38,7 +38,7 @@ ops:
     arguments: [arrays, "*", {capacity: null}]
     list_depth: 1
     layouts: [{arrays: [coo, hybrid, csr, dense], out: [coo, hybrid, csr]}]
-    binds: [join_values, gather]
+    binds: [join_values, picked_values]
     paddle: null
 
   block_array:
@@ -46,7 +46,7 @@ ops:
     arguments: [blocks, "*", {capacity: null}]
     list_depth: 2
     layouts: [{blocks: [coo, hybrid, csr, dense], out: [coo, hybrid, csr]}]
-    binds: [join_values, gather]
+    binds: [join_values, picked_values]
     paddle: null
 
   kron:

@@ -25,6 +25,7 @@ from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.picking import Picking
 from jsparse._patterns.take import fault_of, most_repeats, taken
 from jsparse.primitives import elementwise, indexing
+from jsparse.primitives.indexing_picks import picked_values
 from jsparse.primitives.indexing_slots import Slots
 
 _OP = "take"
@@ -80,7 +81,7 @@ def along_dense_axis(x: SparseArray, picks: Any, axis: int) -> Any:
         return x._on(pattern, to_device(np.asarray(x.data).take(picks, axis), x.data))
     pattern = pattern.copy() if x.is_frozen and not is_known(picks) else pattern
     rows = jnp.moveaxis(nan_grad_if_invalid(pattern, x.data), axis, 0)
-    values = jnp.moveaxis(indexing.gather.as_op[_OP](jnp.ravel(picks), rows), 0, axis)
+    values = jnp.moveaxis(picked_values.as_op[_OP](None, Slots(jnp.ravel(picks)), rows), 0, axis)
     values = values.reshape(x.data.shape[:axis] + picks.shape + x.data.shape[axis + 1 :])
     return x._on(pattern, elementwise.values(pattern.padding_status, values))
 

@@ -7,8 +7,7 @@ from jax import Array
 
 from jsparse._core.host import suits_numpy, to_device, with_padding
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.guards import nan_grad_if_invalid
-from jsparse.primitives import elementwise, indexing
+from jsparse.primitives.indexing_picks import picked_values
 from jsparse.primitives.indexing_slots import Slots
 
 
@@ -25,5 +24,4 @@ def at_sources(op: str, pattern: Pattern, source: Slots, data: Array) -> Array:
     """The value of each entry of `pattern`, which is that of its source in `data`."""
     if pattern.is_known and suits_numpy(data):
         return to_device(taken_in_numpy(pattern, source.index, data), data)
-    values = indexing.gather.as_op[op](source, nan_grad_if_invalid(pattern, data))
-    return elementwise.values(pattern.padding_status, values)
+    return picked_values.as_op[op](pattern.padding_status, source, data)

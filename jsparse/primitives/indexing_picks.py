@@ -11,14 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jsparse._core.infer_meta import infer_meta, int32s, require, require_indices
+from jsparse._core.infer_meta import infer_meta, int32s, require, require_indices, require_status
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.limits import MAX_INDEX
 from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.status import mask_padding
+from jsparse.kernels.cpu import gather_scatter
 from jsparse.kernels.cpu import picks as native
-from jsparse.primitives import indexing_patterns
+from jsparse.primitives import indexing, indexing_patterns
 from jsparse.primitives.indexing_masked import Coordinates, gather_or_zero
 from jsparse.primitives.indexing_patterns import pad_unless, within
+from jsparse.primitives.indexing_slots import Slots
 
 
 def _pick_types(n_offsets: int, rank: int, size: int) -> Any:
@@ -61,6 +64,22 @@ def find_runs_infer_meta(op: str, coordinates: Any, queries: Any, bounds: Any) -
     ranks = len(coordinates), len(queries)
     require(ranks[0] == ranks[1], op, f"coordinates and queries have {ranks} axes")
     return queries[0], queries[0]
+
+
+@infer_meta
+def picked_values_infer_meta(op: str, status: Any, source: Any, x: Any) -> Any:
+    require_status(op, status)
+    return indexing.gather_infer_meta(op, source, x)
+
+
+def _picked_values_xla(status: Array | None, source: Slots, x: Array) -> Array:
+    return mask_padding(status, indexing.gather(source, x))
+
+
+def _picked_values_native(status: Array | None, source: Slots, x: Array) -> Array:
+    if status is None or x.dtype not in (np.float32, np.float64):
+        return mask_padding(status, gather_scatter.take(source.index, x))
+    return gather_scatter.take_if_valid(status, source.index, x)
 
 
 def _coordinates_at(source: Array, coordinates: Coordinates, extents: Any) -> Coordinates:
@@ -134,6 +153,9 @@ def _find_runs(coordinates: Coordinates, queries: Coordinates, bounds: Any) -> t
     return starts, stops
 
 
+picked_values = SparsePrimitive(
+    "picked_values", [Kernel.xla(_picked_values_xla), Kernel.native(_picked_values_native)]
+)
 keep_entries = SparsePrimitive(
     "keep_entries", [Kernel.xla(_keep_entries), Kernel.native(native.keep_entries)]
 )

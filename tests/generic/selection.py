@@ -14,6 +14,7 @@ REPRESENTATIVES = {
     "to_dense": "to_dense-hybrid",
     "scatter_add": "sparse_coo_tensor-(3, 4, 2)",
     "gather": "transpose-csr-(1, 0)",
+    "picked_values": "take-csr-0",
     "join_values": "concatenate-csr-csr-1",
     "sum": "sum-coo-None-False",
     "take_winners": "max-csr-1",

@@ -201,6 +201,7 @@ def _move(kernel, draw):
     x_slots, y_slots = (draw.sorted_indices(size, size) for _ in "xy")
     static, *operands = {
         "take": ({}, places, draw.floats(extent, *block)),
+        "take_if_valid": ({}, np.int32([0, draw.rng.choice([-1, 5])]), places, values),
         "scatter_add": ({"size": extent}, places, values),
         "add_at_slots": ({"size": size, "subtract": True}, None, x_slots, values, y_slots, values),
     }[kernel]
@@ -256,7 +257,7 @@ CALLS = {
     **_family(_sparse_product, "product_offsets product_columns sparse_product"),
     **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),
     **_family(_on_indices, "compact reverse_neighbours"),
-    **_family(_move, "take scatter_add add_at_slots"),
+    **_family(_move, "take take_if_valid scatter_add add_at_slots"),
     **_family(_pick, "keep_entries take_runs take_columns find_runs"),
     "join_runs": _join_runs,
     "kron_rows": _kron_rows,

@@ -10,6 +10,12 @@ def take(source: Array, x: Array) -> Array:
     return call("take", [source, x], [ShapeDtypeStruct(source.shape + x.shape[1:], x.dtype)])[0]
 
 
+def take_if_valid(status: Array, source: Array, x: Array) -> Array:
+    """`take` for float32 and float64, which gives NaN if the status holds an error."""
+    result = ShapeDtypeStruct(source.shape + x.shape[1:], x.dtype)
+    return call("take_if_valid", [source, x, status], [result])[0]
+
+
 def scatter_add(target: Array, x: Array, *, size: int) -> Array:
     require_real_float(x.dtype)
     result = ShapeDtypeStruct((size, *x.shape[1:]), accumulator(x.dtype))

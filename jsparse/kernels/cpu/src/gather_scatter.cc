@@ -106,6 +106,7 @@ void CompactKernel(const Call& call) {
 
 JSPARSE_KERNEL(compact, CompactKernel);
 JSPARSE_KERNEL(take, TakeKernel);
+JSPARSE_KERNEL(take_if_valid, IfValid<TakeKernel>);
 JSPARSE_KERNEL(scatter_add, ScatterAddKernel);
 
 }  // namespace

@@ -9,6 +9,8 @@
 namespace jsparse {
 namespace {
 
+constexpr int64_t kLongRun = 256;  // Shorter ones do not repay a call to memcpy.
+
 struct Part {
   Rows runs;
   const void* items;
@@ -34,8 +36,12 @@ void JoinRange(const std::vector<Part>& parts, int64_t width, Word fill, Word* o
       const int64_t count = Min(length - skipped, end - at);
       const Word *from = static_cast<const Word*>(part.items) + first * width, shift = part.shift;
       Word* to = out + at * width;
-      Overshooting(count * width, Min(end - at, part.runs.capacity - first) * width,
-                   [=](int64_t i) { to[i] = from[i] + shift; });
+      if (shift == 0 && count * width > kLongRun) {
+        std::memcpy(to, from, count * width * sizeof(Word));
+      } else {
+        Overshooting(count * width, Min(end - at, part.runs.capacity - first) * width,
+                     [=](int64_t i) { to[i] = from[i] + shift; });
+      }
       skip -= skipped, at += count;
     }
   }

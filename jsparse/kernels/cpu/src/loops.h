@@ -84,6 +84,13 @@ struct ExtremaLoops {
 // Sorting by rank takes the square of the size, and reads up to kRankSlack keys past it.
 constexpr int64_t kMostRanked = 256, kRankSlack = 64;
 
+// A bit for every key that may occur, and room for the count of set bits before each word.
+struct Bitmap {
+  uint64_t* words;
+  int32_t* before;
+  int64_t n_words;
+};
+
 struct Loops {
   ProductLoops products[kFloatTypes];
   // Of floats and of doubles that are at most 0.
@@ -97,6 +104,8 @@ struct Loops {
   // Of distinct keys, and an item for each.
   void (*sort_by_rank)(const int32_t* keys, const int32_t* items, int64_t size,
                        int32_t* sorted_keys, int32_t* sorted_items);
+  void (*sort_by_bitmap)(const int32_t* keys, const int32_t* items, int64_t size, const Bitmap&,
+                         int32_t* sorted_keys, int32_t* sorted_items);
 };
 
 // The loops of the instruction set in use.

@@ -170,11 +170,21 @@ struct Places {
 // Sorts one row's distinct columns, and their sources with them.
 class RowSorter {
  public:
-  explicit RowSorter(int64_t n_cols) : bits_(BitsBelow<uint64_t>(n_cols)) {}
+  explicit RowSorter(int64_t n_cols)
+      : bits_(BitsBelow<uint64_t>(n_cols)), n_words_(n_cols / 64 + 1) {}
 
   void operator()(const int32_t* cols, const int32_t* source, int64_t size, int32_t* sorted_cols,
                   int32_t* sorted_source) {
-    if (size <= kMostRanked) return rank_(cols, source, size, sorted_cols, sorted_source);
+    // Each cost is roughly in cycles.
+    const int64_t by_rank = size * size / 12, by_bitmap = 4 * size + 2 * n_words_;
+    if (by_bitmap < Min(by_rank, 24 * size)) {
+      bitmap_.resize(n_words_), before_.resize(n_words_);
+      return loops_.sort_by_bitmap(cols, source, size, {bitmap_.data(), before_.data(), n_words_},
+                                   sorted_cols, sorted_source);
+    }
+    if (size <= kMostRanked) {
+      return loops_.sort_by_rank(cols, source, size, sorted_cols, sorted_source);
+    }
     words_.resize(2 * size);
     for (int64_t i = 0; i < size; ++i) words_[i] = uint64_t(uint32_t(cols[i])) << 32 | source[i];
     SortInCache(words_.data(), words_.data() + size, size, 32, 32 + bits_);
@@ -186,8 +196,10 @@ class RowSorter {
 
  private:
   int bits_;
-  decltype(Loops::sort_by_rank) rank_ = ActiveLoops().sort_by_rank;
-  std::vector<uint64_t> words_;
+  int64_t n_words_;
+  const Loops& loops_ = ActiveLoops();
+  std::vector<uint64_t> words_, bitmap_;
+  std::vector<int32_t> before_;
 };
 
 // Offsets, cols, picked columns -> the count of the result's entries, the source of each that fits,
@@ -229,7 +241,8 @@ void TakeColumnsKernel(const Call& call) {
       int32_t* sources = places.rises ? source + at : unsorted.data() + stride;
       if (places.is_permutation) {
         for (int64_t i = 0; i < length; ++i) {
-          new_cols[i] = first[column(begin + i)], sources[i] = static_cast<int32_t>(begin + i);
+          new_cols[i] = static_cast<int32_t>(Max(first[column(begin + i)], 0));  // If corrupt.
+          sources[i] = static_cast<int32_t>(begin + i);
         }
       } else if (!places.repeats) {
         for (int64_t i = 0, entry = begin; i < length; ++entry) {

@@ -28,6 +28,7 @@ extern const Loops kLoops = {
     {kExtrema<float>, kExtrema<double>},
     kExtrema<int32_t>,
     SortByRank,
+    SortByBitmap,
 };
 
 }  // namespace jsparse::JSPARSE_ISA
