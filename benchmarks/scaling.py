@@ -43,6 +43,18 @@ def graph(entries: int) -> Any:
     return jsparse.from_scipy(matrices.prepared(matrices.power_law(entries // 14, entries)))
 
 
+def rearranging(a: Any) -> Iterator[Work]:
+    (order,) = to_jax(np.random.default_rng(0).permutation(a.shape[0]).astype(np.int32))
+    pair = jsparse.to_sparse_csr([[1.0, -1.0]])
+    yield "permutation", lambda a, order: a[order][:, order], (a, order)
+    yield "select", lambda a: jsparse.select(a, a > 1), (a,)
+    yield "top_k of each row", lambda a: jsparse.top_k(a, 4, axis=1), (a,)
+    yield "concatenate", lambda a: jsparse.concatenate([a, a], 1), (a,)
+    yield "kron", jsparse.kron, (a, pair)
+    yield "row maxima", lambda a: a.max(axis=1), (a,)
+    yield "column maxima", lambda a: a.max(axis=0), (a,)
+
+
 def on_matrices(entries: int) -> Iterator[Work]:
     a = graph(entries)
     n, order = a.shape[0], np.random.default_rng(0).permutation(a.capacity)
@@ -54,6 +66,7 @@ def on_matrices(entries: int) -> Iterator[Work]:
     yield from _both_ways("a + a.T", lambda a: a + a.T, a)
     yield from _both_ways("softmax", functional.softmax, a)
     yield from _both_ways("attention", lambda x, a: functional.attention(x, x, x, a), heads, a)
+    yield from rearranging(a)
     n = entries // 5
     band = scipy.sparse.diags_array(np.ones(5), offsets=range(5), shape=(n, n))
     square = jsparse.from_scipy(matrices.prepared(band))
