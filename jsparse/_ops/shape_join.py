@@ -169,7 +169,7 @@ def block_diag(arrays: Sequence[Any], *, capacity: int | None = None) -> Any:
     if not arrays:
         raise ValueError(f"{op}: arrays is empty")
     parts = _matrices(op, {f"arrays[{i}]": x for i, x in enumerate(arrays)})
-    starts = (itertools.accumulate((x.shape[axis] for x in parts), initial=0) for axis in (0, 1))
+    starts = [itertools.accumulate([x.shape[axis] for x in parts], initial=0) for axis in (0, 1)]
     *corners, extents = zip(*starts, strict=True)
     return _tiled(op, parts, Tiling(extents, 0, tuple(corners)), as_capacity(op, capacity))
 

@@ -11,6 +11,7 @@ from tests.tiers import marks_for
 REPRESENTATIVES = {
     "pointwise": "pow-csr",  # All that `pointwise` makes, which differ only in their formulas.
     "add": "add-coo-csr",
+    "maximum": "maximum-csr-coo",
     "to_dense": "to_dense-hybrid",
     "scatter_add": "sparse_coo_tensor-(3, 4, 2)",
     "gather": "transpose-csr-(1, 0)",
@@ -19,6 +20,7 @@ REPRESENTATIVES = {
     "sum": "sum-coo-None-False",
     "take_winners": "max-csr-1",
     "softmax": "softmax-csr--1",
+    "log_softmax": "log_softmax-csr--1",
     "matmul": "matmul-csr-(4, 5)x(5, 3)",
     "addmm": "addmm-coo-(4, 5)x(5, 3)",
     "sparse_product": "matmul-coo-csr",

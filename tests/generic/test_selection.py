@@ -33,8 +33,8 @@ def test_every_differentiable_kernel_family_has_a_representative():
         for name, spec in PRIMITIVE_SPECS.items()
         if spec.gradients and spec.family != "elementwise" and name not in POINTWISE
     }
-    # Subtraction is made by the same code as addition.
-    assert needed - set(REPRESENTATIVES).union(*map(families_in_gradient, chosen)) == {"subtract"}
+    unrepresented = needed - set(REPRESENTATIVES).union(*map(families_in_gradient, chosen))
+    assert unrepresented == {"subtract", "minimum"}  # The code of add and maximum makes them too.
 
 
 def test_every_op_has_a_sample_in_the_default_tier():

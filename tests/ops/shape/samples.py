@@ -29,7 +29,10 @@ def joined(op, args, call, function, note=""):
 
     def reference(*parts):
         parts = [x if isinstance(x, Masked) else Masked(x, np.ones(x.shape, bool)) for x in parts]
-        dense, stored = function(*(x.dense for x in parts)), function(*(1.0 * x.stored for x in parts))
+        dense, stored = (
+            function(*(x.dense for x in parts)),
+            function(*(1.0 * x.stored for x in parts)),
+        )
         return Masked(dense, stored != 0)
 
     is_known = all(isinstance(arg, Sparse) for arg in args)
