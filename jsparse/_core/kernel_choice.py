@@ -42,7 +42,8 @@ class Kernel:
     It also gets `config` if it has one, and `interpret` if its backend is Pallas. With None for
     `platforms` it runs on all. Unless it `is_automatic`, it runs only if pinned or tuned. With an
     `op`, it serves that one op of its family. A call for which `suits(*operands)` is false goes on
-    as if the kernel did not exist, where a refusal would be reported.
+    as if the kernel did not exist, where a refusal would be reported. If it `is_optional`, forcing
+    its backend does not rule out XLA for a call that it refuses.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Kernel:
     is_automatic: bool = True
     op: str | None = None
     suits: Function = lambda *operands: True
+    is_optional: bool = False
 
     @classmethod
     def xla(cls, function: Function) -> Self:
@@ -233,12 +235,13 @@ class KernelFamily:
         backend = settings.backend if forced else _FASTEST.get(platform or "", "xla")
         found = self._tuned_options(op, kernels, key, settings.tables) if key else ()
         reason = f"the {backend} backend is forced" if forced else f"the default on {platform}"
-        defaults = (k for k in kernels.values() if k.backend == backend and k.is_automatic)
+        defaults = [k for k in kernels.values() if k.backend == backend and k.is_automatic]
+        rules_out_xla = forced and not all(kernel.is_optional for kernel in defaults)
         return [
             *pinned,
             *(option for option in found if not forced or option.kernel.backend == backend),
             *(_Option(kernel, None, reason) for kernel in defaults),
-            *([] if forced else [_Option(kernels["xla"], None, _FALLBACK)]),
+            *([] if rules_out_xla else [_Option(kernels["xla"], None, _FALLBACK)]),
         ]
 
     def _tuned_options(

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 
 from jsparse._core.dtypes import require_real_float
-from jsparse._core.errors import UnsupportedError
 from jsparse._core.settings import current_settings
 from jsparse._core.status import filler
 from jsparse.kernels.mosaic import attention as mosaic_rows
@@ -27,14 +26,14 @@ class Kernels(NamedTuple):
 
     by_rows: Function
     grad_by_rows: Function
-    has_room_for_blocks: bool
+    can_use_blocks: bool
     by_blocks: Function
     query_grad_by_blocks: Function
     key_value_grad_by_blocks: Function
     marked: Function  # Makes results NaN if the pattern is invalid.
 
     def choose(self, rows: Rows, by_blocks: Function, by_rows: Function) -> Any:
-        return blocks_or_rows(rows, by_blocks, by_rows) if self.has_room_for_blocks else by_rows()
+        return blocks_or_rows(rows, by_blocks, by_rows) if self.can_use_blocks else by_rows()
 
 
 def triton(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
@@ -57,8 +56,7 @@ def triton(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
 def mosaic(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
     given = mosaic_rows.Inputs(None if visible is None else visible.astype(jnp.int32), *inputs)
     require_real_float(given.query.dtype)
-    if given.query.dtype == jnp.float64 and not how["interpret"]:
-        raise UnsupportedError("it has no float64 matrix product")
+    has_matrix_product = given.query.dtype != jnp.float64 or how["interpret"]
     tf32 = current_settings().allows_tf32 and not how["interpret"]
     on_blocks = BlockAttention(given, rows.status, tf32=tf32, **how)
 
@@ -68,7 +66,7 @@ def mosaic(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
     return Kernels(
         on_rows(mosaic_rows.attention),
         on_rows(mosaic_rows.attention_grad),
-        on_blocks.fits_the_card(),
+        has_matrix_product and on_blocks.fits_the_card(),
         on_blocks.forward,
         on_blocks.query_grad,
         on_blocks.key_value_grad,

@@ -100,6 +100,7 @@ def _depends_on_order(target: Any, x: Any) -> bool:
     return is_rounded and _has_known_shape(x) and Slots.of(target).arrangement != "distinct"
 
 
+# Triton has neither, so their Mosaic kernels are optional: a card may be too old for that dialect.
 gather = SparsePrimitive(
     "gather",
     [
@@ -109,6 +110,7 @@ gather = SparsePrimitive(
             _gather_mosaic,
             Configs(MosaicConfig, lambda source, x: defaults.FOR_GATHER),
             suits=_has_wide_rows,
+            is_optional=True,
         ),
     ],
 )
@@ -121,6 +123,7 @@ scatter_add = SparsePrimitive(
             _scatter_add_mosaic,
             Configs(MosaicConfig, lambda target, x, *, size: defaults.for_sums(x)),
             suits=_depends_on_order,
+            is_optional=True,
         ),
     ],
 )

@@ -219,6 +219,28 @@ def test_heads_whose_gradient_would_not_fit_shared_memory_go_by_rows(monkeypatch
         assert "attention_grad" in mosaic_kernels(gradient, key, value)
 
 
+def test_float64_attention_goes_by_rows_on_a_gpu():
+    heads, mask = np.ones((1, 1, 64, 8)), jsparse.masks.causal(64)
+    with on_mosaic():
+        launched = mosaic_kernels(lambda x: F.attention(x, x, x, mask), heads)
+    assert {name.removesuffix("_partials") for name in launched} == {"attention"}
+
+
+@pytest.mark.filterwarnings("ignore::jsparse.tuning.GpuFallbackWarning")
+def test_gathers_and_sums_fall_to_xla_on_a_card_too_old_for_mosaic(monkeypatch):
+    monkeypatch.setattr(_compat, "LEAST_MOSAIC_CAPABILITY", 99.0)
+    args = np.zeros(3, np.int32), np.ones((3, 16), np.float32)
+
+    def both(sites, x):
+        return jax.value_and_grad(lambda x: (summed_duplicates(sites, x) ** 2).sum())(x)
+
+    with jsparse.backend("pallas"):
+        decisions = tuning.explain(both, *args, platform="cuda")
+    assert {d._key.op: d.kernel for d in decisions} == {"gather": "xla", "scatter_add": "xla"}
+    with on_mosaic(), pytest.raises(jsparse.BackendError, match="needs compute capability"):
+        tuning.explain(both, *args, platform="cuda")
+
+
 def test_a_gather_or_a_sum_on_a_cpu_is_not_listed_as_tunable():
     args = np.zeros(3, np.int32), np.ones((3, 16), np.float32)
     assert tuning.explain(summed_duplicates, *args) == []
