@@ -3,8 +3,8 @@
     with executing(H100) as launches:
         result = jsparse.matmul(a, b)
 
-jsparse chooses its kernels as it does on a GPU. Any other `plgpu.kernel` or `pallas_call` that is
-not interpreted is executed too.
+jsparse chooses its kernels as it does on a GPU. Any other `pallas.launch`, `plgpu.kernel` or
+`pallas_call` that is not interpreted is executed too.
 """
 
 import contextlib
@@ -24,6 +24,7 @@ from jax._src.pallas.pallas_call import pallas_call_p
 from gpu_checks import compiler, ptx
 from gpu_checks.cards import Card
 from jsparse._core.primitive import PRIMITIVES
+from jsparse.pallas import _launch
 
 # Given a kernel's name, its operands and its result arrays: for each result, which of its
 # elements may stay unwritten.
@@ -93,6 +94,7 @@ def executing(
 ) -> Iterator[list[Launch]]:
     """Yields the list of launches, which is whole on leaving. That raises the first `Fault`.
 
+    It is a fault too if nothing was launched.
     Without `one_writer`, an element of a result may be written any number of times, or never.
     """
     _install_hooks()
@@ -105,6 +107,11 @@ def executing(
         _sessions.pop()
         if session.fault:  # It is the cause of any other error, such as a wrong result.
             raise session.fault
+    if not session.launches:
+        raise ptx.Fault(
+            "nothing was launched, so nothing was checked. "
+            "A kernel that is interpreted, or a call that runs on XLA, is not executed."
+        )
     session.outputs.require_written()
 
 
@@ -118,12 +125,17 @@ def _install_hooks() -> None:
     for primitive in (pallas_call_p, mpmd_map_p):
         rule = functools.partial(_lower_launch, primitive, mlir._lowerings[primitive].rule)
         mlir.register_lowering(primitive, rule, platform="cpu")
+    mlir.register_lowering(_launch._primitive, _lower_as_on_a_gpu, platform="cpu")
     for family in {primitive.family for primitive in PRIMITIVES.values()}:
         family._trace = functools.partial(_choose_as_on_a_gpu, family._trace)
 
 
 def _choose_as_on_a_gpu(choose: Any, platform: str | None, *args: Any) -> Any:
     return choose("cuda" if _is_executing() else platform, *args)
+
+
+def _lower_as_on_a_gpu(*args: Any, **params: Any) -> Any:
+    return _launch._lower(*args, **params, is_cuda=_is_executing())
 
 
 def _lower_launch(primitive: Any, usual: Any, context: Any, *operands: Any, **params: Any) -> Any:

@@ -1,6 +1,6 @@
-"""What the helpers ask of a machine. One builds Mosaic GPU code, and the other plain JAX.
+"""What the helpers ask of a machine. One builds Mosaic GPU code, and another plain JAX.
 
-A thread's value is a *number* or a *vector*. On both machines a vector is an array of rank 2 whose
+A thread's value is a *number* or a *vector*. On every machine a vector is an array of rank 2 whose
 first axis has its numbers, and a number has a lower rank, so `jax.numpy` broadcasts them alike.
 """
 
@@ -9,10 +9,11 @@ import contextvars
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NoReturn, Protocol
 
 import numpy as np
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 
 THREADS, WARP = 128, 32
 WIDEST_ACCESS = 16  # In bytes.
@@ -35,6 +36,14 @@ class Buffer:
     # The axes that the kernel does not see, and this block's place along them.
     _outer_shape: tuple[int, ...] = dataclasses.field(default=(), repr=False)
     _outer_index: tuple[Array, ...] = dataclasses.field(default=(), repr=False)
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TypeError("a Buffer cannot be indexed. Read it with pallas.load(buffer, index).")
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "a Buffer cannot be assigned to. Write it with pallas.store(buffer, index, value)."
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,18 +80,28 @@ class Machine(Protocol):
     def mma(self, total: Tile, a: Tile, b: Tile, tf32: bool) -> Tile: ...
 
 
-_current: contextvars.ContextVar[Machine | None] = contextvars.ContextVar("machine", default=None)
+Kernel = Callable[[Machine, Sequence[Buffer]], None]
+
+# The machine, and the trace of the kernel or of the body of one of its `loop`s or `when`s.
+_current: contextvars.ContextVar[tuple[Machine, Any] | None]
+_current = contextvars.ContextVar("machine", default=None)
 
 
 def machine_for(helper: str) -> Machine:
-    if (machine := _current.get()) is None:
+    if (current := _current.get()) is None:
         raise RuntimeError(f"{helper}: it works only in a kernel that jsparse.pallas.launch runs")
+    machine, trace = current
+    if trace != get_opaque_trace_state():  # JAX would take a store for dead code there.
+        raise RuntimeError(
+            f"{helper}: it cannot be used inside JAX's own control flow or transformations. "
+            "Use pallas.loop and pallas.when."
+        )
     return machine
 
 
 @contextlib.contextmanager
 def running_on(machine: Machine) -> Iterator[None]:
-    token = _current.set(machine)
+    token = _current.set((machine, get_opaque_trace_state()))
     try:
         yield
     finally:

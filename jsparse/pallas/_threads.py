@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jsparse.pallas._machine import is_vector, machine_for
+from jsparse.pallas._machine import is_vector, machine_for, running_on
 
 
 def as_number(helper: str, name: str, value: Any, dtype: DTypeLike) -> Array:
@@ -27,6 +27,39 @@ def as_tile(helper: str, name: str, tile: Sequence[Array]) -> list[Array]:
     if not all(map(is_vector, rows)) or len({(len(row), row.dtype) for row in rows}) != 1:
         raise TypeError(f"{helper}: {name} must be a list of vectors of one length and dtype")
     return rows
+
+
+def _described(value: Array) -> str:
+    return f"a vector of {len(value)} {value.dtype}" if is_vector(value) else f"one {value.dtype}"
+
+
+def _keeping_state(helper: str, body: Callable[..., Any]) -> Callable[..., Any]:
+    """`body`, whose last argument is a state, checked to return the like of it."""
+    machine = machine_for(helper)
+
+    def checked(old: Array, new: Any) -> Array:
+        new = jnp.asarray(new)
+        # Only a Python number may take another dtype, which is the wider one.
+        dtype = jnp.result_type(old, new)
+        keeps_dtype = all(x.weak_type or x.dtype == dtype for x in (old, new))
+        if not keeps_dtype or old.shape[:-1] != new.shape[:-1]:
+            raise TypeError(
+                f"{helper}: the body must keep the state's dtypes and lengths, "
+                f"but it turned {_described(old)} into {_described(new)}"
+            )
+        return new if new.dtype == dtype else new.astype(dtype)
+
+    def call(*arguments: Any) -> Any:
+        with running_on(machine):
+            states = arguments[-1], body(*arguments)
+        trees: list[Any] = [jax.tree.structure(state) for state in states]
+        if trees[0] != trees[1]:
+            raise TypeError(
+                f"{helper}: the body must return a state like {trees[0]}, got {trees[1]}"
+            )
+        return jax.tree.map(checked, *states)
+
+    return call
 
 
 def thread() -> Array:
@@ -125,11 +158,14 @@ def loop(steps: ArrayLike, body: Callable[[Array, Any], Any], state: Any = None)
       [0.0, 0.0, 1.0, 3.0, 6.0]
     """
     count = steps if isinstance(steps, int) else as_number("loop", "steps", steps, jnp.int32)
+    body = _keeping_state("loop", body)
     return machine_for("loop").loop(count, body, jax.tree.map(jnp.asarray, state))
 
 
 def when(condition: ArrayLike, body: Callable[[Any], Any], state: Any = None) -> Any:
     """Return `body(state)` in the threads where `condition` holds, and `state` in the others.
+
+    As in `loop`, the body must keep the state's structure, dtypes and lengths.
 
     Example:
       >>> def kernel(out):
@@ -138,4 +174,5 @@ def when(condition: ArrayLike, body: Callable[[Any], Any], state: Any = None) ->
       [0.0, 5.0, 0.0]
     """
     condition = as_number("when", "condition", condition, bool)
+    body = _keeping_state("when", body)
     return machine_for("when").when(condition, body, jax.tree.map(jnp.asarray, state))

@@ -14,6 +14,9 @@ from gpu_checks.cards import CARDS, H100
 from gpu_checks.harness import executing
 from jsparse import pallas
 from jsparse.kernels import grids
+from tests.helpers import assert_close, on_mosaic
+from tests.kernels import test_attention_kernels as attention
+from tests.kernels import test_pallas_helpers as helpers
 
 X = np.arange(256, dtype=np.float32)
 KIND = jax.ShapeDtypeStruct(X.shape, X.dtype)
@@ -30,7 +33,7 @@ def copy(x, result=KIND, where=lambda i: i >= 0, to=lambda i: i):
         i = pallas.block()[0] * pallas.THREADS + pallas.thread()
         pallas.store(out, to(i), pallas.load(x, i), where=where(i))
 
-    return pallas.launch(kernel, [-x, x], result, grid=2, name="copy", interpret=False)
+    return pallas.launch(kernel, [-x, x], result, grid=2, name="copy")
 
 
 @pytest.mark.parametrize("card", CARDS.values(), ids=CARDS)
@@ -49,6 +52,33 @@ def test_a_kernel_with_no_operands_is_executed(toolchain):
             kernel, [], jax.ShapeDtypeStruct((3,), "i4"), grid=1, interpret=False
         )
     assert (result.tolist(), len(launches)) == ([0, 1, 2], 1)
+
+
+def test_launching_nothing_is_a_fault():
+    with pytest.raises(ptx.Fault, match="nothing was launched"), executing(H100):
+        helpers.mapped(jnp.square, X[:2], interpret=True)
+
+
+def test_a_kernel_that_is_batched_later_keeps_the_closure_of_its_launch(toolchain):
+    with executing(H100) as launches:
+        result = jax.vmap(jax.jit(helpers.times_2_3_and_5))(X.reshape(2, -1))
+    np.testing.assert_array_equal(result.ravel(), 30 * X)
+    assert len(launches) == 3
+
+
+def test_nested_vmaps_batch_any_operands(toolchain):
+    rows, x = np.stack([helpers.WILD, helpers.WILD[::-1]]), X[:120].reshape(5, 3, 8)
+    with executing(H100):
+        result = jax.vmap(jax.vmap(helpers.take_rows, (0, None)), (None, 0))(rows, x)
+    np.testing.assert_array_equal(result, [[helpers.taken(r, table) for r in rows] for table in x])
+
+
+def test_float64_attention_is_executed(toolchain):
+    with jax.enable_x64(True):
+        args, expected = attention.problem(attention.BAND[:20, :30], 5, "f8")
+        with on_mosaic(), executing(H100):
+            results = jax.jit(attention.with_gradients)(*args)
+        assert_close(results, expected, 1e-10)
 
 
 def test_a_batched_mosaic_kernel_is_executed_and_counted(toolchain):

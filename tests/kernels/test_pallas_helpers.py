@@ -1,16 +1,18 @@
 """The thread-level helpers: their plain meaning against NumPy, their lowering, and their errors."""
 
+import operator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import ShapeDtypeStruct
 
-from jsparse import pallas
+from jsparse import pallas, tuning
 from jsparse._core import _compat
 from jsparse.kernels import grids
 from jsparse.tuning import UnsupportedError
-from tests.helpers import mosaic_kernels
+from tests.helpers import lower_for_cuda, mosaic_kernels
 from tests.kernels.matrices import small_integers
 
 WILD = np.int32([2, -1, 0, 3, 2**31 - 1, -(2**31), 1])
@@ -138,6 +140,93 @@ def test_a_grid_may_be_of_numpy_integers():
     assert pallas.launch(kernel, [], jnp.zeros(3), grid=np.prod([1, 2])).tolist() == [1, 1, 0]
 
 
+def mapped(function, x, **how):
+    def kernel(x, out):
+        pallas.store(out, pallas.thread(), function(pallas.load(x, pallas.thread())))
+
+    result = ShapeDtypeStruct(x.shape, x.dtype)
+    return pallas.launch(kernel, [x], result, grid=1, name="jsparse_map", **how)
+
+
+def times_2_3_and_5(x):
+    """Its kernels all close over the same variable, and over one list."""
+    last = [1]
+    for factor in (2, 3, 5):
+        x = mapped(lambda number: number * factor * last[0], x)  # noqa: B023
+    last[0] = 0
+    return x
+
+
+def test_a_kernel_sees_its_closure_as_it_was_at_the_launch():
+    x, step = np.float32([[1, 2], [3, 4]]), jax.jit(times_2_3_and_5)
+    np.testing.assert_array_equal(step(x[0]), 30 * x[0])
+    np.testing.assert_array_equal(jax.vmap(step)(x), 30 * x)
+
+
+def test_a_kernel_may_close_over_a_known_scalar_but_no_other_array():
+    x, two, ones = np.float32([1, 2]), jnp.float32(2), jnp.ones(1)
+    assert mapped(lambda number: number * two, x).tolist() == [2, 4]
+    assert mosaic_kernels(lambda x: mapped(lambda number: number * two, x), x) == {"map"}
+    for interpret in (True, False):
+        with pytest.raises(TypeError, match=r"closes over a traced value, .* as an operand"):
+            jax.jit(lambda s: mapped(lambda n: n * s, x, interpret=interpret))(two)  # noqa: B023
+    with pytest.raises(TypeError, match=r"closes over an array, .* shape \(1,\)"):
+        mapped(lambda number: number * ones, x, interpret=True)
+
+
+def test_the_platform_of_the_lowering_decides_whether_a_launch_is_interpreted():
+    x = np.float32([1.5])
+    assert "mosaic" not in lower_for_cuda(lambda x: mapped(jnp.exp, x, interpret=True), x)
+    assert mapped(jnp.floor, x).tolist() == [1]
+    with pytest.raises(NotImplementedError, match="floor"):
+        tuning.explain(lambda x: mapped(jnp.floor, x), x, platform="cuda")
+
+
+def test_a_python_number_in_a_state_takes_the_bodys_dtype():
+    def function(number):
+        total = pallas.loop(3, lambda _, total: total + number, 0)
+        return pallas.when(number > 1, lambda _: 0.5, total) + pallas.when(
+            number > 1, lambda _: number, 0
+        )
+
+    x = np.float32([0.25, 2])
+    assert mapped(function, x).tolist() == [0.75, 2.5]
+    assert mosaic_kernels(lambda x: mapped(function, x), x) == {"map"}
+
+
+def test_a_launch_has_no_derivative_but_may_be_a_constant_in_one():
+    x = np.float32([1, 2])
+    with pytest.raises(TypeError, match="launch: the kernel 'jsparse_map' has no derivative"):
+        jax.grad(lambda x: mapped(jnp.square, x).sum())(x)
+    gradient = jax.grad(lambda x: x @ mapped(jnp.square, jax.lax.stop_gradient(x)))
+    assert jax.jit(gradient)(x).tolist() == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"grid": 2.0}, "grid must be an int or a tuple of ints, got 2.0"),
+        ({"grid": (1, 8 / 4)}, r"grid must be an int .* got \(1, 2.0\)"),
+        ({"results": (4,)}, r"results must be given as jax.ShapeDtypeStruct .* got \(4,\)"),
+        ({"shared": [(4,)]}, "shared memory must be given as jax.ShapeDtypeStruct"),
+    ],
+)
+def test_a_wrong_argument_of_launch_is_named(wrong, message):
+    with pytest.raises(TypeError, match=message):
+        pallas.launch(lambda *_: None, [], **{"results": np.zeros(4), "grid": 1} | wrong)
+
+
+def with_state(helper, change):
+    def kernel(x, out):
+        helper(pallas.thread() > 0 if helper is pallas.when else 2, change, pallas.full(2, 0, "i4"))
+
+    return kernel
+
+
+def store_in_a_loop_of_jax(x, out):
+    jax.lax.fori_loop(0, 2, lambda i, _: pallas.store(out, i, 1), None)
+
+
 def vectors(count, length, dtype="f4"):
     return [pallas.full(length, 0, dtype)] * count
 
@@ -160,11 +249,24 @@ def vectors(count, length, dtype="f4"):
         (lambda x, out: pallas.team_reduce(jnp.add, 1, 3), ValueError, "a power of two"),
         (lambda x, out: pallas.mma(*[vectors(1, 2)] * 3), ValueError, "an even number"),
         (lambda x, out: pallas.mma(*[vectors(2, 2)] * 3), ValueError, "total must be 2 x 4"),
+        (lambda x, out: pallas.load(x, (0, 0)), TypeError, "returned a value.* pallas.store"),
+        (lambda x, out: x[0, 0], TypeError, "Read it with pallas.load"),
+        (lambda x, out: operator.setitem(out, 0, 1), TypeError, "Write it with pallas.store"),
+        (store_in_a_loop_of_jax, RuntimeError, "JAX's own control flow"),
+        (
+            with_state(pallas.when, lambda state: state.astype("f4")),
+            TypeError,
+            "when: .* turned a vector of 2 int32 into a vector of 2 float32",
+        ),
+        (with_state(pallas.when, lambda state: 1), TypeError, "when: .* 2 int32 into one int"),
+        (with_state(pallas.loop, lambda *_: pallas.full(1, 0, "i4")), TypeError, "loop: .* of 1"),
+        (with_state(pallas.loop, lambda *_: None), TypeError, "loop: .* return a state like"),
     ],
 )
 def test_misuse_is_named(kernel, error, message):
-    with pytest.raises(error, match=message):
-        pallas.launch(kernel, [np.ones((2, 2))], jnp.zeros(2), grid=1)
+    for interpret in (True, False):
+        with pytest.raises(error, match=message):
+            pallas.launch(kernel, [np.ones((2, 2))], np.zeros(2), grid=1, interpret=interpret)
 
 
 def test_a_helper_outside_a_kernel_says_so():
