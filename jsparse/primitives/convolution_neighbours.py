@@ -92,7 +92,7 @@ def reverse_neighbours_infer_meta(op: str, sources: Any, *, size: int) -> Any:
 def _find_neighbours(
     sites: Coordinates, queries: Coordinates, *, extents: Any, query_extents: Any, window: Window
 ) -> Array:
-    if sites[0].size == 0:
+    if sites[0].size == 0 or queries[0].size == 0:
         return jnp.full((window.taps, *queries[0].shape), -1, jnp.int32)
     grid = window.padded(extents, query_extents)
     steps = np.array([math.prod(grid[axis + 1 :]) for axis in range(len(grid))], np.int64)
