@@ -147,6 +147,23 @@ primitives:
     attributes: [extents, size]
     results: *picked
 
+  wrap_indices:
+    summary: Indices counted from the start, or -1 where they are out of range.
+    operands: [indices]
+    attributes: [extent]
+    results: [picks]
+
+  count_negative:
+    summary: How many indices are negative.
+    operands: [indices]
+    results: [count]
+
+  take_rows:
+    summary: Some compressed rows, in the order given.
+    operands: [offsets, cols, picks]
+    attributes: [n_cols, size]
+    results: *picked
+
   take_columns:
     summary: Some columns of compressed rows, in the order given.
     operands: [offsets, cols, picks]

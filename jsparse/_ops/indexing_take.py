@@ -25,7 +25,7 @@ from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.picking import Picking
 from jsparse._patterns.take import fault_of, most_repeats, taken
 from jsparse.primitives import elementwise, indexing
-from jsparse.primitives.indexing_picks import picked_values
+from jsparse.primitives.indexing_picks import picked_values, wrap_indices
 from jsparse.primitives.indexing_slots import Slots
 
 _OP = "take"
@@ -52,9 +52,10 @@ def as_picks(op: str, name: str, indices: Any, axis: int, size: int) -> Any:
         indices = indices.astype(np.int32)
         return np.where(indices < 0, indices + np.int32(size), indices)
     narrow = indices.astype(jnp.int32)
-    is_kept = (narrow.astype(indices.dtype) == indices) & ((narrow < 0) == (indices < 0))
-    is_inside = is_kept & (narrow >= -size) & (narrow < size)
-    return jnp.where(is_inside, jnp.where(narrow < 0, narrow + size, narrow), -1)
+    if indices.dtype != np.int32:
+        is_kept = (narrow.astype(indices.dtype) == indices) & ((narrow < 0) == (indices < 0))
+        narrow = jnp.where(is_kept, narrow, size)
+    return wrap_indices(narrow.ravel(), extent=size).reshape(indices.shape)
 
 
 def _marked(pattern: Pattern, picks: tuple[Any, ...]) -> Pattern:

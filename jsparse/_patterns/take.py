@@ -19,7 +19,7 @@ from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import in_layout_of, is_worth_compressing
 from jsparse._patterns.coo import CooPattern, ravel
 from jsparse._patterns.csr import CsrPattern
-from jsparse._patterns.find import leading_runs, row_runs
+from jsparse._patterns.find import leading_runs
 from jsparse._patterns.host_build import merge_coordinates
 from jsparse._patterns.index_op import index_op, traced_capacity
 from jsparse._patterns.picking import Picking
@@ -30,11 +30,14 @@ _LEAST_ROOM = 4096  # It costs nothing, and spares small arrays an overflow from
 
 
 def fault_of(picks: Coordinates) -> Array:
-    return BAD_PICK * jnp.any(functools.reduce(jnp.minimum, picks) < 0).astype(jnp.int32)
+    least = jnp.ravel(functools.reduce(jnp.minimum, picks))
+    return BAD_PICK * jnp.minimum(indexing_picks.count_negative(least), 1)
 
 
 def _picked_rows(extents: tuple[int, ...], picks: Coordinates, how: Picking) -> Array:
     """The compressed row that each of the result's rows comes from, or -1."""
+    if len(extents) == 1:
+        return picks[0]
     if len(picks) == len(extents):
         is_sound = functools.reduce(jnp.minimum, picks) >= 0
         return jnp.where(is_sound, ravel(picks, extents, is_sound), -1)
@@ -52,8 +55,8 @@ def _compressed(pattern: Pattern, picks: Coordinates, how: Picking, size: int) -
         return None
     (offsets, cols), n_cols = pattern.buffers, pattern.shape[-1]
     if how.axes[-1] < len(pattern.shape) - 1 and how.at == how.axes[0]:
-        runs = row_runs(offsets, _picked_rows(pattern.shape[:-1], picks, how))
-        return indexing_picks.take_runs(*runs, (cols,), extents=(n_cols,), size=size)
+        rows = _picked_rows(pattern.shape[:-1], picks, how)
+        return indexing_picks.take_rows(offsets, cols, rows, n_cols=n_cols, size=size)
     if how.is_of_columns(pattern) and is_worth_compressing(n_cols, pattern):
         return indexing_picks.take_columns(offsets, cols, picks[0], n_cols=n_cols, size=size)
     return None

@@ -29,6 +29,18 @@ def _pick_types(n_offsets: int, rank: int, size: int) -> Any:
 
 
 @infer_meta
+def wrap_indices_infer_meta(op: str, indices: Any, *, extent: int) -> Any:
+    require_indices(op, "indices", indices)
+    return int32s(*indices.shape)
+
+
+@infer_meta
+def count_negative_infer_meta(op: str, indices: Any) -> Any:
+    require_indices(op, "indices", indices)
+    return int32s()
+
+
+@infer_meta
 def keep_entries_infer_meta(
     op: str, keep: Any, offsets: Any, coordinates: Any, *, extents: Any, size: int
 ) -> Any:
@@ -58,6 +70,14 @@ def take_columns_infer_meta(
 
 
 @infer_meta
+def take_rows_infer_meta(
+    op: str, offsets: Any, cols: Any, picks: Any, *, n_cols: int, size: int
+) -> Any:
+    take_columns_infer_meta(op, offsets, cols, picks, n_cols=n_cols, size=size)
+    return _pick_types(picks.shape[0] + 1, 1, size)
+
+
+@infer_meta
 def find_runs_infer_meta(op: str, coordinates: Any, queries: Any, bounds: Any) -> Any:
     require_indices(op, "coordinates", *coordinates)
     require_indices(op, "queries and bounds", *queries, *(bounds or ()))
@@ -80,6 +100,15 @@ def _picked_values_native(status: Array | None, source: Slots, x: Array) -> Arra
     if status is None or x.dtype not in (np.float32, np.float64):
         return mask_padding(status, gather_scatter.take(source.index, x))
     return gather_scatter.take_if_valid(status, source.index, x)
+
+
+def _wrap_indices(indices: Array, *, extent: int) -> Array:
+    picks = jnp.where(indices < 0, indices + extent, indices)
+    return jnp.where((picks >= 0) & (picks < extent), picks, -1)
+
+
+def _count_negative(indices: Array) -> Array:
+    return jnp.sum(indices < 0, dtype=jnp.int32)
 
 
 def _coordinates_at(source: Array, coordinates: Coordinates, extents: Any) -> Coordinates:
@@ -105,6 +134,11 @@ def _take_runs(
     run = indexing_patterns.entry_rows(offsets, capacity=size)
     source = jnp.where(entry < offsets[-1], entry + gather_or_zero(starts - offsets[:-1], run), -1)
     return ends[-1], source, offsets, _coordinates_at(source, coordinates, extents)
+
+
+def _take_rows(offsets: Array, cols: Array, picks: Array, *, n_cols: int, size: int) -> Any:
+    starts, stops = gather_or_zero(offsets[:-1], picks), gather_or_zero(offsets[1:], picks)
+    return _take_runs(starts, stops, (cols,), extents=(n_cols,), size=size)
 
 
 def matches(
@@ -153,6 +187,13 @@ def _find_runs(coordinates: Coordinates, queries: Coordinates, bounds: Any) -> t
     return starts, stops
 
 
+# As XLA's own ops, these two would send a small pick to another thread, which doubles its time.
+wrap_indices = SparsePrimitive(
+    "wrap_indices", [Kernel.xla(_wrap_indices), Kernel.native(native.wrap_indices)]
+)
+count_negative = SparsePrimitive(
+    "count_negative", [Kernel.xla(_count_negative), Kernel.native(native.count_negative)]
+)
 picked_values = SparsePrimitive(
     "picked_values", [Kernel.xla(_picked_values_xla), Kernel.native(_picked_values_native)]
 )
@@ -160,6 +201,7 @@ keep_entries = SparsePrimitive(
     "keep_entries", [Kernel.xla(_keep_entries), Kernel.native(native.keep_entries)]
 )
 take_runs = SparsePrimitive("take_runs", [Kernel.xla(_take_runs), Kernel.native(native.take_runs)])
+take_rows = SparsePrimitive("take_rows", [Kernel.xla(_take_rows), Kernel.native(native.take_rows)])
 take_columns = SparsePrimitive(
     "take_columns", [Kernel.xla(_take_columns), Kernel.native(native.take_columns)]
 )

@@ -219,6 +219,14 @@ def _pick(kernel, draw):
     static, *operands = {
         "keep_entries": (result, draw.rng.random(size) < 0.5, offsets, [cols]),
         "take_runs": (result, *runs, [cols]),
+        "wrap_indices": ({"extent": n_rows}, draw.indices(2 * n_rows, n_picks) - np.int32(n_rows)),
+        "count_negative": ({}, draw.indices(size, n_picks)),
+        "take_rows": (
+            {"n_cols": n_cols, "size": room},
+            offsets,
+            cols,
+            draw.indices(n_rows, n_picks),
+        ),
         "take_columns": ({"n_cols": n_cols, "size": room}, offsets, cols, columns),
         "find_runs": ({}, sites, queries, draw.one_of([None, runs])),
     }[kernel]
@@ -258,7 +266,8 @@ CALLS = {
     **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),
     **_family(_on_indices, "compact reverse_neighbours"),
     **_family(_move, "take take_if_valid scatter_add add_at_slots"),
-    **_family(_pick, "keep_entries take_runs take_columns find_runs"),
+    **_family(_pick, "wrap_indices count_negative"),
+    **_family(_pick, "keep_entries take_runs take_rows take_columns find_runs"),
     "join_runs": _join_runs,
     "kron_rows": _kron_rows,
 }

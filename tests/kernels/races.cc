@@ -224,6 +224,7 @@ void RunKernels(Workers& workers) {
   const Array picks = Indices({n}, n), twice = Indices({2 * size});
   const Arrays found = Check(workers, "find_runs", {rows, picks}, {picks, picks}, {1});
   Check(workers, "take_runs", {found[0], found[1], cols}, {count, twice, offsets, twice}, {n});
+  Check(workers, "take_rows", {offsets, picks, cols}, {count, twice, offsets, twice}, {n});
   Check(workers, "take_columns", {offsets, cols, picks}, {count, twice, offsets, twice}, {n});
   Array flags = Indices({size}, 2);
   flags.item_bytes = 1;

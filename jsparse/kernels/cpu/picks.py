@@ -15,6 +15,14 @@ def _picked(kernel: str, operands: Any, n_offsets: int, size: int, extents: Sequ
     return count, source, offsets, tuple(coordinates)
 
 
+def wrap_indices(indices: Array, *, extent: int) -> Array:
+    return call("wrap_indices", [indices], [int32s(*indices.shape)], [extent])[0]
+
+
+def count_negative(indices: Array) -> Array:
+    return call("count_negative", [indices], [int32s()])[0]
+
+
 def keep_entries(
     keep: Array, offsets: Array, coordinates: Sequence[Array], *, extents: Any, size: int
 ) -> Any:
@@ -25,6 +33,10 @@ def take_runs(
     starts: Array, stops: Array, coordinates: Sequence[Array], *, extents: Any, size: int
 ) -> Any:
     return _picked("take_runs", [starts, stops, *coordinates], starts.shape[0] + 1, size, extents)
+
+
+def take_rows(offsets: Array, cols: Array, picks: Array, *, n_cols: int, size: int) -> Any:
+    return _picked("take_rows", [offsets, picks, cols], picks.shape[0] + 1, size, [n_cols])
 
 
 def take_columns(offsets: Array, cols: Array, picks: Array, *, n_cols: int, size: int) -> Any:

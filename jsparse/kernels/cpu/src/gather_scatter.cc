@@ -9,16 +9,37 @@
 namespace jsparse {
 namespace {
 
+constexpr int64_t kStretch = 16;
+
+// Whether the next sources are consecutive and in range, as they are inside a long picked row.
+inline bool IsStretch(const int32_t* source, int64_t size) {
+  const int64_t first = source[0];
+  if (source[kStretch - 1] != first + kStretch - 1) return false;
+  uint32_t differs = 0;
+#pragma omp simd reduction(| : differs)
+  for (uint32_t k = 0; k < kStretch; ++k) differs |= uint32_t(source[k]) ^ (uint32_t(first) + k);
+  return !differs && first >= 0 && first + kStretch <= size;
+}
+
 // With Bytes = 0 the size of a block is `bytes`; otherwise copies compile to single moves.
 template <int64_t Bytes>
 void TakeBlocks(const int32_t* source, const char* values, int64_t size, int64_t bytes, char* out,
                 int64_t begin, int64_t end) {
   if constexpr (Bytes > 0) {
     static constexpr char kZero[Bytes] = {};
-    for (int64_t i = begin; i < end; ++i) {
+    const auto take = [=](int64_t i) {
       const char* from = InRange(source[i], size) ? values + source[i] * Bytes : kZero;
       std::memcpy(out + i * Bytes, from, Bytes);
+    };
+    int64_t i = begin;
+    for (; i + kStretch <= end; i += kStretch) {
+      if (IsStretch(source + i, size)) {
+        std::memcpy(out + i * Bytes, values + source[i] * Bytes, kStretch * Bytes);
+      } else {
+        for (int64_t k = 0; k < kStretch; ++k) take(i + k);
+      }
     }
+    for (; i < end; ++i) take(i);
   } else {
     for (int64_t i = begin; i < end; ++i) {
       if (InRange(source[i], size)) {

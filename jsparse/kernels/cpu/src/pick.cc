@@ -24,6 +24,24 @@ std::vector<int32_t*> Vectors(const std::vector<Buffer>& buffers, size_t first, 
   return vectors;
 }
 
+// Indices -> each counted from the start, or -1 if it is out of range. Attribute: the extent.
+void WrapIndicesKernel(const Call& call) {
+  const int64_t size = call.in(0).size();
+  const int32_t extent = Saturated(Max(call.attributes.at(0), 0)), *indices = call.in(0).as<int32_t>();
+  int32_t* picks = Vectors(call.results, 0, 1, size)[0];
+  for (int64_t i = 0; i < size; ++i) {
+    const int32_t pick = indices[i] + (indices[i] < 0 ? extent : 0);
+    picks[i] = uint32_t(pick) < uint32_t(extent) ? pick : -1;
+  }
+}
+
+// Indices -> how many are negative.
+void CountNegativeKernel(const Call& call) {
+  const int32_t* indices = call.in(0).as<int32_t>();
+  *Vectors(call.results, 0, 1, 1)[0] =
+      Saturated(std::count_if(indices, indices + call.in(0).size(), [](int32_t i) { return i < 0; }));
+}
+
 // Flags, offsets, one buffer per axis -> the count of set flags, the source of each that fits, how
 // many lie before each offset, and their coordinates. Attributes: the extents.
 void KeepEntriesKernel(const Call& call) {
@@ -111,15 +129,13 @@ void FindRunsKernel(const Call& call) {
   });
 }
 
-// Starts and stops of runs, one buffer per axis -> the count of the runs' entries, the source of
-// each that fits, where each run starts, and their coordinates. Attributes: the extents.
-void TakeRunsKernel(const Call& call) {
-  const int64_t n_runs = call.in(0).size(), size = call.in(2).size(), room = call.out(1).size();
-  const auto runs = Vectors(call.operands, 0, 2, n_runs);
+// The runs, and from the third operand on one buffer per axis -> the count of the runs' entries,
+// the source of each that fits, where each run starts, and their coordinates. Attributes: the extents.
+void TakeRuns(const Call& call, const int32_t* starts, const int32_t* stops, int64_t n_runs) {
+  const int64_t size = call.in(2).size(), room = call.out(1).size();
   const auto from = Vectors(call.operands, 2, call.attributes.size(), size);
   const auto to = Vectors(call.results, 3, call.attributes.size(), room);
   int32_t *source = call.out(1).as<int32_t>(), *offsets = Vectors(call.results, 2, 1, n_runs + 1)[0];
-  const int32_t *starts = runs[0], *stops = runs[1];
   Require(call.out(0).size() == 1 && !from.empty(), "results do not fit the runs");
   for (int64_t run = 0; run < n_runs; ++run) {
     const bool is_sound = starts[run] >= 0 && starts[run] <= stops[run] && stops[run] <= size;
@@ -145,6 +161,24 @@ void TakeRunsKernel(const Call& call) {
   for (size_t axis = 0; axis < to.size(); ++axis) {
     FillFrom(call.pool, call.out(3 + axis), out.Count(), call.attributes[axis]);
   }
+}
+
+// The first operands are the starts and the stops of the runs.
+void TakeRunsKernel(const Call& call) {
+  const auto runs = Vectors(call.operands, 0, 2, call.in(0).size());
+  TakeRuns(call, runs[0], runs[1], call.in(0).size());
+}
+
+// The first operands are offsets and the picked rows. A row that is out of range is empty.
+void TakeRowsKernel(const Call& call) {
+  const int32_t *offsets = call.in(0).as<int32_t>(), *picks = call.in(1).as<int32_t>();
+  const int64_t n_rows = call.in(0).size() - 1, n_picks = call.in(1).size();
+  std::vector<int32_t> starts(n_picks), stops(n_picks);
+  for (int64_t i = 0; i < n_picks; ++i) {
+    if (picks[i] < 0 || picks[i] >= n_rows) continue;
+    starts[i] = offsets[picks[i]], stops[i] = offsets[picks[i] + 1];
+  }
+  TakeRuns(call, starts.data(), stops.data(), n_picks);
 }
 
 // For each column, the places at which it was picked, as a linked list that rises.
@@ -263,9 +297,12 @@ void TakeColumnsKernel(const Call& call) {
   FillFrom(call.pool, call.out(3), offsets[rows.n_rows], n_picks);
 }
 
+JSPARSE_KERNEL(wrap_indices, WrapIndicesKernel);
+JSPARSE_KERNEL(count_negative, CountNegativeKernel);
 JSPARSE_KERNEL(keep_entries, KeepEntriesKernel);
 JSPARSE_KERNEL(find_runs, FindRunsKernel);
 JSPARSE_KERNEL(take_runs, TakeRunsKernel);
+JSPARSE_KERNEL(take_rows, TakeRowsKernel);
 JSPARSE_KERNEL(take_columns, TakeColumnsKernel);
 
 }  // namespace
