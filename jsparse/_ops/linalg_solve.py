@@ -6,11 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse.linalg
 from jax import Array
 from jax.tree_util import Partial
 from numpy.linalg import LinAlgError
 
-from jsparse._arrays import SparseArray
+from jsparse._arrays import SparseArray, require_unstacked
 from jsparse._arrays.dispatch import layout_of, public_op
 from jsparse._core.dtypes import in_dtype
 from jsparse._core.host import is_known
@@ -26,10 +27,14 @@ from jsparse.primitives.linalg_direct import block_of
 
 
 def _has_failed(x: Array, *inputs: Array) -> bool:
-    """Whether a known solution has NaN that its inputs do not account for."""
-    if not is_known((x, inputs)) or not np.isnan(x).any():
+    """Whether a known solution has NaN or infinity that its inputs do not account for."""
+    if not is_known((x, inputs)) or np.isfinite(x).all():
         return False
     return all(np.isfinite(given).all() for given in inputs)
+
+
+def _too_large(op: str, a: SparseArray, x: Array) -> LinAlgError:
+    return LinAlgError(f"{op}: the solution for a, of shape {a.shape}, overflows {x.dtype}")
 
 
 def _checked_factors(op: str, a: SparseArray, system: System) -> list[Factors]:
@@ -47,10 +52,11 @@ def _checked_factors(op: str, a: SparseArray, system: System) -> list[Factors]:
 def _direct(op: str, a: SparseArray, b: Any, *, transposed: bool = False) -> Array:
     system, b = System.of(op, a), as_dense(op, "b", b)
     sides = Sides(op, a, b)
-    x = systems.by_factors(system, sides.fold(b), transposed=transposed)
+    x = sides.unfold(systems.by_factors(system, sides.fold(b), transposed=transposed))
     if _has_failed(x, system.values, b):
         _checked_factors(op, a, system)
-    return sides.unfold(x)
+        raise _too_large(op, a, x)
+    return x
 
 
 class Factorization:
@@ -84,7 +90,7 @@ class Factorization:
           >>> lu.solve(jnp.array([2.0, 9.0]), trans="T").tolist()
           [1.0, 2.0]
         """
-        op = "Factorization.solve"
+        require_unstacked(op := "Factorization.solve", "the matrix", self._matrix)
         if trans not in ("N", "T", "H"):
             raise ValueError(f"{op}: trans must be 'N', 'T' or 'H', got {trans!r}")
         if layout_of(b) != "dense":
@@ -141,11 +147,11 @@ def _iteration(
     )
 
 
-def _times_matrix(matrix: Any, r: Array) -> Array:
+def _times_matrix(matrix: Any, r: Array, /) -> Array:
     return (matrix @ r[..., None])[..., 0]
 
 
-def _times_inverse(lu: Factorization, r: Array) -> Array:
+def _times_inverse(lu: Factorization, r: Array, /) -> Array:
     return lu.solve(r[..., None])[..., 0]
 
 
@@ -159,13 +165,22 @@ def _on_blocks(function: Any, template: Array, r: Array) -> Array:
 
 def _as_function(op: str, a: SparseArray, preconditioner: Any) -> Partial:
     """A pytree that applies a preconditioner other than Jacobi's."""
+    if isinstance(preconditioner, scipy.sparse.linalg.LinearOperator):
+        raise TypeError(
+            f"{op}: preconditioner is a SciPy LinearOperator, which JAX cannot trace. Pass "
+            "'jacobi', a function written in JAX, or factorize(m) for a matrix m close to a."
+        )
     if callable(preconditioner):
         function = Partial(preconditioner)
     elif isinstance(preconditioner, Factorization | SparseArray | Array | np.ndarray):
-        shape = preconditioner.shape
+        matrix, apply = preconditioner, _times_matrix
+        if isinstance(preconditioner, Factorization):
+            matrix, apply = preconditioner._matrix, _times_inverse
+        if isinstance(matrix, SparseArray):
+            require_unstacked(op, "preconditioner", matrix)
+        shape = matrix.shape
         if shape[-2:] != a.shape[-2:] or not broadcasts_to(shape, a.shape):
             raise ValueError(f"{op}: a has shape {a.shape}, but preconditioner has shape {shape}")
-        apply = _times_inverse if isinstance(preconditioner, Factorization) else _times_matrix
         function = Partial(apply, preconditioner)
     else:
         raise ValueError(
@@ -236,14 +251,20 @@ def solve(
     run = systems.by_iteration if callable(preconditioner) else systems.compiled_iteration
     guess = None if x0 is None else sides.fold(x0)
     x = run(system, bands_of(a.pattern), sides.fold(b), guess, given, how=how, jacobi=jacobi)
+    x = sides.unfold(x)
     if _has_failed(x, system.values, b):
-        needs = "is not Hermitian and positive definite, " * (method == "cg")
+        if not np.isnan(x).any():
+            raise _too_large(op, a, x)
+        needs = {
+            "cg": "is not Hermitian and positive definite, ",
+            "bicgstab": "makes this method break down where 'gmres' may not, ",
+        }.get(method, "")
         raise LinAlgError(
             f"{op}: {method} did not reach rtol={how.rtol} with maxiter={maxiter}. Either a, of "
             f"shape {a.shape}, is singular, {needs}or needs a preconditioner or more iterations. "
             "method='direct' tells whether it is singular."
         )
-    return sides.unfold(x)
+    return x
 
 
 @public_op
@@ -267,12 +288,13 @@ def solve_triangular(
     x = systems.by_substitution(
         system, sides.fold(b), lower=bool(lower), unit_diagonal=bool(unit_diagonal)
     )
+    x = sides.unfold(x)
     if _has_failed(x, system.values, b):
         raise LinAlgError(
             f"{op}: a, of shape {a.shape}, is singular: its diagonal has a zero, or the solution "
-            "overflows"
+            f"overflows {x.dtype}"
         )
-    return sides.unfold(x)
+    return x
 
 
 def clear_factors() -> None:

@@ -161,3 +161,28 @@ def test_a_zero_on_the_diagonal_of_a_triangle():
         linalg.solve_triangular(a, np.ones(2))
     assert np.isnan(jax.jit(linalg.solve_triangular)(a, np.ones(2))).all()
     assert linalg.solve_triangular(a, np.ones(2), unit_diagonal=True).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(
+    "solver", [linalg.solve, linalg.solve_triangular, lambda a, b: linalg.solve(a, b, "cg")]
+)
+def test_a_solution_too_large_for_its_dtype_is_an_error(solver):
+    a = sparse(np.diag(np.float32([1e-10, 1e-10])))
+    with pytest.raises(LinAlgError, match="overflows float32"):
+        solver(a, np.float32([1e30, 1e30]))
+
+
+def test_a_stack_of_factorizations_asks_for_vmap():
+    a, b = sparse(np.diag([1.0, 2, 4])), np.ones(3)
+    stacked = jax.vmap(lambda scale: linalg.factorize(a * scale))(np.array([1.0, 2]))
+    assert jax.vmap(lambda lu: lu.solve(b))(stacked)[1].tolist() == [0.5, 0.25, 0.125]
+    with pytest.raises(ValueError, match=r"^Factorization.solve: the matrix .* jax.vmap"):
+        stacked.solve(b)
+    with pytest.raises(ValueError, match=r"^solve: preconditioner .* jax.vmap"):
+        linalg.solve(a, b, "cg", preconditioner=stacked)
+
+
+def test_a_scipy_preconditioner_is_refused_with_advice():
+    inverse = scipy.sparse.linalg.aslinearoperator(np.eye(2))
+    with pytest.raises(TypeError, match=r"^solve: preconditioner is a SciPy .* factorize"):
+        linalg.solve(sparse(np.eye(2)), np.ones(2), "cg", preconditioner=inverse)
