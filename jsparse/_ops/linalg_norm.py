@@ -4,10 +4,10 @@ import math
 import numbers
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-import jsparse
 from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import public_op
 from jsparse._core.dtypes import accumulator, floating, in_dtype
@@ -24,9 +24,18 @@ def _dense(x: Any) -> Array:
     return x.to_dense() if isinstance(x, SparseArray) else x
 
 
+def _extreme(sizes: Any, ord: float, axis: int) -> Array:
+    """The largest along `axis` for a positive order, and else the least."""
+    if sizes.shape[axis]:
+        return _dense((sizes.max if ord > 0 else sizes.min)(axis))
+    if ord < 0:
+        raise ValueError("norm: a negative ord takes a minimum, but its axis of x has length 0")
+    return _dense(sizes.sum(axis))
+
+
 def _vector_norms(sizes: SparseArray, ord: float, axes: tuple[int, ...]) -> Array:
     if math.isinf(ord):
-        return _dense((jsparse.max if ord > 0 else jsparse.min)(sizes, axes))
+        return _extreme(sizes, ord, *axes)
 
     def total(terms: Array) -> Array:
         return _dense(sizes.with_values(terms).sum(axes))
@@ -50,8 +59,7 @@ def _matrix_norms(sizes: SparseArray, ord: Any, axes: tuple[int, ...]) -> Array:
             f"norm: ord must be None, 'fro', 1, -1, inf or -inf for a matrix, got {ord!r}.{advice}"
         )
     summed, other = axes if abs(ord) == 1 else axes[::-1]
-    sums = sizes.sum(summed)
-    return _dense((sums.max if ord > 0 else sums.min)(other - (other > summed)))
+    return _extreme(sizes.sum(summed), ord, other - (other > summed))
 
 
 @public_op
@@ -70,6 +78,8 @@ def norm(x: SparseArray, ord: Any = None, axis: Any = None, keepdims: bool = Fal
       [5.0, 0.0]
     """
     op = "norm"
+    if isinstance(ord, jax.core.Tracer):
+        raise TypeError(f"{op}: ord cannot be traced. Make it static in jit.")
     axes = tuple(range(x.ndim)) if axis is None else as_axes(op, "axis", axis, x.ndim)
     if len(axes) not in (1, 2) and (axis is not None or ord is not None):
         raise ValueError(f"{op}: axis must name one or two axes of shape {x.shape}, got {axis}")

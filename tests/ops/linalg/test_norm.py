@@ -69,3 +69,16 @@ def test_a_huge_array(x32):
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=f"^norm: {message}"):
         norm(sparse(MATRIX), **arguments)
+
+
+def test_an_empty_axis_has_the_largest_size_zero_and_no_least():
+    x = jsparse.zeros((0, 3))
+    assert norm(x, inf) == norm(x.T, 1) == 0
+    assert norm(x, inf, axis=0).tolist() == [0, 0, 0]
+    with pytest.raises(ValueError, match=r"^norm: a negative ord .* length 0"):
+        norm(x, -inf)
+
+
+def test_a_traced_order_is_refused():
+    with pytest.raises(TypeError, match=r"^norm: ord cannot be traced"):
+        jax.jit(norm)(sparse(MATRIX), 1)
