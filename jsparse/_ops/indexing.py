@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jsparse._arrays import SparseArray
@@ -99,14 +100,22 @@ def slice(
     return _cut(x, [parts.get(axis, _ALL) for axis in range(x.ndim)], as_capacity(op, capacity))
 
 
-def _as_slice(item: Any, axis: int, size: int) -> builtins.slice:
+def as_slice(item: Any, axis: int, size: int) -> builtins.slice:
+    """A known integer or a slice, as a slice of Python integers."""
+    op = "indexing"
     if isinstance(item, builtins.slice):
         bounds = (item.start, item.stop, item.step)
-        return builtins.slice(
-            *(b if b is None else as_int("indexing", "a slice", b) for b in bounds)
-        )
-    if not -size <= (position := as_int("indexing", "an index", item)) < size:
-        raise IndexError(f"index {position} is out of range for axis {axis} of size {size}")
+        if any(isinstance(bound, jax.core.Tracer) for bound in bounds):
+            raise TypeError(
+                f"{op}: the slice for axis {axis} sets a shape, so it cannot be traced. For a "
+                "window that moves, index with start + jnp.arange(length)."
+            )
+        part = builtins.slice(*(b if b is None else as_int(op, "a slice", b) for b in bounds))
+        if part.step == 0:
+            raise ValueError(f"{op}: the slice for axis {axis} has a step of 0")
+        return part
+    if not -size <= (position := as_int(op, "an index", item)) < size:
+        raise IndexError(f"{op}: index {position} is out of range for axis {axis} of size {size}")
     return builtins.slice(position % size, position % size + 1)
 
 
@@ -117,7 +126,7 @@ def basic_index(x: SparseArray, items: Sequence[Any]) -> Any:
     """
     op = "indexing"
     indices = [item for item in items if item is not None]
-    slices = list(map(_as_slice, indices, range(x.ndim), x.shape))
+    slices = list(map(as_slice, indices, range(x.ndim), x.shape))
     ranges, rank = _ranges(x.shape, slices), x.sparse_dim()
     sizes = map(len, ranges)
     every = [(item, 1 if item is None else next(sizes)) for item in items]

@@ -11,7 +11,7 @@ from jsparse._core.host import is_known
 from jsparse._core.inputs import unwrapped
 from jsparse._ops import indexing_take as picking
 from jsparse._ops.construct_conversion import with_sparse_dim
-from jsparse._ops.indexing import basic_index
+from jsparse._ops.indexing import as_slice, basic_index
 from jsparse._ops.shape import with_shape
 
 _OP, _ALL = "indexing", slice(None)
@@ -51,8 +51,8 @@ def _one_per_axis(shape: tuple[int, ...], given: list[Any]) -> list[Any]:
     missing, ellipses = len(shape) - sum(map(_axes_taken, given)), sum(x is ... for x in given)
     if missing < 0 or ellipses > 1:
         raise IndexError(
-            f"an array of shape {shape} takes {len(shape)} indices and one ... at most, got "
-            f"{len(shape) - missing} and {ellipses}"
+            f"{_OP}: an array of shape {shape} takes {len(shape)} indices and one ... at most, "
+            f"got {len(shape) - missing} and {ellipses}"
         )
     items: list[Any] = []
     for item in given if ellipses else [*given, ...]:
@@ -134,7 +134,10 @@ def _with_arrays(x: SparseArray, items: list[Any], are_adjacent: bool) -> Any:
     indices = [item for item in items if item is not None]
     picks = _as_picks(x, indices)
     shape, first = _common_shape(picks), min(picks)
-    slices = [_ALL if axis in picks else item for axis, item in enumerate(indices)]
+    slices = [
+        _ALL if axis in picks else as_slice(item, axis, x.shape[axis])
+        for axis, item in enumerate(indices)
+    ]
     if first > 0:  # Otherwise picking comes first, since its cost is that of its result.
         x, slices = _sliced(x, slices), [_ALL] * x.ndim
     if are_adjacent and _is_outer(picks, shape):
