@@ -84,7 +84,10 @@ importlib.import_module("jsparse.tune")
 tune = tuning.tune
 
 if not typing.TYPE_CHECKING:  # Or a type checker would accept any name.
-    __getattr__ = _advice.missing_function
+
+    def __getattr__(name: str) -> typing.NoReturn:
+        _advice.missing_function(__name__, name)
+
 
 __all__ = [
     "BackendError",

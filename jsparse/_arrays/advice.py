@@ -76,10 +76,24 @@ _FUNCTIONS_BY_NAMES = {
     "save_npz": "use jsparse.io.save",
     "dot": "use x @ y",
     "power": "use x ** exponent",
+    "find": "use x.indices() and x.values(), after jsparse.eliminate_zeros(x)",
+    "kronsum": "use kron(eye(len(b)), a) + kron(b, eye(len(a)))",
 }
 
+_SOLVERS_BY_NAMES = {
+    "spsolve": "use jsparse.linalg.solve(a, b)",
+    "cg bicgstab gmres": "use jsparse.linalg.solve(a, b, method='cg', 'bicgstab' or 'gmres')",
+    "splu factorized inv": "use lu = jsparse.linalg.factorize(a), and then lu.solve(b)",
+    "spsolve_triangular": "use jsparse.linalg.solve_triangular",
+    "eigsh lobpcg": "use jax.experimental.sparse.linalg.lobpcg_standard(lambda x: a @ x, start)",
+    "svds": "use jsparse.pca_lowrank(a, q, center=False)",
+    "lsqr lsmr": "give jsparse.linalg.as_lineax(a) to lineax.LSMR",
+    "aslinearoperator LinearOperator": "use jsparse.linalg.as_lineax(a), or lambda x: a @ x",
+}
+_BY_MODULE = {"jsparse": _FUNCTIONS_BY_NAMES, "jsparse.linalg": _SOLVERS_BY_NAMES}
 
-def missing_function(name: str) -> NoReturn:
-    """The package's `__getattr__`."""
-    found = [advice for names, advice in _FUNCTIONS_BY_NAMES.items() if name in names.split()]
-    raise AttributeError(": ".join([f"module 'jsparse' has no attribute {name!r}", *found]))
+
+def missing_function(module: str, name: str) -> NoReturn:
+    """A module's `__getattr__`."""
+    found = [advice for names, advice in _BY_MODULE[module].items() if name in names.split()]
+    raise AttributeError(": ".join([f"module {module!r} has no attribute {name!r}", *found]))
