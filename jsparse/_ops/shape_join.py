@@ -15,7 +15,7 @@ from jsparse._ops.construct_conversion import resized, with_sparse_dim
 from jsparse._ops.indexing_values import at_sources
 from jsparse._ops.shape_operands import as_sparse_operands, in_common_dtype
 from jsparse._patterns import combine
-from jsparse._patterns.concatenate import Tiling, joined, with_unit_axis
+from jsparse._patterns.concatenate import Tiling, concatenated, with_unit_axis
 from jsparse._patterns.guards import nan_grad_if_invalid
 from jsparse._patterns.index_op import with_error_of
 from jsparse.primitives import elementwise, indexing
@@ -33,7 +33,7 @@ def _end_to_end(values: Sequence[Any], axis: int) -> Any:
 
 def _tiled(op: str, parts: _Parts, tiling: Tiling, capacity: int | None) -> Any:
     patterns, values = [x.pattern for x in parts], in_common_dtype(parts)
-    pattern, runs, source = joined(*patterns, op=op, tiling=tiling, capacity=capacity)
+    pattern, runs, source = concatenated(*patterns, op=op, tiling=tiling, capacity=capacity)
     if source is not None:
         data = at_sources(op, pattern, Slots.distinct(source), _end_to_end(values, 0))
     else:

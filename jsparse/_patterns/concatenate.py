@@ -114,7 +114,7 @@ def _joined(*given: Pattern, op: str, tiling: Tiling, size: int) -> Joined:
 
 
 @index_op(jit=False)
-def joined(*parts: Pattern, op: str, tiling: Tiling, capacity: int | None) -> Joined:
+def concatenated(*parts: Pattern, op: str, tiling: Tiling, capacity: int | None) -> Joined:
     """The pattern of all the parts, in the layout of the first."""
     for extent in tiling.extents:
         require_index(op, "a sparse axis of the result", extent)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -94,7 +95,8 @@ def is_among_largest(
 ) -> Array:
     """Which entries are among the `k` largest of those that agree along the axes `groups`."""
     coordinates = pattern.coordinates()
-    keys = _falling_keys(_magnitudes(values) if magnitude else values)
+    with jax.enable_x64(True):  # 64-bit values may outlive the block that enabled them.
+        keys = _falling_keys(_magnitudes(values) if magnitude else values)
     keys = [*(coordinates[axis] for axis in groups), *keys]
     extents = tuple(pattern.shape[axis] for axis in groups)
     extents += (1 << _PIECE_BITS,) * (len(keys) - len(groups))

@@ -14,7 +14,7 @@ from jsparse._core.kernel_choice import Kernel
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import error_of, filler, mask_padding
 from jsparse.kernels.cpu import joins as native
-from jsparse.primitives import indexing_patterns
+from jsparse.primitives import indexing, indexing_patterns
 from jsparse.primitives.indexing_masked import gather_or_zero
 
 
@@ -60,7 +60,7 @@ def joined_slots(runs: Sequence[Array], capacities: Sequence[int]) -> list[Array
     for offsets, capacity in zip(runs, capacities, strict=True):
         entry, moves = jnp.arange(capacity, dtype=jnp.int32), start - offsets[:-1]
         if moves.shape != (1,):
-            moves = gather_or_zero(moves, indexing_patterns.entry_rows(offsets, capacity=capacity))
+            moves = indexing.gather(indexing_patterns.entry_rows(offsets, capacity=capacity), moves)
         slots.append(jnp.where(entry < offsets[-1], entry + moves, -1))
         start += jnp.diff(offsets)
     return slots

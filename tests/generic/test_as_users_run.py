@@ -86,8 +86,18 @@ def sharded_samples():
     return out.values()[0]
 
 
+def count_of_random(key):
+    return (jsparse.random(key, (4, 3), 7).to_dense() != 0).sum()
+
+
 # These ops have no samples. Each has a call, and what it must give.
 COMPOSITES = {
+    "eye": (jax.jit(lambda: jsparse.eye(4, 3, k=-1) @ RIGHT), np.eye(4, 3, -1) @ RIGHT),
+    "zeros": (
+        jax.jit(lambda: (jsparse.zeros((4, 3)) + jsparse.to_sparse_csr(MATRIX)).to_dense()),
+        MATRIX,
+    ),
+    "random": (lambda: jax.jit(count_of_random)(jax.random.key(0)), 7),
     "is_same_shape": (lambda: jsparse.is_same_shape(jsparse.to_sparse_csr(MATRIX), MATRIX), True),
     "pca_lowrank": (
         lambda: jax.jit(jsparse.pca_lowrank)(jsparse.to_sparse_csr(MATRIX))[1],

@@ -76,8 +76,9 @@ def test_bank_conflicts(store, stride, wavefronts, conflicts):
 
 
 def test_the_bounds_on_the_counts():
-    good = counts.Row("SpMM", "stencil", 64, "mosaic", "default", 2, 1.25, 0.6, 0.5, 4.0, 9.0, 0.0)
+    good = counts.Row("SpMM", "stencil", 64, "mosaic", "default", 2, 1.25, 0.6, 0.6, 4.0, 9.0, 0.0)
     assert good.misses() == []
+    assert good._replace(lanes_in_memory_accesses=0.59).misses() == ["under 60% of lanes"]
     bad = good._replace(bytes_over_needed=1.26, lanes=0.59, busiest_block_over_mean=4.1)
     assert len(bad.misses()) == 3
     assert bad._replace(kernel="softmax").misses() == ["a block over 4.0 times the mean"]

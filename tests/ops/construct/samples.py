@@ -86,6 +86,15 @@ def banded(layout):
     return Sample("diags", args, call, reference, layout, is_redundant=layout == "coo")
 
 
+def sparse_diagonal():
+    def reference(vector):
+        return Masked(jnp.diag(vector.dense, 1), np.eye(6, k=1, dtype=bool))
+
+    return Sample(
+        "diags", (Sparse("coo", (5,)),), lambda x: jsparse.diags(x, 1), reference, "sparse"
+    )
+
+
 def graph(duplicates, block):
     """The last edge is padding, and repeats an earlier one."""
     picked = [0, 1, 3, 5] if duplicates == "error" else [0, 1, 2, 3, 4, 5]
@@ -120,6 +129,7 @@ SAMPLES = [
     graph("sum", ()),
     banded("csr"),
     banded("coo"),
+    sparse_diagonal(),
     coo_constructor(()),
     coo_constructor((2,)),
     csr_constructor(CROWS, CSR_SITES, (2, 3, 4)),
