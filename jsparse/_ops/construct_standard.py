@@ -187,6 +187,14 @@ def _fitted(op: str, name: str, diagonal: Any, offset: int, shape: tuple[int, ..
     return library.broadcast_to(diagonal.reshape(-1)[:length], (length,))
 
 
+def _inheriting(out: Any, patterns: Sequence[Pattern]) -> Any:
+    """The matrix, with the errors of its sparse diagonals, and frozen if they all are."""
+    for pattern in patterns:
+        if not pattern.is_known:
+            out = assemble(out.pattern.with_error(pattern.error), out.data)
+    return out.freeze() if patterns and all(pattern.frozen for pattern in patterns) else out
+
+
 @public_op
 def diags(
     diagonals: Any,
@@ -222,6 +230,7 @@ def diags(
     if len(set(places)) != len(places):
         raise ValueError(f"{op}: offsets must name each diagonal once at most, got {list(places)}")
     named = _named_diagonals(op, diagonals, offsets)
+    patterns = [one.pattern for one in named.values() if isinstance(one, SparseArray)]
     named = {name: _as_diagonal(op, name, one) for name, one in named.items()}
     wanted = jnp.result_type(*named.values()) if dtype is None else as_dtype(op, "dtype", dtype)
     if shape is None:
@@ -235,10 +244,12 @@ def diags(
     merged, room = _banded(op, extents, places, capacity, layout)
     if on_host:
         values = merged.reduce(np.add, np.concatenate(parts))
-        return with_host_values(op, merged, values, room, next(iter(named.values())))
-    order = np.arange(merged.count) if merged.order is None else merged.order
-    source = Slots.distinct(to_device(padded(order.astype(np.int32), room, -1)))
-    return assemble(merged.pattern(room), gather.as_op[op](source, jnp.concatenate(parts)))
+        out = with_host_values(op, merged, values, room, next(iter(named.values())))
+    else:
+        order = np.arange(merged.count) if merged.order is None else merged.order
+        source = Slots.distinct(to_device(padded(order.astype(np.int32), room, -1)))
+        out = assemble(merged.pattern(room), gather.as_op[op](source, jnp.concatenate(parts)))
+    return _inheriting(out, patterns)
 
 
 def _require_key(op: str, key: Any) -> None:

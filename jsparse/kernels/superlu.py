@@ -1,5 +1,6 @@
 """Direct solves by SciPy's SuperLU. All of this runs on the host, and calls nothing in JAX."""
 
+import atexit
 import functools
 import queue
 import threading
@@ -28,7 +29,19 @@ class _Owner:
     def __init__(self) -> None:
         # Unlike an executor, this queue may be used from a finalizer.
         self.jobs: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, name="jsparse-superlu", daemon=True).start()
+        self.held_by: weakref.WeakKeyDictionary[Factors, list[Any]] = weakref.WeakKeyDictionary()
+        self._thread = threading.Thread(target=self._serve, name="jsparse-superlu", daemon=True)
+        self._thread.start()
+        atexit.register(self._close)
+
+    def _free_all(self) -> None:
+        for held in list(self.held_by.values()):
+            held.clear()
+
+    def _close(self) -> None:
+        """SciPy prints an error at exit if a thread still owns factors."""
+        if self._thread.is_alive():
+            self.run(self._free_all)
 
     def _serve(self) -> None:
         while True:
@@ -119,6 +132,7 @@ class Factors:
     def __init__(self, matrix: Any) -> None:
         self._matrix, self._owner, self._dtype = matrix, _owner(), matrix.dtype
         self._held: list[Any] = []  # The only lasting reference to SciPy's object.
+        self._owner.held_by[self] = self._held
         weakref.finalize(self, self._owner.jobs.put, self._held.clear)
         self.fault = self._factor()
         stored = 2 * matrix.nnz + 8 * matrix.shape[0] + sum(lu.nnz for lu in self._held)
