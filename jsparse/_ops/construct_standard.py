@@ -22,7 +22,7 @@ from jsparse._patterns.convert import to_csr
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.diagonals import diagonal_length, of_diagonals
 from jsparse._patterns.host_build import Merged
-from jsparse._patterns.index_op import capacity_for, index_op
+from jsparse._patterns.index_op import capacity_for, index_op, with_error_of
 from jsparse._patterns.sampling import is_mostly_stored, random_pattern
 from jsparse.primitives.indexing import gather
 from jsparse.primitives.indexing_slots import Slots
@@ -187,14 +187,6 @@ def _fitted(op: str, name: str, diagonal: Any, offset: int, shape: tuple[int, ..
     return library.broadcast_to(diagonal.reshape(-1)[:length], (length,))
 
 
-def _inheriting(out: Any, patterns: Sequence[Pattern]) -> Any:
-    """The matrix, with the errors of its sparse diagonals, and frozen if they all are."""
-    for pattern in patterns:
-        if not pattern.is_known:
-            out = assemble(out.pattern.with_error(pattern.error), out.data)
-    return out.freeze() if patterns and all(pattern.frozen for pattern in patterns) else out
-
-
 @public_op
 def diags(
     diagonals: Any,
@@ -249,7 +241,9 @@ def diags(
         order = np.arange(merged.count) if merged.order is None else merged.order
         source = Slots.distinct(to_device(padded(order.astype(np.int32), room, -1)))
         out = assemble(merged.pattern(room), gather.as_op[op](source, jnp.concatenate(parts)))
-    return _inheriting(out, patterns)
+    for given in patterns:
+        out = assemble(with_error_of(op, out.pattern, given), out.data)
+    return out.freeze() if patterns and all(given.frozen for given in patterns) else out
 
 
 def _require_key(op: str, key: Any) -> None:
