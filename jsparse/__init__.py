@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from jsparse import _pickling, distributed, io, linalg, masks, nn, pallas, tuning
+from jsparse import _pickling, distributed, graph, io, linalg, masks, nn, pallas, tuning
 from jsparse._arrays import CooArray, CsrArray, SparseArray
 from jsparse._arrays import advice as _advice
 from jsparse._arrays import dispatch as _dispatch
@@ -133,6 +133,7 @@ __all__ = [
     "from_torch",
     "full_like",
     "grad",
+    "graph",
     "greater",
     "greater_equal",
     "imag",
@@ -207,4 +208,5 @@ __all__ = [
 
 _dispatch.require_all_implemented()
 _export.register_serialization()
+_export.register_graph(graph.Graph)
 _pickling.keep_old_modules_importable()

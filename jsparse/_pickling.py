@@ -1,4 +1,4 @@
-"""What pickles of arrays and patterns call. Pickles name this function, so it must not move."""
+"""What pickles of arrays, patterns and graphs call. They name it, so it must not move."""
 
 import importlib
 import sys
@@ -12,6 +12,7 @@ _MODULES = {
     "CsrPattern": "_patterns.csr",
     "CooArray": "_arrays",
     "CsrArray": "_arrays",
+    "Graph": "graph",
 }
 
 
@@ -21,6 +22,8 @@ def restore(version: int, name: str, *fields: Any) -> Any:
             f"this pickle of a {name} has version {version}, and this jsparse reads {VERSION}"
         )
     kind = getattr(importlib.import_module(f"jsparse.{_MODULES[name]}"), name)
+    if name == "Graph":
+        return kind._unflatten(*fields)
     if name.endswith("Pattern"):
         *content, frozen = fields
         return kind(*content).freeze() if frozen else kind(*content)

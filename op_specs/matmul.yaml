@@ -2,13 +2,13 @@
 ops:
   matmul:
     summary: Matrix product.
-    arguments: [x, y, "*", {capacity: null}, {plan: null}]
+    arguments: [x, y, "*", {reduce: sum}, {capacity: null}, {plan: null}]
     layouts:
       - {x: &matrix [coo, csr, batched_csr], y: dense, out: dense}
       - {x: dense, y: *matrix, out: dense}
       - {x: *matrix, y: *matrix, out: [coo, csr, batched_csr]}
       - {x: hybrid, y: dense, out: [hybrid, coo]}
-    binds: [matmul, sparse_product, values]
+    binds: [matmul, sparse_product, values, extreme_messages]
     paddle: {entry: matmul_grad, names: {x: values, y: dense}}
 
   mv:
@@ -21,7 +21,7 @@ ops:
   masked_matmul:
     summary: A product of dense matrices, computed on a pattern alone.
     arguments: [x, y, mask]
-    layouts: [{x: dense, y: dense, mask: *matrix, out: mask}]
+    layouts: [{x: dense, y: dense, mask: sparse, out: [mask, coo]}]
     paddle: {entry: masked_matmul_grad, names: {x: left, y: right}}
 
   addmm:

@@ -63,7 +63,7 @@ class Accessors:
         raise_if_invalid("valid_mask", self.pattern)
         count = self.pattern.status[..., :1]
         if not self.pattern.is_known:
-            count = guarded("valid_mask", self.pattern, count)
+            count = guarded("valid_mask", self.pattern.status, count)
         return jnp.arange(self.capacity, dtype=jnp.int32)[(None,) * (count.ndim - 1)] < count
 
     @must_be_called

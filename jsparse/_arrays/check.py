@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import jax
 
-from jsparse._core.status import require_int32
+from jsparse._core.status import Checkable, require_int32
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.guards import raise_if_invalid
 
@@ -12,7 +12,7 @@ Tree = TypeVar("Tree")
 
 
 def check(x: Tree) -> Tree:
-    """Raise an error if any sparse array in the pytree `x` is invalid, and otherwise return `x`.
+    """Raise an error if any sparse array or graph in the pytree `x` is invalid, or else return `x`.
 
     An array is invalid if, for example, it overflowed or was given bad indices under `jit`. An
     overflow raises `CapacityError`, with the capacity that was needed. Inside `jit`, the same
@@ -27,8 +27,10 @@ def check(x: Tree) -> Tree:
       ...     print(error.needed)
       2
     """
-    for node in jax.tree.leaves(x, is_leaf=lambda node: isinstance(node, Pattern)):
-        if isinstance(node, Pattern):
+    for node in jax.tree.leaves(x, is_leaf=lambda node: isinstance(node, Pattern | Checkable)):
+        if isinstance(node, Checkable):
+            node._raise_if_invalid("check")
+        elif isinstance(node, Pattern):
             require_int32("check", "an array", node.status)
             raise_if_invalid("check", node, int)
     return x

@@ -16,6 +16,7 @@ from jsparse._core.autodiff import RULES
 from jsparse._core.inputs import unwrapped
 from jsparse._core.primitive import PRIMITIVES
 from jsparse._core.spec import OP_SPECS, PRIMITIVE_SPECS, OpSpec, SpecError, spec_of
+from jsparse._core.status import Checkable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +35,8 @@ def layout_of(value: Any) -> str:
         return "dense"
     if type(value).__module__ == "jsparse.distributed":
         return "row_sharded"
+    if isinstance(value, Checkable):
+        return "graph"
     return "none" if value is None else f"{type(value).__module__}.{type(value).__name__}"
 
 

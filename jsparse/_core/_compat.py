@@ -7,9 +7,10 @@ import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+from jax.extend import core
 from jax.interpreters import batching, mlir
 
 from jsparse._core.errors import UnsupportedError
@@ -36,6 +37,38 @@ def eagerly() -> Iterator[None]:
 def varying_axes(buffer: Any) -> frozenset[Any]:
     """The axes of an enclosing `shard_map` over which a buffer, or its type, varies."""
     return (buffer if isinstance(buffer, jax.core.ShapedArray) else jax.typeof(buffer)).mat.varying
+
+
+def also_varying(aval: Any, axes: frozenset[Any]) -> Any:
+    """A type that varies over these axes of a `shard_map` too."""
+    return aval.update(manual_axis_type=aval.mat.update(varying=aval.mat.varying | axes))
+
+
+class Traced(NamedTuple):
+    """`function(*constants, *arguments)` closes over nothing, and gives a flat list."""
+
+    function: Callable[..., list[Any]]
+    constants: list[Any]
+    results: list[Any]  # Their types.
+    tree: Any
+    dependent: list[Any]  # The types of all that is computed from the arguments.
+
+
+def trace_open(function: Callable[..., Any], types: Sequence[Any]) -> Traced:
+    """Unlike `jax.closure_convert`, this also takes out the integers that a function holds."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*types)
+    jaxpr, count = closed.jaxpr, len(closed.consts)
+    dependent = dict.fromkeys(jaxpr.invars)
+    for equation in jaxpr.eqns:
+        if any(isinstance(atom, core.Var) and atom in dependent for atom in equation.invars):
+            dependent |= dict.fromkeys(equation.outvars)
+    return Traced(
+        lambda *given: jax.core.eval_jaxpr(jaxpr, given[:count], *given[count:]),
+        list(closed.consts),
+        list(closed.out_avals),
+        jax.tree.structure(shapes),
+        [variable.aval for variable in dependent],
+    )
 
 
 def tangent_type(buffer: Any) -> Any:

@@ -119,14 +119,23 @@ class Rule:
             return results, [ad.Zero(tangent_type(result)) for result in results]
         request = self._request(call, avals, live)
         whole = call.over_buffers(lambda *operands, **_: self._custom_vjp(request, operands))
-        results, pullback = jax.vjp(restricted(whole, primals, live), *(primals[i] for i in live))
-        return results, self._tangent_map(
+
+        def moving(*given: Any) -> tuple[list[Any], list[Any]]:
+            results = restricted(whole, primals, live)(*given)
+            return list(filter(_is_inexact, results)), results
+
+        moved, pullback, results = jax.vjp(moving, *(primals[i] for i in live), has_aux=True)
+        found = self._tangent_map(
             lambda pullback, g: pullback(g),
             pullback,
             [tangents[i] for i in live],
-            list(map(tangent_type, results)),
+            list(map(tangent_type, moved)),
             transposed=True,
         )
+        rest = iter(found)
+        return results, [
+            next(rest) if _is_inexact(x) else ad.Zero(tangent_type(x)) for x in results
+        ]
 
     def _transpose(self, cotangents: Sequence[Any], *buffers: Any, call: Call) -> list[Any]:
         unknown = [i for i, buffer in enumerate(buffers) if ad.is_undefined_primal(buffer)]

@@ -35,7 +35,7 @@ def compile_eagerly(primitive: Primitive) -> None:
     primitive.def_impl(run)
 
 
-def _vary_alike(buffers: Sequence[Any]) -> list[Any]:
+def vary_alike(buffers: Sequence[Any]) -> list[Any]:
     """Under `shard_map`, make all buffers vary over the same axes, so gradients are summed."""
     varying = list(map(varying_axes, buffers))
     union = frozenset().union(*varying)
@@ -98,7 +98,7 @@ class SparsePrimitive:
             buffers, tree = jax.tree.flatten(operands)
             call = Call(op, tree, tuple(sorted(attributes.items())), settings_for_call())
             results = self.result_tree(call, list(map(jax.typeof, buffers)))
-            return results.unflatten(self.bind(call, _vary_alike(buffers)))
+            return results.unflatten(self.bind(call, vary_alike(buffers)))
 
         # jit's dispatch is much quicker than a primitive's own, and it leaves no trace in a jaxpr.
         bind.__name__ = bind.__qualname__ = f"jsparse_{op}"

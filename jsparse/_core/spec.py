@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import yaml
 
 SPARSE_LAYOUTS = ("coo", "hybrid", "csr", "batched_csr")
-LAYOUTS = (*SPARSE_LAYOUTS, "row_sharded", "dense", "scalar")
+LAYOUTS = (*SPARSE_LAYOUTS, "row_sharded", "graph", "dense", "scalar")
 BACKENDS = ("xla", "native", "pallas")
 
 Spec = TypeVar("Spec")

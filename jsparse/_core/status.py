@@ -6,6 +6,7 @@ that arithmetic on all of an array's leaves, which ruins its indices, also makes
 Primitives take None for a status that is known to be valid and to have no padding.
 """
 
+import abc
 import functools
 from typing import Any
 
@@ -25,6 +26,7 @@ FREEZE_ADVICE = (
 OVERWRITTEN, BAD_INDICES, BAD_CROWS, BAD_COUNT, STALE_PLAN, BAD_POINTS = -2, *range(-1005, -1000)
 # Checkpoints hold these numbers, so a new fault takes a new one.
 REPEATED_EDGE, BAD_PICK = -1006, -1007
+BAD_NODE, BAD_EDGE_COUNT, BAD_EDGE_FEATURES = -1020, -1021, -1022
 _FAULTS = {
     BAD_INDICES: "an index was negative or out of range. For padding, pass nnz=",
     BAD_CROWS: "crows did not rise from 0 to the number of entries. For padding, pass nnz=",
@@ -33,7 +35,17 @@ _FAULTS = {
     BAD_POINTS: "a point was NaN, infinite or outside the grid",
     REPEATED_EDGE: 'an edge was given twice to from_edges with duplicates="error"',
     BAD_PICK: "an index into an array was out of range",
+    BAD_NODE: "a graph's node was negative or out of range. For padding, pass count=",
+    BAD_EDGE_COUNT: "a graph's count was negative or more than the edges given",
+    BAD_EDGE_FEATURES: "edge features had a row neither for each edge nor for the whole capacity",
 }
+
+
+class Checkable(abc.ABC):
+    """A pytree other than a pattern that has a status, which `check` then finds."""
+
+    @abc.abstractmethod
+    def _raise_if_invalid(self, op: str) -> None: ...
 
 
 def error_of(status: Any) -> Any:

@@ -52,6 +52,14 @@ def _register(kind: type, serialize: Any, deserialize: Any) -> None:
     )
 
 
+def register_graph(kind: type) -> None:
+    def deserialize(data: bytes) -> Any:
+        num_nodes = json.loads(data)
+        return tuple(num_nodes) if isinstance(num_nodes, list) else num_nodes
+
+    _register(kind, lambda num_nodes: json.dumps(num_nodes).encode(), deserialize)
+
+
 def register_serialization() -> None:
     _register_array(CooArray)
     _register_array(CsrArray)

@@ -29,17 +29,17 @@ def as_indices(op: str, name: str, value: Any, rank: int) -> Any:
     return indices
 
 
-def as_count(op: str, nnz: Any, size: int) -> Any:
+def as_count(op: str, nnz: Any, size: int, name: str = "nnz") -> Any:
     """How many of the `size` entries given are real: an int, or a traced scalar."""
     if isinstance(nnz, jax.core.Tracer):
         if nnz.shape or not jnp.issubdtype(nnz.dtype, jnp.integer):
             raise TypeError(
-                f"{op}: nnz must be an integer scalar, got {nnz.dtype}{list(nnz.shape)}"
+                f"{op}: {name} must be an integer scalar, got {nnz.dtype}{list(nnz.shape)}"
             )
         return nnz
-    count = size if nnz is None else as_int(op, "nnz", nnz)
+    count = size if nnz is None else as_int(op, name, nnz)
     if not 0 <= count <= size:
-        raise ValueError(f"{op}: nnz must be from 0 to the {size} entries given, got {count}")
+        raise ValueError(f"{op}: {name} must be from 0 to the {size} entries given, got {count}")
     return count
 
 

@@ -41,7 +41,7 @@ def find(x: SparseArray, coordinates: Any) -> Array:
     if is_known(given):  # JAX would wrap 64-bit integers around.
         axes = np.where((axes >= 0) & (axes <= MAX_INDEX), axes, MAX_INDEX).astype(np.int32)
     entries = find_entries(pattern, tuple(narrowed(jnp.asarray(axes)))).reshape(shape)
-    return entries if pattern.is_known else guarded(op, pattern, entries)
+    return entries if pattern.is_known else guarded(op, pattern.status, entries)
 
 
 def _along_diagonal(op: str, x: SparseArray, offset: int, axis1: int, axis2: int) -> Array:

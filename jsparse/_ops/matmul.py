@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jsparse._arrays import SparseArray
-from jsparse._arrays.dispatch import public_op
+from jsparse._arrays.dispatch import layout_of, public_op
 from jsparse._core.dtypes import accumulator, in_dtype
 from jsparse._core.inputs import as_dense, as_scalar
 from jsparse._ops.binary import add
@@ -17,10 +17,14 @@ from jsparse._ops.construct_conversion import to_dense
 from jsparse._ops.elementwise import Sparse, scale, shown_as, through_masks
 from jsparse._ops.matmul_batches import Folding, broadcast_batch, broadcasts_to, require_inner
 from jsparse._ops.matmul_sparse import sparse_times_sparse
+from jsparse._ops.message_passing_named import mean_of, require_reduction, working_dtype
 from jsparse._patterns.convert import as_rows
 from jsparse._patterns.guards import raise_if_invalid
 from jsparse._patterns.product import MatmulPlan
 from jsparse.primitives import matmul as primitives
+from jsparse.primitives.indexing_rows import Rows
+from jsparse.primitives.message_passing_edges import Edges
+from jsparse.primitives.message_passing_extrema import extreme_messages
 
 
 def _operands(op: str, sparse: SparseArray, dense: Array) -> tuple[Array, Array]:
@@ -29,15 +33,27 @@ def _operands(op: str, sparse: SparseArray, dense: Array) -> tuple[Array, Array]
     return in_dtype(sparse.data, dtype), in_dtype(dense, dtype)
 
 
-def _sparse_times_dense(op: str, x: SparseArray, y: Array) -> Array:
+def _reduce_rows(op: str, rows: Rows, values: Array, dense: Array, reduce: str) -> Array:
+    if reduce in ("sum", "mean"):
+        dtype = dense.dtype if reduce == "sum" else working_dtype(op, dense.dtype, reduce)
+        operands = in_dtype(values, dtype), in_dtype(dense, dtype)
+        sums = primitives.matmul.as_op[op](rows, *operands, transposed=False)
+        return sums if reduce == "sum" else mean_of(sums, rows.offsets, dense.dtype)
+    columns = dense[:, None] if dense.ndim == 1 else dense
+    best, _ = extreme_messages.as_op[op](
+        Edges.of_rows(rows), columns, values[:, None], adds=False, largest=reduce == "max"
+    )
+    return best[:, 0] if dense.ndim == 1 else best
+
+
+def _sparse_times_dense(op: str, x: SparseArray, y: Array, reduce: str = "sum") -> Array:
     values, y = _operands(op, x, y)
-    product = primitives.matmul.as_op[op]
     if y.ndim == 1 or x.ndim == y.ndim == 2:
-        out = product(as_rows(op, x.pattern), values, y, transposed=False)
+        out = _reduce_rows(op, as_rows(op, x.pattern), values, y, reduce)
         return out if x.ndim == 2 else out.reshape(x.shape[:-1])
     folding = Folding.of(x.shape[:-2], y.shape[:-2])
     rows = as_rows(op, x.pattern, folding.blocks(len(x.shape[:-2])))
-    out = product(rows, values, folding.fold(y), transposed=False)
+    out = _reduce_rows(op, rows, values, folding.fold(y), reduce)
     out = folding.unfold(out, math.prod(x.shape[-2:-1]), y.shape[-1])
     return out[..., 0, :] if x.ndim == 1 else out
 
@@ -77,7 +93,14 @@ def _blocks_times_dense(op: str, x: SparseArray, y: Array) -> SparseArray:
 
 
 @public_op
-def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | None = None) -> Any:
+def matmul(
+    x: Any,
+    y: Any,
+    *,
+    reduce: str = "sum",
+    capacity: int | None = None,
+    plan: MatmulPlan | None = None,
+) -> Any:
     """Return the matrix product `x @ y`, where at least one operand is sparse.
 
     Batch axes broadcast and vectors are accepted, as in NumPy. If one operand is dense, the result
@@ -87,14 +110,26 @@ def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | No
     A hybrid `x` is multiplied along its last dense axis, by a dense matrix or vector. That result
     is sparse, and keeps the pattern of `x`.
 
+    For a sparse `x` and a dense `y`, `reduce` may also be "mean", "max" or "min". It is taken over
+    the terms `x[i, k] * y[k, j]` of the entries that row `i` stores, and an empty row gives 0. Of
+    equal terms, the first gets the gradient of a maximum or minimum.
+
     Example:
       >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
       >>> jsparse.matmul(x, jnp.ones((3, 2))).tolist()
       [[3.0, 3.0], [3.0, 3.0]]
+      >>> jsparse.matmul(x, jnp.ones(3), reduce="min").tolist()
+      [1.0, 3.0]
       >>> jsparse.matmul(x, x.T)
       CsrArray(float32[2, 2], nnz=2, capacity=2, {(0, 0): 5.0, (1, 1): 9.0})
     """
     op = "matmul"
+    require_reduction(op, reduce)
+    if reduce != "sum" and (isinstance(y, SparseArray) or x.dense_dim()):
+        raise TypeError(
+            f'{op}: reduce="{reduce}" is over the entries in each row of x, so x must be sparse '
+            f"without dense axes, and y dense. Got {layout_of(x)} and {layout_of(y)}."
+        )
     if isinstance(x, SparseArray) and isinstance(y, SparseArray):
         return sparse_times_sparse(op, x, y, capacity, plan)
     if capacity is not None or plan is not None:
@@ -109,7 +144,7 @@ def matmul(x: Any, y: Any, *, capacity: int | None = None, plan: MatmulPlan | No
     if x.ndim > 2 and y.ndim > 2:
         broadcast_batch(op, x=x.shape, y=y.shape)
     if isinstance(x, SparseArray):
-        return _sparse_times_dense(op, x, y)
+        return _sparse_times_dense(op, x, y, reduce)
     return _dense_times_sparse(op, x, y)
 
 
@@ -186,7 +221,8 @@ def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
     """Compute the product of the dense arrays `x` and `y` only where `mask` stores an entry.
 
     The result is a sparse array on the pattern of `mask`, whose own values are not read. The batch
-    axes of `x` and `y` are broadcast to those of `mask`.
+    axes of `x` and `y` are broadcast to those of `mask`. Of a hybrid mask, only the sparse axes
+    count.
 
     Example:
       >>> mask = jsparse.to_sparse_csr([[1.0, 0.0, 1.0], [0.0, 1.0, 0.0]])
@@ -196,15 +232,17 @@ def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
     """
     op = "masked_matmul"
     x, y = as_dense(op, "x", x), as_dense(op, "y", y)
-    if min(x.ndim, y.ndim, mask.ndim) < 2:
-        shapes = f"{x.shape}, {y.shape} and {mask.shape}"
+    sites = mask.pattern.shape
+    if min(x.ndim, y.ndim, len(sites)) < 2:
+        shapes = f"{x.shape}, {y.shape} and {sites}"
         raise ValueError(f"{op}: x, y and mask must have rank 2 or more, got shapes {shapes}")
     require_inner(op, x.shape, y.shape)
-    batch = broadcast_batch(op, x=x.shape, y=y.shape, mask=mask.shape)
-    if (shape := (*batch, x.shape[-2], y.shape[-1])) != mask.shape:
-        raise ValueError(f"{op}: x @ y has shape {shape}, but mask has shape {mask.shape}")
+    batch = broadcast_batch(op, x=x.shape, y=y.shape, mask=sites)
+    if (shape := (*batch, x.shape[-2], y.shape[-1])) != sites:
+        has = "sparse axes" if mask.dense_dim() else "shape"
+        raise ValueError(f"{op}: x @ y has shape {shape}, but mask has {has} {sites}")
     dtype, folding = jnp.result_type(x, y), Folding.of(batch, y.shape[:-2])
     left = _stacked(in_dtype(x, dtype), batch)
     right = _stacked(in_dtype(y, dtype).mT, folding.dense)
     rows = as_rows(op, mask.pattern, folding.blocks(len(batch)))
-    return mask._with_data(primitives.masked_matmul(rows, left, right))
+    return mask._on(mask.pattern, primitives.masked_matmul(rows, left, right))

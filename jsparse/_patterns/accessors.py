@@ -27,7 +27,7 @@ def _read(
     in_jax: Callable[[], Array],
 ) -> Array:
     if not pattern.is_known:
-        return guarded(op, pattern, in_jax()).astype(dtype)
+        return guarded(op, pattern.status, in_jax()).astype(dtype)
     raise_on_error(op, pattern.host_status)
     if pattern.suits_numpy:
         return to_device(in_numpy().astype(dtype), pattern.status)

@@ -40,14 +40,14 @@ def nan_grad_if_invalid(pattern: Pattern, x: Array) -> Array:
     return elementwise.identity(pattern.status, x)
 
 
-def guarded(op: str, pattern: Pattern, indices: Array) -> Array:
-    """`indices`, which raise when they are computed if the traced `pattern` is invalid.
+def guarded(op: str, status: Any, indices: Array) -> Array:
+    """`indices`, which raise when they are computed if the traced `status` is invalid.
 
     An exported function cannot call the host, so there they read -1 instead.
     """
     if indices.size == 0:  # Nothing would use the check.
-        raise_when_run(op, pattern.status)
-    return indices | _guard.bind(pattern.status, op=op)
+        raise_when_run(op, status)
+    return indices | _guard.bind(status, op=op)
 
 
 def _raise(status: Any, *, op: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from jsparse.rules import (  # noqa: F401
     matmul,
     matmul_sparse,
     message_passing,
+    message_passing_sums,
     normalization,
     pooling,
     reduction,

@@ -20,8 +20,9 @@ from jsparse.primitives.matmul import also_on_vectors
 
 def tunable(caller: str, op: str) -> SparsePrimitive:
     """The primitive whose kernels serve `op`."""
-    tunables = (primitive for primitive in PRIMITIVES.values() if primitive.family.is_tunable)
-    by_name = {name: primitive for primitive in tunables for name in primitive.family.names}
+    tunables = {name: one for name, one in PRIMITIVES.items() if one.family.is_tunable}
+    # Several families may be bound under one op's name, which then means the one called so.
+    by_name = {name: one for one in tunables.values() for name in one.family.names} | tunables
     if op not in by_name:
         raise ValueError(f"{caller}: op must be one of {', '.join(sorted(by_name))}; got {op!r}")
     return by_name[op]

@@ -20,7 +20,7 @@ def files_with(pattern, *layers):
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_imports_run_one_way(layer):
-    above = "|".join([*LAYERS[LAYERS.index(layer) + 1 :], "tuning", "io", "nn"])
+    above = "|".join([*LAYERS[LAYERS.index(layer) + 1 :], "tuning", "io", "nn", "graph"])
     assert files_with(rf"from jsparse\.({above})\b", layer) == set()
 
 
@@ -43,7 +43,7 @@ def test_a_family_has_one_name_in_every_layer(layer):
 
 def test_each_op_and_primitive_lives_in_its_family():
     for op in OP_SPECS.values():
-        if op.module != "jsparse.distributed":
+        if op.module not in ("jsparse.distributed", "jsparse.graph"):
             (file,) = files_with(rf"@public_op\ndef {op.name}\(", "_ops")
             assert file.startswith(f"_ops/{op.family}"), op.name
     for primitive in PRIMITIVE_SPECS.values():

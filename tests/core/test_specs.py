@@ -154,6 +154,9 @@ def test_every_public_op_is_exported_where_its_spec_says():
         if OP_SPECS[name].module == "jsparse.distributed":
             assert operator.attrgetter(name)(jsparse) is function
             continue
+        if OP_SPECS[name].module == "jsparse.graph":
+            assert operator.attrgetter(name)(jsparse.graph) is function
+            continue
         module = modules[OP_SPECS[name].module]
         assert name in module.__all__
         assert getattr(module, name) is function

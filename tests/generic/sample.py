@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 # A shape for each layout, for ops that take any. A hybrid array's last axis is dense.
@@ -55,3 +56,13 @@ class Sample:
     def __str__(self):
         layouts = [arg.layout for arg in self.args if isinstance(arg, Sparse)]
         return "-".join([self.op, *layouts, *filter(None, [self.note])])
+
+
+def reduce_stored(terms, stored, reduce, axis):
+    """The sum, mean, maximum or minimum of the terms that are stored, and 0 if none is."""
+    stored = np.broadcast_to(stored, terms.shape)
+    if reduce in ("sum", "mean"):
+        sums = jnp.where(stored, terms, 0).sum(axis)
+        return sums if reduce == "sum" else sums / np.maximum(stored.sum(axis), 1)
+    sign = 1 if reduce == "max" else -1
+    return jnp.where(stored.any(axis), sign * jnp.where(stored, sign * terms, -1e9).max(axis), 0)

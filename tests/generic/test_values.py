@@ -120,7 +120,7 @@ def test_frozen_and_known_patterns_give_exact_sizes_under_jit(sample):
     assert set(seen) <= {(True, has_sparse_input)}
 
 
-@on_samples("traces")
+@on_samples("traces", [sample for sample in SAMPLES if not sample.op.startswith("Graph.")])
 def test_the_result_has_a_layout_of_the_spec(sample):
     problem, spec = Problem(sample), OP_SPECS[sample.op]
     out = getattr(

@@ -73,6 +73,11 @@ SECTIONS = [
     ),
     ("Attention", "See [Attention](attention.md).", "attention message_passing"),
     (
+        "Graphs",
+        "The module `graph` does [message passing](graphs.md).",
+        "jsparse.graph",
+    ),
+    (
         "Masks",
         "The module `masks` builds [attention patterns](attention.md#patterns), as CSR matrices.",
         "jsparse.masks",
@@ -115,9 +120,27 @@ SECTIONS = [
         "jsparse.pallas",
     ),
 ]
-MODULES = ["", ".nn.functional", ".linalg", ".masks", ".io", ".distributed", ".tuning", ".pallas"]
+MODULES = [
+    "",
+    ".nn.functional",
+    ".linalg",
+    ".graph",
+    ".masks",
+    ".io",
+    ".distributed",
+    ".tuning",
+    ".pallas",
+]
 LAYERS = [f"jsparse.nn.{name}" for name in jsparse.nn._MODULE_OF]
-WITH_MEMBERS = ("SparseArray", "Factorization", "RowSharded", "Report", "Linear", "SyncBatchNorm")
+WITH_MEMBERS = (
+    "SparseArray",
+    "Graph",
+    "Factorization",
+    "RowSharded",
+    "Report",
+    "Linear",
+    "SyncBatchNorm",
+)
 
 
 def resolve(path):
@@ -146,7 +169,7 @@ def members(path):
         f"{path}.{name}"
         for owner in owners
         for name in vars(owner)
-        if isinstance(value := getattr(owner, name), property) or inspect.isfunction(value)
+        if isinstance(value := getattr(owner, name), property) or inspect.isroutine(value)
         if not name.startswith("_") or (name in ("__getitem__", "__matmul__") and value.__doc__)
     ]
 
@@ -178,7 +201,7 @@ def _usage(path, value):
     if path in LAYERS:
         init = value.__init__ if inspect.isfunction(value.__init__) else lambda: None
         return f"{_signature(f'layer = {path}', init)}\n{_signature('layer', value.__call__)}"
-    if inspect.isfunction(value) or path.endswith("Config"):
+    if inspect.isroutine(value) or path.endswith(("Config", ".Graph")):
         return _signature(_short(path), value)
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]

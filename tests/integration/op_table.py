@@ -9,8 +9,9 @@ Made from `op_specs/` by `make snapshots`. Each function's docstring has its det
 The layout columns show what an op's sparse arguments may be, and what it builds from dense
 ones. The kernel columns show the backends that work on its values. Index work, such as sorting and
 merging, is native on CPU and XLA elsewhere. Sparse @ sparse has no Pallas kernel of its own.
-`F` is `jsparse.nn.functional`.
+`F` is `jsparse.nn.functional`. A message function of your own always runs on XLA.
 """
+PREFIXES = {"jsparse.nn.functional": "F.", "jsparse.linalg": "linalg.", "jsparse.graph": "graph."}
 
 
 def _backends_of(primitive):
@@ -44,8 +45,8 @@ def op_table():
                 f"\n## {family.replace('_', ' ').capitalize()}\n\n| {' | '.join(columns)} |\n"
             ]
             lines += ["|---" * len(columns) + "|\n"]
-        prefix = {"jsparse.nn.functional": "F.", "jsparse.linalg": "linalg."}.get(spec.module, "")
-        name = f"`{prefix}{spec.name}{spec.arguments}`"
+        prefix = PREFIXES.get(spec.module, "")
+        name = f"`{prefix}{spec.name}{spec.arguments}`".replace("self, ", "")
         marks = ["✓" * (column in layouts_of(spec) | kernels_of(spec)) for column in columns[2:]]
         lines += [f"| {' | '.join([name, spec.summary, *marks])} |\n"]
     return "".join(lines)

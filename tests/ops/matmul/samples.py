@@ -1,8 +1,10 @@
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 
 import jsparse
-from tests.generic.sample import Dense, Masked, Sample, Sparse
+from tests.generic.sample import Dense, Masked, Sample, Sparse, reduce_stored
 
 
 def dense_of(x):
@@ -15,6 +17,17 @@ def product(op, x, y):
 
     note = f"{'dense' if isinstance(x, Dense) else ''}{x.shape}x{y.shape}"
     return Sample(op, (x, y), getattr(jsparse, op), reference, note)
+
+
+def reduced_product(reduce, x, y_shape):
+    def reference(x, y):
+        columns = y[:, None] if y.ndim == 1 else y
+        terms, stored = x.dense[..., None] * columns[..., None, :, :], x.stored[..., None]
+        out = reduce_stored(terms, stored, reduce, axis=-2)
+        return out[..., 0] if y.ndim == 1 else out
+
+    call = functools.partial(jsparse.matmul, reduce=reduce)
+    return Sample("matmul", (x, Dense(y_shape)), call, reference, reduce)
 
 
 def hybrid_product(y_shape):
@@ -36,8 +49,10 @@ def addmm(input_shape, x, y):
 
 def masked(x_shape, y_shape, mask):
     def reference(x, y, mask):
-        return Masked(jnp.where(mask.stored, x @ y, 0), mask.stored)
+        stored = mask.stored[..., 0] if is_hybrid else mask.stored
+        return Masked(jnp.where(stored, x @ y, 0), stored)
 
+    is_hybrid = mask.layout == "hybrid"
     args = (Dense(x_shape), Dense(y_shape), mask)
     return Sample("masked_matmul", args, jsparse.masked_matmul, reference, f"{x_shape}x{y_shape}")
 
@@ -68,6 +83,11 @@ SAMPLES = [
     product("matmul", Sparse("coo"), Dense((5, 3))),
     product("matmul", Sparse("csr"), Dense((5, 3))),
     product("matmul", Sparse("batched_csr"), Dense((3, 5, 2))),
+    reduced_product("max", Sparse("csr"), (5, 3)),
+    reduced_product("min", Sparse("coo"), (5,)),
+    reduced_product("mean", Sparse("coo"), (5, 3)),
+    reduced_product("max", Sparse("batched_csr"), (3, 5, 2)),
+    masked((4, 2), (2, 3), Sparse("hybrid")),
     hybrid_product((2, 3)),
     hybrid_product((2,)),
     product("matmul", Dense((3, 4)), Sparse("coo")),

@@ -1,0 +1,5 @@
+"""Message passing on graphs."""
+
+from jsparse.graph._graph import Graph
+
+__all__ = ["Graph"]

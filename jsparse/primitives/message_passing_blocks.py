@@ -1,0 +1,223 @@
+"""Lowers a loop over a graph's edges to XLA, a block of edges at a time."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jsparse._core import _compat
+from jsparse._core.dtypes import accumulator
+from jsparse._core.loops import ceil_div, flushed, is_long
+from jsparse._core.settings import Settings
+from jsparse._core.status import NO_ERROR, filler
+from jsparse.primitives import indexing
+from jsparse.primitives import matmul_lanes as lanes
+from jsparse.primitives.indexing_masked import add_at
+from jsparse.primitives.message_passing_contest import Contest
+
+# The numbers in a block's widest array. On a CPU they stay in the cache, and on a GPU they hide
+# the cost of a launch.
+_CPU_NUMBERS, _GPU_NUMBERS = 1 << 16, 1 << 22
+_LEAST_EDGES, _MOST_CPU_EDGES = 32, 4096
+
+
+class Ends(NamedTuple):
+    """What a loop reads of a graph."""
+
+    status: Array
+    senders: Array
+    receivers: Array
+    sender_offsets: Array
+    receiver_offsets: Array
+
+    def of(self, kind: str) -> tuple[Array, Array]:
+        if kind == "sender":
+            return self.senders, self.sender_offsets
+        return self.receivers, self.receiver_offsets
+
+
+class Block(NamedTuple):
+    """Edges from `start` on. A slot that is not *live* repeats a real edge, and must count as 0.
+
+    So the body never sees padding, on which it might give NaN, or have NaN for a derivative.
+    """
+
+    start: Array
+    numbers: Array
+    is_live: Array
+
+    def type_of(self, kind: str, aval: Any) -> Any:
+        """The type of the part of an operand that the body gets."""
+        if kind == "shared":
+            return aval
+        return _compat.aval_beside(aval, (len(self.numbers), *aval.shape[1:]), aval.dtype)
+
+    def kept(self, x: Array, keep: Any = True, fill: Any = 0) -> Array:
+        is_live = jnp.expand_dims(self.is_live, range(1, x.ndim))
+        return jnp.where(is_live & keep, x, jnp.asarray(fill, x.dtype))
+
+    def rows(self, x: Array, index: Array) -> Array:
+        return x.at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Loop:
+    """`body(block, *operands)` gives results of these kinds, which are summed into these `types`.
+
+    A result of kind "largest" or "smallest" is the edge with each receiver's best value instead.
+    `width` is about the most numbers that the body holds in one array for one edge.
+    """
+
+    name: str
+    body: Callable[..., Sequence[Array]]
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
+    types: tuple[Any, ...]
+    width: Any
+    settings: Settings
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(self.operands)} -> {', '.join(self.results)})"
+
+
+class _Result(NamedTuple):
+    """How one result is built up."""
+
+    start: Any
+    add: Callable[[Any, Block, Array], Any]
+    finish: Callable[[Any], Array]
+
+
+def _targets(index: Array, block: Block) -> Array:
+    return block.kept(lax.dynamic_slice_in_dim(index, block.start, len(block.numbers)), fill=-1)
+
+
+def _by_edge(aval: Any, fill: Array) -> _Result:
+    def add(whole: Array, block: Block, part: Array) -> Array:
+        return lax.dynamic_update_slice_in_dim(whole, block.kept(part, fill=fill), block.start, 0)
+
+    return _Result(jnp.full(aval.shape, fill), add, lambda whole: whole)
+
+
+def _summed(aval: Any, fill: Array, blocks: int, term_of: Callable[..., Array]) -> _Result:
+    """The sum of a term of the result's whole shape from each block."""
+    total = jnp.full(aval.shape, fill, accumulator(aval.dtype))
+    if not is_long(blocks, aval.dtype):
+        return _Result(total, lambda x, *part: x + term_of(*part), lambda x: x.astype(aval.dtype))
+    return _Result(
+        (total, jnp.zeros_like(total)),
+        lambda state, *part: flushed(state[0], state[1] + term_of(*part)),
+        lambda state: state[0].astype(aval.dtype),
+    )
+
+
+def _scattered(aval: Any, fill: Array, index: Array, offsets: Array) -> _Result:
+    """Sums in place, where a node with many edges has lanes so that its sum stays accurate."""
+    size, dtype = aval.shape[0], accumulator(aval.dtype)
+    has_lanes = is_long(len(index), aval.dtype)
+    places, owners = lanes.hashed(index, jnp.diff(offsets)) if has_lanes else (index, index[:0])
+
+    def finish(total: Array) -> Array:
+        if has_lanes:
+            total = lanes.add_to_owners(total[:size], owners, total[size:])
+        return total.astype(aval.dtype)
+
+    return _Result(
+        jnp.full((size + len(owners), *aval.shape[1:]), fill, dtype),
+        lambda total, block, part: add_at(total, _targets(places, block), part),
+        finish,
+    )
+
+
+def _result(kind: str, aval: Any, part: Any, ends: Ends, blocks: int, is_cpu: bool) -> _Result:
+    fill, (index, offsets) = filler(ends.status, aval.dtype), ends.of(kind)
+    wide = accumulator(aval.dtype)
+    if kind == "edge":
+        return _by_edge(aval, fill)
+    if kind in ("largest", "smallest"):
+        return _Result(
+            Contest.start(aval.shape, part.dtype),
+            lambda so_far, b, x: so_far.after(_targets(index, b), b.numbers, x, kind == "largest"),
+            Contest.winners,
+        )
+    if kind == "shared":  # A block of nothing but padding has no real edge to repeat.
+        return _summed(
+            aval, fill, blocks, lambda block, x: jnp.where(block.is_live.any(), x.astype(wide), 0)
+        )
+    if is_cpu:
+        return _scattered(aval, fill, index, offsets)
+
+    # A scatter in place would use atomic additions, whose order varies from run to run.
+    def sums(block: Block, x: Array) -> Array:
+        return indexing.scatter_add(_targets(index, block), x.astype(wide), size=aval.shape[0])
+
+    return _summed(aval, fill, blocks, sums)
+
+
+def _block_size(loop: Loop, capacity: int, is_cpu: bool) -> int:
+    """A block also does at least as much work on its edges as on the results that it adds whole."""
+    width = max(loop.width if isinstance(loop.width, int) else 64, 1)
+    whole = ("shared",) if is_cpu else ("shared", "sender", "receiver")
+    sizes = [t.size for kind, t in zip(loop.results, loop.types, strict=True) if kind in whole]
+    usual = min(_CPU_NUMBERS // width, _MOST_CPU_EDGES) if is_cpu else _GPU_NUMBERS // width
+    size = max(usual, _LEAST_EDGES, max(sizes, default=0) // width)
+    return size if size < capacity else capacity
+
+
+def _varying_like(aval: Any, x: Array) -> Array:
+    missing = _compat.varying_axes(aval) - _compat.varying_axes(x)
+    return lax.pcast(x, tuple(sorted(missing, key=str)), to="varying") if missing else x
+
+
+def run_in_blocks(
+    loop: Loop, ends: Ends, operands: Sequence[Array], *, is_cpu: bool
+) -> list[Array]:
+    capacity, pairs = len(ends.senders), list(zip(loop.operands, operands, strict=True))
+    if 0 in (capacity, len(ends.sender_offsets) - 1, len(ends.receiver_offsets) - 1):
+        kinds = zip(loop.results, loop.types, strict=True)
+        return [
+            jnp.full(t.shape, -1 if kind in ("largest", "smallest") else 0, t.dtype)
+            + filler(ends.status, t.dtype)
+            for kind, t in kinds
+        ]
+    size = _block_size(loop, capacity, is_cpu)
+    count = jnp.where(ends.status[1] == NO_ERROR, jnp.clip(ends.status[0], 0, capacity), 0)
+
+    def parts_of(nth: Array) -> tuple[Block, Sequence[Array]]:
+        start = jnp.minimum(nth * size, capacity - size)
+        slots = start + jnp.arange(size, dtype=jnp.int32)
+        numbers = jnp.minimum(slots, jnp.maximum(count - 1, 0))
+        block = Block(start, numbers, (slots >= nth * size) & (slots < count))
+        index = {kind: block.rows(ends.of(kind)[0], numbers) for kind in ("sender", "receiver")}
+        given = [
+            x if kind == "shared" else block.rows(x, index.get(kind, numbers)) for kind, x in pairs
+        ]
+        return block, loop.body(block, *given)
+
+    most = math.ceil(capacity / size)
+    # Only a CPU can stop early for free, and not if devices must all reach the body's collectives.
+    stops_early = is_cpu and most > 1 and not any(map(_compat.varying_axes, (*ends, *operands)))
+    blocks = ceil_div(count, size) if stops_early else jnp.int32(most)
+    needs_types = {"largest", "smallest"} & set(loop.results)
+    parts = jax.eval_shape(parts_of, jnp.int32(0))[1] if needs_types else loop.types
+    described = zip(loop.results, loop.types, parts, strict=True)
+    results = [_result(*one, ends, most, is_cpu) for one in described]
+
+    # The last block overlaps the one before it, which therefore has to be written later.
+    def step(i: Array, states: list[Any]) -> list[Any]:
+        block, parts = parts_of(blocks - 1 - i)
+        return [r.add(s, block, part) for r, s, part in zip(results, states, parts, strict=True)]
+
+    states = [
+        jax.tree.map(lambda x, aval=aval: _varying_like(aval, x), result.start)
+        for result, aval in zip(results, loop.types, strict=True)
+    ]
+    if most == 1:
+        states = step(jnp.int32(0), states)
+    else:
+        states = lax.fori_loop(jnp.int32(0), blocks, step, states)
+    return [result.finish(state) for result, state in zip(results, states, strict=True)]

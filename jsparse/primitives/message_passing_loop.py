@@ -1,0 +1,158 @@
+"""The primitive that runs any function over a graph's edges, and its transformations.
+
+Each operand and result of the loop has a *kind*. One of kind "sender" or "receiver" has a row for
+each node, which is gathered for an operand and summed into for a result. One of kind "edge" has a
+row for each edge. One of kind "shared" is given whole to every block, or is summed over the blocks.
+
+Gathering and summing are each other's transposes. So the loop's derivatives are loops too, over
+the derivatives of its body, and none of them keeps anything from one block for a later pass.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, mlir
+
+from jsparse._core import _compat
+from jsparse._core.linear_map import restricted
+from jsparse._core.primitive import compile_eagerly
+from jsparse._core.settings import standard_modes, using
+from jsparse.primitives.message_passing_blocks import Ends, Loop, run_in_blocks
+
+_INDICES = len(Ends._fields)
+
+
+def edge_loop(loop: Loop, ends: Ends, operands: Sequence[Array]) -> list[Array]:
+    return _primitive.bind(*ends, *operands, loop=loop)
+
+
+def _split(buffers: Sequence[Any]) -> tuple[Ends, list[Any]]:
+    return Ends(*buffers[:_INDICES]), list(buffers[_INDICES:])
+
+
+def _picked(items: Sequence[Any], places: Sequence[int]) -> tuple[Any, ...]:
+    return tuple(items[place] for place in places)
+
+
+def _jvp(primals: Any, tangents: Any, *, loop: Loop) -> Any:
+    (ends, operands), tangents = _split(primals), tangents[_INDICES:]
+    moved = [i for i, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+    moved = [i for i in moved if jnp.issubdtype(jax.typeof(operands[i]).dtype, jnp.inexact)]
+    moving = [i for i, t in enumerate(loop.types) if moved and jnp.issubdtype(t.dtype, jnp.inexact)]
+
+    def body(block: Any, *given: Any) -> Any:
+        held = restricted(functools.partial(loop.body, block), given[: len(operands)], moved)
+        _, linear = jax.linearize(lambda *xs: _picked(held(*xs), moving), *_picked(given, moved))
+        return linear(*given[len(operands) :])
+
+    results = edge_loop(loop, ends, operands)
+    derivatives: list[Any] = [ad.Zero(_compat.tangent_type(result)) for result in results]
+    if moving:
+        tangent_loop = dataclasses.replace(
+            loop,
+            name=f"jvp({loop.name})",
+            body=body,
+            operands=loop.operands + _picked(loop.operands, moved),
+            results=_picked(loop.results, moving),
+            types=_picked(loop.types, moving),
+        )
+        found = edge_loop(tangent_loop, ends, [*operands, *_picked(tangents, moved)])
+        for place, derivative in zip(moving, found, strict=True):
+            derivatives[place] = derivative
+    return results, derivatives
+
+
+def _transpose(cotangents: Any, *buffers: Any, loop: Loop) -> list[Any]:
+    ends, operands = _split(buffers)
+    linear = [i for i, x in enumerate(operands) if ad.is_undefined_primal(x)]
+    held = [i for i in range(len(operands)) if i not in linear]
+    used = [i for i, g in enumerate(cotangents) if type(g) is not ad.Zero]
+    kinds, types = _picked(loop.operands, linear), tuple(operands[i].aval for i in linear)
+    if not used:
+        return [None] * len(buffers)
+
+    def body(block: Any, *given: Any) -> Any:
+        known = dict(zip(held, given, strict=False))
+        arguments = [known.get(i) for i in range(len(kinds) + len(held))]
+        whole = restricted(functools.partial(loop.body, block), arguments, linear)
+        block_types = map(block.type_of, kinds, types)
+        transposed = jax.linear_transpose(lambda *xs: _picked(whole(*xs), used), *block_types)
+        return transposed(given[len(held) :])
+
+    transposed_loop = dataclasses.replace(
+        loop,
+        name=f"transpose({loop.name})",
+        body=body,
+        operands=_picked(loop.operands, held) + _picked(loop.results, used),
+        results=kinds,
+        types=types,
+    )
+    found = edge_loop(transposed_loop, ends, _picked(operands, held) + _picked(cotangents, used))
+    gradients = dict(zip(linear, found, strict=True))
+    return [None] * _INDICES + [gradients.get(i) for i in range(len(operands))]
+
+
+def _batch_axis(kind: str) -> int:
+    return 0 if kind == "shared" else 1
+
+
+def _graph_by_graph(loop: Loop, buffers: Any, axes: Any) -> Any:
+    batched = [i for i, axis in enumerate(axes) if axis is not None]
+    one = restricted(functools.partial(_primitive.bind, loop=loop), buffers, batched)
+    results = lax.map(lambda xs: one(*xs), [jnp.moveaxis(buffers[i], axes[i], 0) for i in batched])
+    return results, [0] * len(results)
+
+
+def _batch(axis: Any, buffers: Any, axes: Any, *, loop: Loop) -> Any:
+    if all(one is None for one in axes):
+        return _primitive.bind(*buffers, loop=loop), [None] * len(loop.results)
+    if any(one is not None for one in axes[:_INDICES]):
+        return _graph_by_graph(loop, buffers, axes)
+    (ends, operands), axes = _split(buffers), axes[_INDICES:]
+    pairs = zip(loop.operands, axes, strict=True)
+    in_axes = [None if given is None else _batch_axis(kind) for kind, given in pairs]
+    out_axes = tuple(map(_batch_axis, loop.results))
+
+    def body(block: Any, *given: Any) -> Any:
+        return jax.vmap(lambda *xs: tuple(loop.body(block, *xs)), in_axes, out_axes)(*given)
+
+    def batched_type(aval: Any, at: int) -> Any:
+        return _compat.aval_beside(
+            aval, (*aval.shape[:at], axis.size, *aval.shape[at:]), aval.dtype
+        )
+
+    wider = dataclasses.replace(
+        loop,
+        name=f"vmap({loop.name})",
+        body=body,
+        types=tuple(map(batched_type, loop.types, out_axes)),
+        width=loop.width * axis.size,
+    )
+    moves = zip(operands, axes, in_axes, strict=True)
+    operands = [x if to is None else jnp.moveaxis(x, given, to) for x, given, to in moves]
+    return edge_loop(wider, ends, operands), out_axes
+
+
+def _lowering(is_cpu: bool) -> Any:
+    def run(*buffers: Any, loop: Loop) -> Any:
+        with using(loop.settings), standard_modes(*buffers):
+            return run_in_blocks(loop, *_split(buffers), is_cpu=is_cpu)
+
+    return mlir.lower_fun(run)
+
+
+_primitive = Primitive("jsparse_edge_loop")
+_primitive.multiple_results = True
+_primitive.def_abstract_eval(lambda *_, loop: list(loop.types))
+compile_eagerly(_primitive)
+mlir.register_lowering(_primitive, _lowering(is_cpu=False))
+mlir.register_lowering(_primitive, _lowering(is_cpu=True), platform="cpu")
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+_compat.register_batching(_primitive, _batch)
