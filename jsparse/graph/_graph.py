@@ -95,8 +95,6 @@ class Graph(statuses.Checkable):
       >>> g = jsparse.graph.Graph([0, 0, 1], [1, 2, 2], num_nodes=3)
       >>> g.propagate(src=jnp.array([1.0, 10.0, 100.0])).tolist()
       [0.0, 1.0, 11.0]
-      >>> g.with_capacity(8)
-      Graph(num_nodes=3, count=3, capacity=8)
     """
 
     _num_nodes: NumNodes
@@ -267,25 +265,50 @@ class Graph(statuses.Checkable):
         return indices if self._host_status else guarded(op, status, indices)
 
     def valid_mask(self) -> Array:
-        """Return a boolean for each of the `capacity` edges, which is false for padding."""
+        """Return a boolean for each of the `capacity` edges, which is false for padding.
+
+        Example:
+          >>> jsparse.graph.Graph([0, 0], [1, 2], num_nodes=3, capacity=3).valid_mask().tolist()
+          [True, True, False]
+        """
         return self._checked("valid_mask", self.senders) < _sizes(self._num_nodes)[0]
 
     def in_degrees(self) -> Array:
-        """Return the number of edges that each node receives, as int32."""
+        """Return the number of edges that each node receives, as int32.
+
+        Example:
+          >>> jsparse.graph.Graph([0, 0], [1, 2], num_nodes=3).in_degrees().tolist()
+          [0, 1, 1]
+        """
         return self._checked("in_degrees", jnp.diff(self._buffers[6]))
 
     def out_degrees(self) -> Array:
-        """Return the number of edges that each node sends, as int32."""
+        """Return the number of edges that each node sends, as int32.
+
+        Example:
+          >>> jsparse.graph.Graph([0, 0], [1, 2], num_nodes=3).out_degrees().tolist()
+          [2, 0, 0]
+        """
         return self._checked("out_degrees", jnp.diff(self._buffers[2]))
 
     def reverse(self) -> "Graph":
-        """Return the graph with every edge turned round, in the same order. It sorts nothing."""
+        """Return the graph with every edge turned round, in the same order. It sorts nothing.
+
+        Example:
+          >>> jsparse.graph.Graph([0, 0], [1, 2], num_nodes=3).reverse().senders.tolist()
+          [1, 2]
+        """
         status, *sides = self._buffers
         num_nodes = self._num_nodes[::-1] if isinstance(self._num_nodes, tuple) else self._num_nodes
         return Graph._unflatten(num_nodes, (status, *sides[4:], *sides[:4]))
 
     def with_capacity(self, capacity: int) -> "Graph":
-        """Return the same edges with room for `capacity`."""
+        """Return the same edges with room for `capacity`.
+
+        Example:
+          >>> jsparse.graph.Graph([0, 0], [1, 2], num_nodes=3).with_capacity(8)
+          Graph(num_nodes=3, count=2, capacity=8)
+        """
         op, status = "with_capacity", self._edges("with_capacity").status
         count, error = count_and_error(status)
         return build(op, self.senders, self.receivers, self._num_nodes, capacity, count, error)
