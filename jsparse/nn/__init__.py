@@ -10,6 +10,8 @@ from jsparse.nn import functional
 if TYPE_CHECKING:
     from jsparse.nn._layers.activations import *  # noqa: F403
     from jsparse.nn._layers.convolution import *  # noqa: F403
+    from jsparse.nn._layers.graph_attention import *  # noqa: F403
+    from jsparse.nn._layers.graph_convolution import *  # noqa: F403
     from jsparse.nn._layers.linear import *  # noqa: F403
     from jsparse.nn._layers.normalization import *  # noqa: F403
 
@@ -28,6 +30,8 @@ _MODULE_OF = {
             "SubmConv2D",
             "SubmConv3D",
         ],
+        "graph_attention": ["GATConv", "GATv2Conv", "TransformerConv"],
+        "graph_convolution": ["GCNConv", "GINEConv", "SAGEConv"],
         "linear": ["Linear"],
         "normalization": ["BatchNorm", "SyncBatchNorm"],
     }.items()
