@@ -66,6 +66,7 @@ from jsparse._ops.elementwise_map import map_values
 from jsparse._ops.elementwise_math import exp, log
 from jsparse._ops.indexing import slice
 from jsparse._ops.indexing_find import diagonal, trace
+from jsparse._ops.indexing_rewiring import rewire
 from jsparse._ops.indexing_select import eliminate_zeros, select, top_k, tril, triu
 from jsparse._ops.indexing_take import take
 from jsparse._ops.linalg import pca_lowrank
@@ -170,6 +171,7 @@ __all__ = [
     "random",
     "real",
     "reshape",
+    "rewire",
     "scale",
     "select",
     "sin",

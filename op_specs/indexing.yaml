@@ -46,6 +46,13 @@ ops:
     binds: [picked_values]
     paddle: null
 
+  rewire:
+    summary: A weight whose weakest entries have moved, and a map for its optimiser's state.
+    arguments: [weight, count, "*", {inputs: null}, {cotangents: null}, {key: null}]
+    layouts: [{weight: [coo, csr], out: weight}]
+    binds: [picked_values]
+    paddle: null
+
   diagonal: &diagonal
     summary: A diagonal.
     arguments: [x, {offset: 0}, {axis1: 0}, {axis2: 1}]
@@ -174,3 +181,22 @@ primitives:
     summary: Where each query's run lies among sorted coordinates.
     operands: [coordinates, queries, bounds]
     results: [starts, stops]
+
+  weakest_entries:
+    summary: Flags a number of entries, which may be traced, of the least magnitudes.
+    operands: [status, values, count]
+    results: [vacant]
+    backends: [xla]
+
+  regrow_by_gradient:
+    summary: Fill vacant slots with the free positions at which a product is largest.
+    operands: [coordinates, vacant, inputs, cotangents]
+    results: [filled]
+    backends: [xla]
+
+  regrow_at_random:
+    summary: Fill vacant slots with free positions that are drawn uniformly.
+    operands: [coordinates, vacant, seed]
+    attributes: [extents]
+    results: [filled]
+    backends: [xla]

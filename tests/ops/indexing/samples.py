@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jsparse
-from tests.generic.sample import SHAPES, Masked, Sample, Sparse
+from tests.generic.sample import SHAPES, Dense, Masked, Sample, Sparse
 
 
 def sliced(layout, key, *arguments):
@@ -59,6 +59,25 @@ def largest(layout, k, axis):
     return keeping("top_k", (Sparse(layout),), lambda x: jsparse.top_k(x, k, axis), flags)
 
 
+def rewired(layout):
+    def call(weight, x, g):
+        count = jnp.clip(weight.nnz(), 0, 3)
+        return jsparse.rewire(weight, count, inputs=x, cotangents=g)[0]
+
+    def largest(scores, allowed, k):
+        order = jnp.argsort(jnp.where(allowed, -abs(scores), jnp.inf), axis=None)
+        return jnp.argsort(order).reshape(scores.shape) < k
+
+    def reference(weight, x, g):
+        count = min(weight.stored.sum(), 3)
+        kept = largest(weight.dense, weight.stored, weight.stored.sum() - count)
+        stored = kept | largest(x.T @ g, ~kept, count)
+        return Masked(jnp.where(stored, weight.dense, 0), stored)
+
+    args = Sparse(layout), Dense((2, 4)), Dense((2, 5))
+    return Sample("rewire", args, call, reference, keeps_known_pattern=False)
+
+
 SAMPLES = [
     sliced("coo", np.s_[1:, :-1], [0, 1], [1, 0], [9, -1]),
     sliced("hybrid", np.s_[2:, :, :1], [-1, 0], [0, -2], [1, 4]),
@@ -80,6 +99,7 @@ SAMPLES = [
     *(like_numpy("triu", layout, k) for layout, k in zip(SHAPES, (0, -1, 1, 0), strict=True)),
     *(like_numpy("tril", layout, k) for layout, k in zip(SHAPES, (0, -1, 1, 0), strict=True)),
     *(largest(*case) for case in zip(SHAPES, (3, 1, 2, 1), (None, 0, 1, 1), strict=True)),
+    *map(rewired, ("csr", "coo")),
     *(
         like_numpy(op, *case)
         for op in ("diagonal", "trace")
