@@ -74,6 +74,7 @@ OPTIMIZERS = {
 }
 
 
+@pytest.mark.extended(but={"name": "partitioned"})
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_only_the_chosen_parameters_state_moves(carry, name):
     optimizer, how_many = OPTIMIZERS[name]
@@ -85,6 +86,7 @@ def test_a_name_that_also_ends_a_longer_path(carry):
     assert_moves_only(carry, ADAM, equal_params(), lambda p: p["w"], "u['w']", 2)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("kind", [tuple, list])
 @pytest.mark.parametrize("nth", [0, 1])
 @pytest.mark.parametrize("name", ["adam", "sm3"])

@@ -68,7 +68,7 @@ def at_random(weight, count, key):
     return jsparse.rewire(weight, count, key=key)
 
 
-@pytest.mark.extended(but={"layout": "csr", "padding": 3, "backend": "native"})
+@pytest.mark.extended
 @pytest.mark.parametrize("backend", ["xla", "native"], indirect=True)
 @pytest.mark.parametrize("padding", [0, 3])
 def test_every_count_and_pattern_with_one_compilation(layout, padding, backend):
@@ -87,7 +87,7 @@ def test_every_count_and_pattern_with_one_compilation(layout, padding, backend):
             assert carry(ages).tolist() == [*dense_ages[expected], *[0] * padding]
 
 
-@pytest.mark.extended(but={"shape": (500, 300)})
+@pytest.mark.extended(but={"shape": (500, 300), "nnz": 900})
 @pytest.mark.parametrize(
     ("shape", "nnz"),
     [
@@ -121,6 +121,7 @@ def test_other_dtypes(dtype, x32):
     assert_is(by_gradient(weight, 6, x, g)[0], weight, expected, dense)
 
 
+@pytest.mark.extended
 def test_the_smallest_differences_count_and_nan_is_the_largest():
     weight, mask, dense, x, g = problem((6, 7), 15, padding=3)
     dense[mask] = [np.nan, -np.inf, -0.0, 1e-300, *(1 + np.arange(11) * 2.0**-52)]
@@ -187,7 +188,7 @@ def test_random_regrowth_in_a_huge_matrix():
     assert list(out.values()) == [0, 0] and min(map(min, out)) > 1000
 
 
-@pytest.mark.extended(but={"backend": "native"})
+@pytest.mark.extended
 @pytest.mark.parametrize("backend", ["xla", "native"], indirect=True)
 def test_temporaries_follow_the_entries_and_not_the_shape(backend, x32):
     n, nnz = 20_000, 100_000
@@ -212,6 +213,17 @@ def test_it_is_the_carry_of_a_loop_and_a_branch_of_cond():
         mask = reference(mask, dense, 8 - nth, np.roll(x, nth, 1).T @ g)
         dense = dense * mask
     assert_is(out, weight, mask, dense)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_a_batch_that_is_split_over_devices_is_scored_whole(kind):
+    weight, mask, dense, x, g = problem((6, 7), 15)
+    x, g = x[:2], g[:2]
+    mesh = jax.make_mesh((2,), ("batch",), (getattr(jax.sharding.AxisType, kind),))
+    with jax.set_mesh(mesh):
+        out, _ = by_gradient(weight, 6, *jax.device_put((x, g), jax.P("batch")))
+    assert_is(out, weight, reference(mask, dense, 6, x.T @ g), dense)
 
 
 @pytest.mark.extended
@@ -243,6 +255,7 @@ def test_nothing_stored(layout, shape, capacity):
         assert carry(np.ones(capacity)).tolist() == [0] * capacity
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("count", [-1, 16, 18, 2**32 + 1])
 def test_a_traced_count_out_of_range_marks_the_result(count):
     weight, _, _, x, g = problem((6, 7), 15, padding=3)
