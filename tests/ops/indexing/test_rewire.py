@@ -87,7 +87,7 @@ def test_every_count_and_pattern_with_one_compilation(layout, padding, backend):
             assert carry(ages).tolist() == [*dense_ages[expected], *[0] * padding]
 
 
-@pytest.mark.extended(but={"shape": (500, 300), "nnz": 900})
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("shape", "nnz"),
     [
