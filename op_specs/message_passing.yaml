@@ -72,6 +72,7 @@ primitives:
       receiver: [edges, sender, edge]
       sender: [edges, receiver, edge]
       edge: [edges, receiver, sender]
+    backends: [xla, native, pallas]
 
   weighted_message_sums:
     summary: The same, where an edge has one weight for each head of the node features.
@@ -89,6 +90,7 @@ primitives:
     linear: false
     not_differentiable: [edges]
     gradients: {sender: [edges, winners, edge], edge: [edges, winners, sender]}
+    backends: [xla, native, pallas]
 
   winning_messages:
     summary: Like message_sums, but with only the winning edge in each column of each receiver.
@@ -99,3 +101,4 @@ primitives:
       receiver: [edges, winners, sender, edge]
       sender: [edges, winners, receiver, edge]
       edge: [edges, winners, receiver, sender]
+    backends: [xla, native, pallas]

@@ -16,12 +16,23 @@ from jsparse._core.infer_meta import infer_meta, int32s, require, require_rank
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.long_sums import long_accumulator
 from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.sharding import Split
 from jsparse._core.status import filler
+from jsparse.kernels.cpu import messages as native
+from jsparse.kernels.mosaic import defaults
+from jsparse.kernels.mosaic import messages as mosaic
 from jsparse.primitives.indexing_masked import gather_or_zero
 from jsparse.primitives.matmul import scan_chunks
 from jsparse.primitives.message_passing_contest import Contest
 from jsparse.primitives.message_passing_edges import Edges
-from jsparse.primitives.message_passing_sums import given_factors, lengths_of, product_of
+from jsparse.primitives.message_passing_sums import (
+    FACTORS,
+    first_given,
+    given_factors,
+    in_mosaic,
+    lengths_of,
+    product_of,
+)
 
 
 def _require_width(op: str, given: dict[str, Any], width: int) -> None:
@@ -74,7 +85,7 @@ def _winning_places(edges: Edges, winners: Array, edge_width: int) -> dict[str, 
 
 
 def _extremes_xla(edges: Edges, sender: Any, edge: Any, *, adds: bool, largest: bool) -> Any:
-    like = edge if sender is None else sender
+    like = first_given(sender, edge)
 
     def challenge(contest: Contest, r: Array, s: Array, e: Array) -> tuple[Contest, None]:
         return contest.after(r, e, _messages(sender, edge, [s], [e], adds), largest), None
@@ -90,7 +101,7 @@ def _extremes_xla(edges: Edges, sender: Any, edge: Any, *, adds: bool, largest: 
 
 def _winning_xla(edges: Edges, winners: Array, *factors: Any, solve_for: str, width: int) -> Array:
     receiver, sender, edge = factors
-    dtype = next(x.dtype for x in factors if x is not None)
+    dtype = first_given(*factors).dtype
     at = _winning_places(edges, winners, width if edge is None else edge.shape[1])
     terms = product_of((receiver, at["receiver"]), (sender, at["sender"]), (edge, at["edge"]))
     if solve_for == "receiver":
@@ -98,7 +109,7 @@ def _winning_xla(edges: Edges, winners: Array, *factors: Any, solve_for: str, wi
     shape = lengths_of(edges)[solve_for], width
     most_terms = len(winners) if solve_for == "sender" else winners.shape[1] if width == 1 else 1
     with jax.enable_x64(True):
-        wide = long_accumulator(dtype, most_terms)
+        wide = dtype if most_terms == 1 else long_accumulator(dtype, most_terms)
         total = jnp.full(shape, filler(edges.status, wide))
         if 0 not in shape:
             place = total.at[at[solve_for]]
@@ -106,5 +117,54 @@ def _winning_xla(edges: Edges, winners: Array, *factors: Any, solve_for: str, wi
         return total.astype(dtype)
 
 
-extreme_messages = SparsePrimitive("extreme_messages", [Kernel.xla(_extremes_xla)])
-winning_messages = SparsePrimitive("winning_messages", [Kernel.xla(_winning_xla)])
+def _extremes_native(edges: Edges, sender: Any, edge: Any, **attributes: bool) -> Any:
+    side = edges.receivers
+    operands = side.offsets, side.others, side.order, edges.status, sender, edge
+    return native.reduce_messages(*operands, n_senders=edges.senders.size, **attributes)
+
+
+def _extremes_mosaic(edges: Edges, sender: Any, edge: Any, **how: Any) -> Any:
+    messages = mosaic.Messages(edges.receivers.others, edges.receivers.order, sender, edge)
+    return mosaic.best(edges.sorted_rows(), messages, **how)
+
+
+def _winning_native(edges: Edges, winners: Array, *factors: Any, solve_for: str, width: int) -> Any:
+    if first_given(*factors).dtype not in (np.float32, np.float64):
+        return _winning_xla(edges, winners, *factors, solve_for=solve_for, width=width)
+    operands = edges.receivers.index, edges.senders.index, edges.status, winners, *factors
+    return native.winning_messages(
+        *operands, n_senders=edges.senders.size, solve_for=FACTORS.index(solve_for), width=width
+    )
+
+
+def _winning_mosaic(
+    edges: Edges, winners: Array, *factors: Any, solve_for: str, width: int, **how: Any
+) -> Array:
+    receiver, sender, edge = factors
+    if solve_for == "sender":
+        side = (edges := edges.reversed()).receivers
+        messages = mosaic.Messages(side.others, side.order, receiver, edge, winners)
+        return mosaic.sums(edges.sorted_rows(), messages, **how)
+    if width == winners.shape[1]:  # No two terms meet, so XLA's result repeats too.
+        return _winning_xla(edges, winners, *factors, solve_for=solve_for, width=width)
+    ends = edges.receivers.index, edges.senders.index
+    return mosaic.winning_dots(ends, edges.status, winners, (receiver, sender), **how)
+
+
+extreme_messages = SparsePrimitive(
+    "extreme_messages",
+    [
+        Kernel.xla(_extremes_xla),
+        Kernel.native(_extremes_native),
+        in_mosaic(_extremes_mosaic, lambda _, *x, **__: defaults.for_messages(first_given(*x))),
+    ],
+    split=Split({"sender": 1, "edge": 1}, 1),
+)
+winning_messages = SparsePrimitive(
+    "winning_messages",
+    [
+        Kernel.xla(_winning_xla),
+        Kernel.native(_winning_native),
+        in_mosaic(_winning_mosaic, lambda _, winners, *x, **__: defaults.for_messages(winners)),
+    ],
+)

@@ -13,11 +13,17 @@ from jax import Array, ShapeDtypeStruct
 
 from jsparse._core.dtypes import accumulator
 from jsparse._core.infer_meta import infer_meta, require, require_rank, require_same_dtype
-from jsparse._core.kernel_choice import Kernel
+from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.long_sums import long_accumulator
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.sharding import Split
 from jsparse._core.status import filler, mask_padding
+from jsparse.kernels.cpu import messages as native
+from jsparse.kernels.cpu.calls import status_or_valid
+from jsparse.kernels.cpu.gather_scatter import take_if_valid
+from jsparse.kernels.mosaic import defaults
+from jsparse.kernels.mosaic import messages as mosaic
+from jsparse.kernels.mosaic.configs import MosaicConfig
 from jsparse.primitives import indexing, message_passing
 from jsparse.primitives import matmul as products
 from jsparse.primitives.indexing_masked import add_at, gather_or_zero
@@ -82,7 +88,7 @@ def product_of(*factors: tuple[Array | None, Any]) -> Any:
 
 
 def _sums_xla(edges: Edges, receiver: Any, sender: Any, edge: Any, *, solve_for: str) -> Array:
-    like = next(x for x in (receiver, sender, edge) if x is not None)
+    like = first_given(receiver, sender, edge)
     receivers, senders = edges.receivers.index, edges.senders.index
     if solve_for == "edge":
         terms = product_of((receiver, [receivers]), (sender, [senders]))
@@ -99,6 +105,38 @@ def _sums_xla(edges: Edges, receiver: Any, sender: Any, edge: Any, *, solve_for:
         start = jnp.full(shape, filler(edges.status, wide))
         total, _ = products.scan_chunks(add, start, shape[1], receivers, senders, numbers)
         return total.astype(like.dtype)
+
+
+def first_given(*factors: Any) -> Any:
+    return next(x for x in factors if x is not None)
+
+
+def _sums_native(edges: Edges, receiver: Any, sender: Any, edge: Any, *, solve_for: str) -> Array:
+    if solve_for != "edge":
+        edges, nodes = towards(edges, receiver, sender, solve_for)
+        side = edges.receivers
+        operands = side.offsets, side.others, side.order, edges.status, nodes, edge
+        return native.reduce_messages(*operands, n_senders=edges.senders.size)[0]
+    if first_given(receiver, sender).dtype not in (jnp.float32, jnp.float64):
+        return _sums_xla(edges, receiver, sender, edge, solve_for=solve_for)
+    ends = edges.receivers.index, edges.senders.index
+    if receiver is None or sender is None:
+        index, nodes = ends[receiver is None], first_given(receiver, sender)
+        return take_if_valid(status_or_valid(edges.status), index, nodes)
+    return native.edge_products(*ends, edges.status, receiver, sender)
+
+
+def _sums_mosaic(edges: Edges, *factors: Any, solve_for: str, **how: Any) -> Array:
+    if solve_for == "edge":  # Nothing is reduced, and XLA fuses the gathers with what follows.
+        return _sums_xla(edges, *factors, solve_for=solve_for)
+    edges, nodes = towards(edges, factors[0], factors[1], solve_for)
+    messages = mosaic.Messages(edges.receivers.others, edges.receivers.order, nodes, factors[2])
+    return mosaic.sums(edges.sorted_rows(), messages, **how)
+
+
+def in_mosaic(function: Any, default: Any) -> Kernel:
+    """Triton has no such kernel, so this one is optional: a card may be too old for Mosaic."""
+    return Kernel.mosaic(function, Configs(MosaicConfig, default), is_optional=True)
 
 
 def in_places(edges: Edges, by_edge: Array) -> Array:
@@ -122,6 +160,13 @@ def _as_products(edges: Edges, receiver: Any, sender: Any, edge: Any, *, solve_f
     return message_passing.aggregate(edges.rows(), in_places(edges, edge), nodes, transposed=False)
 
 
-_BY_COLUMNS = Split(dict.fromkeys(FACTORS, 1), 1)
-message_sums = SparsePrimitive("message_sums", [Kernel.xla(_sums_xla)], split=_BY_COLUMNS)
+message_sums = SparsePrimitive(
+    "message_sums",
+    [
+        Kernel.xla(_sums_xla),
+        Kernel.native(_sums_native),
+        in_mosaic(_sums_mosaic, lambda _, *x, **__: defaults.for_messages(first_given(*x))),
+    ],
+    split=Split(dict.fromkeys(FACTORS, 1), 1),
+)
 weighted_message_sums = SparsePrimitive("weighted_message_sums", [Kernel.xla(_as_products)])

@@ -34,6 +34,11 @@ def for_sums(dense: Any) -> MosaicConfig:
     return MosaicConfig(_items(dense), _loads(dense))
 
 
+def for_messages(like: Any) -> MosaicConfig:
+    """An edge has two rows to load, or a state of twice the size, so fewer are in flight."""
+    return MosaicConfig(_items(like), unroll=2)
+
+
 def for_sddmm(left: Any) -> MosaicConfig:
     return MosaicConfig(items=16, loads=_loads(left), unroll=4 // _loads(left))
 

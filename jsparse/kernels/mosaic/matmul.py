@@ -82,7 +82,7 @@ def row_sums(rows: SortedRows, factors: Factors, *, config: MosaicConfig, interp
     return out
 
 
-def _for_each_entry(
+def for_each_entry(
     team: Team, config: MosaicConfig, read: Callable[[Array], Any], write: Callable[..., None]
 ) -> None:
     """Call `write(entry, read(entry))`. Adjacent teams take adjacent entries."""
@@ -120,7 +120,7 @@ def sddmm(
         def write(entry: Array, readers: Any) -> None:
             pallas.store(out, entry, or_nan(valid, team.dot(*readers)), where=is_leader)
 
-        _for_each_entry(team, config, read, write)
+        for_each_entry(team, config, read, write)
 
     return pallas.launch(
         kernel,
@@ -138,7 +138,7 @@ def gather(source: Array, x: Array, *, config: MosaicConfig, interpret: bool) ->
 
     def kernel(source: Any, x: Any, out: Any) -> None:
         tile = pallas.block()[0]
-        _for_each_entry(
+        for_each_entry(
             team,
             config,
             lambda entry: team.load_unchanged(x, (pallas.load(source, entry, other=-1),), tile),

@@ -36,7 +36,7 @@ class SortedRows(NamedTuple):
 
 
 class Reduction(NamedTuple):
-    """A thread's *state* is a list of vectors, of these `lengths` and this `dtype`.
+    """A thread's *state* is a list of vectors, of these `lengths`, and of one `dtype` or a list.
 
     `finish(results, row, state)` stores a row. The grid has the axes `outer` before its last.
     """
@@ -49,12 +49,16 @@ class Reduction(NamedTuple):
     combine: Callable[[Any, Any], Any]
     finish: Callable[[Any, Array, Any], None]
 
+    def _vectors(self) -> list[tuple[int, Any]]:
+        dtypes = self.dtype if isinstance(self.dtype, list) else [self.dtype] * len(self.lengths)
+        return list(zip(self.lengths, dtypes, strict=True))
+
     def start(self) -> list[Array]:
-        pairs = zip(self.lengths, self.neutral, strict=True)
-        return [pallas.full(length, number, self.dtype) for length, number in pairs]
+        pairs = zip(self._vectors(), self.neutral, strict=True)
+        return [pallas.full(length, number, dtype) for (length, dtype), number in pairs]
 
     def buffers(self, *shape: int) -> list[ShapeDtypeStruct]:
-        return [ShapeDtypeStruct((*shape, length), self.dtype) for length in self.lengths]
+        return [ShapeDtypeStruct((*shape, length), dtype) for length, dtype in self._vectors()]
 
 
 class Terms(NamedTuple):

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import jax
@@ -44,7 +44,10 @@ def is_valid(status: Buffer | None) -> Array:
 
 
 def or_nan(condition: Array, tree: Any) -> Any:
-    return jax.tree.map(lambda x: jnp.where(condition, x, jnp.nan), tree)
+    """Integers are left as they are."""
+    return jax.tree.map(
+        lambda x: x if x.dtype.kind == "i" else jnp.where(condition, x, jnp.nan), tree
+    )
 
 
 class ThreadLoop(Loop):
@@ -126,9 +129,13 @@ class Team:
 
     def dot(self, left: Callable[[Any], Strips], right: Callable[[Any], Strips]) -> Array:
         """The dot product of two readers' rows, in every thread of the team."""
+        return self.total(lambda tile: map(jnp.multiply, left(tile), right(tile)))
+
+    def total(self, terms: Callable[[Any], Iterable[Array]]) -> Array:
+        """The sum of the strips that `terms` gives for each tile, in every thread of the team."""
 
         def of_tile(tile: Any) -> Array:
-            return functools.reduce(jnp.add, map(jnp.multiply, left(tile), right(tile)))
+            return functools.reduce(jnp.add, terms(tile))
 
         if self.tiles == 1:
             total = of_tile(0)

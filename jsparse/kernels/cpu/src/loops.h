@@ -48,6 +48,23 @@ struct Heads {
   int64_t heads, width;
 };
 
+// A row's messages are `sender[cols[k]] * edge[order[k]]`, or those two added. Either factor may be
+// null, and so may `order`, for `k` itself. An edge has `width` numbers or 1. `out` has the
+// factors' accumulator type.
+struct Messages {
+  Rows rows;
+  const int32_t* order;
+  const void* sender;
+  const void* edge;
+  void* out;
+  int32_t* winners;
+  int64_t width, edge_width;
+  bool adds, largest;
+};
+
+// Reduces the messages of the rows [begin, end).
+using MessageLoop = void (*)(const Messages&, int64_t begin, int64_t end);
+
 // All floats or all doubles. For the output, `other` is the weight. For the weight's gradient it
 // is the cotangent.
 struct Convolution {
@@ -100,6 +117,7 @@ struct Loops {
   // Of the rows [begin, end), and of the entries [begin, end).
   void (*head_sums[2])(const Heads&, int64_t begin, int64_t end);
   void (*head_dots[2])(const Heads&, int64_t begin, int64_t end);
+  MessageLoop message_sums[kFloatTypes], best_messages[kFloatTypes];
   ExtremaLoops extrema[2], integer_extrema;
   // Of distinct keys, and an item for each.
   void (*sort_by_rank)(const int32_t* keys, const int32_t* items, int64_t size,

@@ -3,6 +3,7 @@
 #include "exp.h"
 #include "extrema.h"
 #include "heads.h"
+#include "messages.h"
 #include "ranks.h"
 #include "sddmm.h"
 #include "softmax.h"
@@ -25,6 +26,10 @@ extern const Loops kLoops = {
     {AddTaps<float, true>, AddTaps<double, true>},
     {HeadSums<float>, HeadSums<double>},
     {HeadDots<float>, HeadDots<double>},
+    {ReduceMessages<float, false>, ReduceMessages<double, false>, ReduceMessages<BFloat16, false>,
+     ReduceMessages<Float16, false>},
+    {ReduceMessages<float, true>, ReduceMessages<double, true>, ReduceMessages<BFloat16, true>,
+     ReduceMessages<Float16, true>},
     {kExtrema<float>, kExtrema<double>},
     kExtrema<int32_t>,
     SortByRank,
