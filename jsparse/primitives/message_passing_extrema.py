@@ -117,7 +117,7 @@ def _winning_xla(edges: Edges, winners: Array, *factors: Any, solve_for: str, wi
         return total.astype(dtype)
 
 
-def _extremes_native(edges: Edges, sender: Any, edge: Any, **attributes: bool) -> Any:
+def _extremes_native(edges: Edges, sender: Any, edge: Any, **attributes: Any) -> Any:
     side = edges.receivers
     operands = side.offsets, side.others, side.order, edges.status, sender, edge
     return native.reduce_messages(*operands, n_senders=edges.senders.size, **attributes)
@@ -131,9 +131,13 @@ def _extremes_mosaic(edges: Edges, sender: Any, edge: Any, **how: Any) -> Any:
 def _winning_native(edges: Edges, winners: Array, *factors: Any, solve_for: str, width: int) -> Any:
     if first_given(*factors).dtype not in (np.float32, np.float64):
         return _winning_xla(edges, winners, *factors, solve_for=solve_for, width=width)
-    operands = edges.receivers.index, edges.senders.index, edges.status, winners, *factors
+    operands = edges.receivers.index, edges.senders.index, edges.status, winners
     return native.winning_messages(
-        *operands, n_senders=edges.senders.size, solve_for=FACTORS.index(solve_for), width=width
+        *operands,
+        *factors,
+        n_senders=edges.senders.size,
+        solve_for=FACTORS.index(solve_for),
+        width=width,
     )
 
 

@@ -137,7 +137,7 @@ def winning_dots(
     config: MosaicConfig,
     interpret: bool,
 ) -> Array:
-    """For each edge, the sum over the columns that it won of its receiver's and sender's factors."""
+    """For each edge, the product of its two nodes' factors, summed over the columns that it won."""
     dtype = next(x.dtype for x in factors if x is not None)
     team = Team.of(winners.shape[1], dtype, config.loads)
 
