@@ -156,21 +156,32 @@ def softmax(*width: int) -> Problem:
 
 
 def attention(
-    pattern: Callable[[], Pattern], width: int, value_width: int, frozen: bool
+    pattern: Callable[[], Pattern],
+    width: int,
+    value_width: int,
+    frozen: bool,
+    rate: float = 0.0,
+    heads: tuple[int, int] = (HEADS, HEADS),
 ) -> Problem:
+    """`rate` is that of dropout, and `heads` are those of the query and of the key."""
     mask, shared = _on_rows(pattern(), frozen=frozen)
     n_queries, n_keys = mask.shape
     visible = np.random.default_rng(0).random(n_keys) < 0.9
 
     def attend(mask: Any, query: Any, key: Any, value: Any, bias: Any) -> Any:
-        return functional.attention(query, key, value, mask, visible[None], bias=bias)
+        dropout = {"dropout_rate": rate, "dropout_key": jax.random.key(0)}
+        return functional.attention(query, key, value, mask, visible[None], bias=bias, **dropout)
 
-    sizes = (n_queries, width), (n_keys, width), (n_keys, value_width)
+    def reference(*operands: np.ndarray) -> list[Expected]:
+        factors = references.dropout_factors(jax.random.key(0), rate, (1, heads[0], *mask.shape))
+        return references.attention((pattern(), visible, factors), *operands)
+
+    by_key = [(1, heads[1], n_keys, size) for size in (width, value_width)]
     return Problem(
         ("attention", "attention_grad", *PRODUCTS),
         attend,
-        shapes=[*((1, HEADS, *size) for size in sizes), (mask.capacity,)],
-        reference=functools.partial(references.attention, (pattern(), visible)),
+        shapes=[(1, heads[0], n_queries, width), *by_key, (mask.capacity,)],
+        reference=reference,
         is_multilinear=False,
         uses_matrix_units=pattern is banded,
         **shared,
@@ -235,6 +246,11 @@ def _named() -> Iterator[tuple[str, Callable[[], Problem]]]:
     yield "duplicates of a vector", duplicates
     for width in (16, 35):
         yield f"duplicates {width}", make(duplicates, width)
+    for method, pattern in (("rows", skewed), ("blocks", banded)):
+        attend = make(attention, pattern, frozen=pattern is banded)
+        yield f"attention with dropout by {method} 64", make(attend, 64, 64, rate=0.25)
+        yield f"attention with dropout by {method} 256", make(attend, 256, 256, rate=0.5)
+        yield f"attention in groups by {method}", make(attend, 20, 7, rate=0.25, heads=(4, 2))
 
 
 PROBLEMS = dict(_named())

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import scipy.sparse
 
@@ -89,25 +90,43 @@ def softmax(pattern: Pattern, scores: np.ndarray, g: np.ndarray) -> list[Expecte
     return [Expected(*(_padded(part, scores) for part in pair)) for pair in pairs]
 
 
-def attention(structure: tuple[Pattern, np.ndarray], *operands: np.ndarray) -> list[Expected]:
-    """The operands are query, key, value, bias and g, of one sample. The heads share the bias."""
-    (pattern, visible), (*by_head, bias, g) = structure, operands
+def dropout_factors(key: jax.Array, rate: float, shape: tuple[int, ...]) -> np.ndarray:
+    """What attention's dropout multiplies dense weights of shape `(B, H, L, S)` by."""
+    starts, salts = np.asarray(jax.random.bits(key, (2, *shape[:3]), np.uint32))[..., None]
+    words = (starts + np.arange(shape[3], dtype=np.uint32)) * np.uint32(0x61C88647)
+    words = (words ^ (words >> 16) ^ salts) * np.uint32(0x21F0AAAD)
+    words = (words ^ (words >> 15)) * np.uint32(0x735A2D97)
+    return (words >> 8 >= round(rate * 2**24)) / (1 - rate)
+
+
+def attention(
+    structure: tuple[Pattern, np.ndarray, np.ndarray], *operands: np.ndarray
+) -> list[Expected]:
+    """The operands are query, key, value, bias and g, of one sample. The heads share the bias.
+
+    The structure is the pattern, the visible keys, and each head's dense factors from dropout.
+    """
+    (pattern, visible, factors), (query, key, value, bias, g) = structure, operands
     offsets = np.where(visible[pattern.indices], bias[: pattern.nnz], -np.inf)
-    heads = zip(*(x[0] for x in (*by_head, g)), strict=True)
+    key_heads, factors = key.shape[1], factors[:, :, *pattern.tocoo().coords]
+    repeated = (np.repeat(x, query.shape[1] // key_heads, axis=1) for x in (key, value))
+    heads = zip(*(x[0] for x in (factors, query, *repeated, g)), strict=True)
     *each, d_bias = zip(*(_one_head(pattern, offsets, *head) for head in heads), strict=True)
+    out, d_query, *by_key = (np.stack(results, axis=1) for results in each)
+    summed = (x.reshape(2, key_heads, -1, *x.shape[2:]).sum(axis=2) for x in by_key)
     return [
-        *(Expected(*np.stack(results, axis=1)[:, None]) for results in each),
+        *(Expected(*pair[:, None]) for pair in (out, d_query, *summed)),
         Expected(*(_padded(part, bias) for part in np.sum(d_bias, axis=0))),
     ]
 
 
-def _one_head(pattern: Pattern, offsets: np.ndarray, *operands: np.ndarray) -> list[Expected]:
+def _one_head(pattern: Pattern, offsets: np.ndarray, factors: np.ndarray, *operands: np.ndarray) -> list[Expected]:
     scale = operands[0].shape[1] ** -0.5
     weights = _normalised(pattern, scale * _sampled(pattern, *operands[:2]) + offsets)
-    mixing = _matrix(pattern, weights)
+    mixing = _matrix(pattern, weights * factors)
 
     def results(query: np.ndarray, key: np.ndarray, value: np.ndarray, g: np.ndarray, sign: int):
-        d_weights = _sampled(pattern, g, value)
+        d_weights = _sampled(pattern, g, value) * factors
         d_scores = weights * (d_weights + sign * _row_sums(pattern, weights * d_weights))
         scaled = _matrix(pattern, scale * d_scores)
         return mixing @ value, scaled @ key, scaled.T @ query, mixing.T @ g, d_scores

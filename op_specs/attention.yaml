@@ -4,9 +4,10 @@ ops:
     summary: Softmax attention over the stored pairs, in one fused op.
     module: jsparse.nn.functional
     arguments: [query, key, value, sparse_mask, {key_padding_mask: null}, {attn_mask: null}, "*",
-                {scale: null}, {bias: null}, {return_softmax: false}]
+                {scale: null}, {bias: null}, {return_softmax: false}, {dropout_rate: 0.0},
+                {dropout_key: null}, {training: true}]
     layouts:
-      - {query: dense, key: dense, value: dense, sparse_mask: [coo, csr, batched_csr], out: dense}
+      - {query: dense, key: dense, value: dense, sparse_mask: sparse, out: dense}
     paddle:
       entry: fused_attention_grad
       also_differentiates: [bias]
@@ -20,6 +21,7 @@ primitive_defaults:
   backends: [xla, native, pallas]
 
 primitives:
+  # In a call with dropout, `visible` also holds what the dropped weights follow from.
   attention:
     operands: [rows, visible, query, key, value, bias]
     attributes: [scale]

@@ -15,9 +15,13 @@ from jsparse._arrays.dispatch import layout_of, public_op
 from jsparse._core.dtypes import accumulator, floating, in_dtype
 from jsparse._core.host import is_known
 from jsparse._core.inputs import as_dense
+from jsparse._ops import attention_dropout
+from jsparse._ops.attention_groups import in_groups
 from jsparse._ops.matmul_batches import broadcasts_to
+from jsparse._patterns.attention import stacked_in_groups
 from jsparse._patterns.convert import as_rows_for_attention
 from jsparse._patterns.guards import raise_if_invalid
+from jsparse.kernels.attention_dropout import Dropout
 from jsparse.primitives import attention as primitives
 from jsparse.primitives.construct import mask_as
 
@@ -49,8 +53,11 @@ class _Sharing:
         return () if self.patterns == self.batch * self.heads else (self.heads,)
 
     def fold(self, x: Array) -> Array:
-        """`(B, H, L, ...)` as `(sharers, patterns * L, ...)`."""
-        sharers, (length, *rest) = math.prod(self.axes), x.shape[2:]
+        """`(B, heads, L, ...)` as `(sharers, patterns * L, ...)`, for any number of heads."""
+        batch, heads, length, *rest = x.shape
+        if not self.axes:
+            return x.reshape(1, batch * heads * length, *rest)
+        sharers = heads if self.has_batch_axis else batch * heads
         if self.patterns == 1:  # One reshape, through which JAX can follow a sharded batch.
             return x.reshape(sharers, length, *rest)
         grouped = x.reshape(self.patterns, sharers, length, *rest).swapaxes(0, 1)
@@ -69,8 +76,14 @@ def _dense_inputs(query: Any, key: Any, value: Any) -> list[Array]:
     if not query.ndim == key.ndim == value.ndim == 4:
         shapes = f"{query.shape}, {key.shape} and {value.shape}"
         raise ValueError(f"{_OP}: query, key and value must be (B, H, length, D), got {shapes}")
-    _require_shape("key", key, "(B, H, S, D)", (*query.shape[:2], key.shape[2], query.shape[3]))
-    _require_shape("value", value, "(B, H, S, any)", (*key.shape[:3], value.shape[3]))
+    heads, key_heads = query.shape[1], key.shape[1]
+    if heads != key_heads and (0 in (heads, key_heads) or heads % key_heads):
+        raise ValueError(
+            f"{_OP}: the {heads} heads of query must be a multiple of the {key_heads} heads of "
+            f"key. Their shapes, which are (B, heads, length, D), are {query.shape} and {key.shape}."
+        )
+    _require_shape("key", key, "(B, K, S, D)", (query.shape[0], *key.shape[1:3], query.shape[3]))
+    _require_shape("value", value, "(B, K, S, any)", (*key.shape[:3], value.shape[3]))
     dtype = floating(jnp.result_type(query, key, value))
     if dtype.kind == "c":
         raise TypeError(f"{_OP}: query, key and value must be real, got {dtype}")
@@ -120,10 +133,21 @@ def _entry_bias(
     if attn_mask is None:
         return bias
     attn_mask = _keeps("attn_mask", attn_mask)
-    _require_shape("attn_mask", attn_mask, "(L, S)", mask.shape[-2:])
+    _require_shape("attn_mask", attn_mask, "(L, S)", mask.pattern.shape[-2:])
     flags = mask_as(None, mask.pattern.coordinates()[-2:], attn_mask)[None]
     bias = jnp.where(_is_set(flags), jnp.zeros((), dtype) if bias is None else bias, -jnp.inf)
     return _nan_if_additive(flags, bias)
+
+
+def _dropout(
+    rate: Array, key: Any, query: Array, sharing: _Sharing, extents: tuple[int, ...]
+) -> Dropout:
+    """Draws that do not depend on how a pattern of these `extents` is shared."""
+    starts, salts, threshold = attention_dropout.drawn(_OP, rate, key, query.shape[:3])
+    dropout = Dropout(sharing.fold(starts), sharing.fold(salts), threshold)
+    if math.prod(extents[:-2]) == 1:
+        return dropout
+    return attention_dropout.on_block_diagonal(dropout, *extents[-2:])
 
 
 @public_op
@@ -138,18 +162,24 @@ def attention(
     scale: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     return_softmax: bool = False,
+    dropout_rate: ArrayLike = 0.0,
+    dropout_key: Array | None = None,
+    training: bool = True,
 ) -> Any:
     """Compute softmax attention over only the query-key pairs that `sparse_mask` stores.
 
     The result is `softmax(scale * query @ key.T + bias) @ value`. A query that sees no key gives 0.
-    In the shapes below there are `B` samples, `H` heads, `L` queries and `S` keys.
+    In the shapes below there are `B` samples, `H` query heads, `K` key heads, `L` queries and `S`
+    keys.
 
     Args:
       query: A dense array of shape `(B, H, L, D)`.
-      key: A dense array of shape `(B, H, S, D)`.
-      value: A dense array of shape `(B, H, S, any)`.
+      key: A dense array of shape `(B, K, S, D)`. `H` must be a multiple of `K`, and each key head
+        serves `H / K` adjacent query heads.
+      value: A dense array of shape `(B, K, S, any)`.
       sparse_mask: The allowed pairs. Its shape is `(L, S)` if all samples and heads share it,
-        `(B, L, S)` if each sample's heads do, or else `(B * H, L, S)`. Only its pattern is read.
+        `(B, L, S)` if each sample's heads do, or else `(B * H, L, S)`. Only its pattern is read, so
+        any dense axes are ignored.
       key_padding_mask: A dense array of shape `(B, S)` in which 0 or False hides a key. It is not
         additive.
       attn_mask: A dense array of shape `(L, S)` in which 0 or False hides a pair.
@@ -158,7 +188,12 @@ def attention(
         also have the leading axes that share a pattern, as in `(H, capacity)` or
         `(B, H, capacity)`.
       return_softmax: Whether to also return the weights, as a sparse array on the mask's pattern.
-        Any samples and heads that share the pattern become its dense axes.
+        Any samples and heads that share the pattern become its dense axes. They are the weights
+        after any dropout.
+      dropout_rate: The probability that a weight is set to 0. The others are divided by
+        `1 - dropout_rate`. It may be traced, and the result is then NaN if it is not from 0 to 1.
+      dropout_key: The `jax.random.key` that decides which weights are dropped.
+      training: If false, nothing is dropped and `dropout_key` may be None.
 
     Example:
       >>> query = key = jnp.zeros((1, 1, 3, 1))  # Equal scores give the mean of what is seen.
@@ -170,10 +205,13 @@ def attention(
     query, key, value = _dense_inputs(query, key, value)
     (batch, heads, length, width), n_keys, dtype = query.shape, key.shape[2], query.dtype
     shapes = [(*lead, length, n_keys) for lead in ((batch * heads,), (batch,), (), (1,))]
-    _require_shape("sparse_mask", sparse_mask, "(B * H, L, S), (B, L, S) or one (L, S)", *shapes)
-    raise_if_invalid(_OP, sparse_mask.pattern)
-    has_batch_axis = sparse_mask.shape[:-2] in ((batch,), (batch * heads,))
-    sharing = _Sharing(batch, heads, math.prod(sparse_mask.shape[:-2]), has_batch_axis)
+    pattern = sparse_mask.pattern
+    name = "the pattern of sparse_mask" if sparse_mask.layout == "hybrid" else "sparse_mask"
+    _require_shape(name, pattern, "(B * H, L, S), (B, L, S) or one (L, S)", *shapes)
+    raise_if_invalid(_OP, pattern)
+    has_batch_axis = pattern.shape[:-2] in ((batch,), (batch * heads,))
+    sharing = _Sharing(batch, heads, math.prod(pattern.shape[:-2]), has_batch_axis)
+    rate = attention_dropout.checked_rate(_OP, dropout_rate, dropout_key, training, dtype)
     bias = _entry_bias(bias, attn_mask, sparse_mask, sharing, accumulator(query.dtype))
     visible = None
     if key_padding_mask is not None:
@@ -191,12 +229,27 @@ def attention(
         query, scale = query * in_dtype(scale, query.dtype), 1.0
     factor = 1 / math.sqrt(max(width, 1)) if scale is None else float(scale)  # type: ignore[arg-type]
 
-    rows = as_rows_for_attention(_OP, sparse_mask.pattern)
-    query, key, value = map(sharing.fold, (query, key, value))
-    out = primitives.attention(rows, visible, query, key, value, bias, scale=factor)[0]
-    out = in_dtype(sharing.unfold(out, length), dtype)
+    if not sharing.axes and key.shape[1] != heads:
+        pattern = stacked_in_groups(pattern, op=_OP, group=heads // key.shape[1])
+    rows = as_rows_for_attention(_OP, pattern)
+    dropout = None if rate is None else _dropout(rate, dropout_key, query, sharing, pattern.shape)
+    by_query = sharing.fold(query), bias, dropout
+    by_key = sharing.fold(key), sharing.fold(value), visible
+
+    def attend(by_query: Any, by_key: Any) -> Array:
+        (query, bias, dropout), (key, value, visible) = by_query, by_key
+        masks = primitives.Masks(visible, dropout).as_operand()
+        return primitives.attention(rows, masks, query, key, value, bias, scale=factor)[0]
+
+    def weigh(by_query: Any, by_key: Any) -> Array:
+        (query, bias, dropout), (key, _, visible) = by_query, by_key
+        weights = primitives.weights_of(rows, visible, query, key, bias, factor)
+        return primitives.dropped(rows, dropout, weights)
+
+    out = sharing.unfold(in_groups(attend, by_query, by_key), length)
+    out = in_dtype(attention_dropout.scaled_up(out, rate), dtype)
     if not return_softmax:
         return out
-    weights = primitives.weights_of(rows, visible, query, key, bias, factor).T.astype(out.dtype)
+    weights = attention_dropout.scaled_up(in_groups(weigh, by_query, by_key), rate).T.astype(dtype)
     layout = sparse_mask.to_sparse_coo() if sharing.axes else sparse_mask
     return out, layout.with_values(weights.reshape(sparse_mask.capacity, *sharing.axes))

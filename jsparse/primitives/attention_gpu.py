@@ -36,8 +36,8 @@ class Kernels(NamedTuple):
         return blocks_or_rows(rows, by_blocks, by_rows) if self.can_use_blocks else by_rows()
 
 
-def triton(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
-    operands = triton_rows.Operands(visible, *inputs)
+def triton(rows: Rows, visible: Any, dropout: Any, inputs: Any, **how: Any) -> Kernels:
+    operands = triton_rows.Operands(visible, dropout, *inputs)
 
     def with_operands(kernel: Function) -> Function:
         return lambda blocks, *others: kernel(blocks, operands, *others, **how)
@@ -53,8 +53,9 @@ def triton(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
     )
 
 
-def mosaic(rows: Rows, visible: Any, inputs: Any, **how: Any) -> Kernels:
-    given = mosaic_rows.Inputs(None if visible is None else visible.astype(jnp.int32), *inputs)
+def mosaic(rows: Rows, visible: Any, dropout: Any, inputs: Any, **how: Any) -> Kernels:
+    flags = None if visible is None else visible.astype(jnp.int32)
+    given = mosaic_rows.Inputs(flags, dropout, *inputs)
     require_real_float(given.query.dtype)
     has_matrix_product = given.query.dtype != jnp.float64 or how["interpret"]
     tf32 = current_settings().allows_tf32 and not how["interpret"]

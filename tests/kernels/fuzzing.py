@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from jsparse.kernels.attention_dropout import Dropout
 from jsparse.kernels.cpu import (
     attention,
     convolution,
@@ -132,7 +133,9 @@ def _attention(kernel, draw):
     inputs = [*(draw.floats(heads, *shape) for shape in shapes), bias]
     g = [draw.floats(heads, n_rows, value_width)] * kernel.endswith("grad")
     config = draw.config(NativeRowsConfig)
-    return getattr(attention, kernel), rows, None, visible, inputs, 0.5, *g, config
+    words = draw.rng.integers(-(2**31), 2**31, (2, heads, n_rows), np.int32)
+    dropout = draw.one_of([None, Dropout(*words, draw.indices(2**24, 1))])
+    return getattr(attention, kernel), rows, None, visible, dropout, inputs, 0.5, *g, config
 
 
 def _convolution(kernel, draw):

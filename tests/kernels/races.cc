@@ -200,6 +200,11 @@ void RunKernels(Workers& workers) {
   Check(workers, "attention_grad",
         {offsets, cols, absent, tokens, tokens, tokens, scores, scale, tokens, status},
         {tokens, scores, scores}, {512});
+  const Array words = Indices({2, n}, 1 << 30), threshold = Indices({1}, 1 << 24);
+  Check(workers, "attention_grad",
+        {offsets, cols, absent, tokens, tokens, tokens, scores, scale, tokens, words, words,
+         threshold, status},
+        {tokens, scores, scores}, {512});
 
   const Array table = Indices({3, size}, 2 * n);
   for (const int64_t groups : {1, 8}) {

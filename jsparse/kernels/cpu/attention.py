@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse._core.dtypes import accumulator, require_real_float
+from jsparse.kernels.attention_dropout import Dropout
 from jsparse.kernels.cpu.calls import call, status_or_valid
 from jsparse.kernels.cpu.configs import NativeRowsConfig
 
@@ -16,6 +17,7 @@ def _run(
     pattern: Any,
     status: Any,
     visible: Any,
+    dropout: Dropout | None,
     inputs: Any,
     scale: float,
     extra: Any,
@@ -29,15 +31,15 @@ def _run(
     visible = jnp.zeros((0, 0), bool) if visible is None else visible
     floats = [jnp.asarray(x, wide) for x in (*dense, bias, scale, *extra)]
     results = [ShapeDtypeStruct(shape, wide) for shape in shapes]
-    return call(
-        kernel, [*pattern, visible, *floats, status_or_valid(status)], results, [config.entries]
-    )
+    operands = [*pattern, visible, *floats, *(dropout or ()), status_or_valid(status)]
+    return call(kernel, operands, results, [config.entries])
 
 
 def attention(
     pattern: Sequence[Array],
     status: Array | None,
     visible: Array | None,
+    dropout: Dropout | None,
     inputs: Sequence[Any],
     scale: float,
     config: NativeRowsConfig,
@@ -46,7 +48,7 @@ def attention(
     query, _, value, _ = inputs
     shapes = [(*query.shape[:2], width) for width in (value.shape[2], 2)]
     out, statistics = _run(
-        "attention", pattern, status, visible, inputs, scale, (), shapes, config=config
+        "attention", pattern, status, visible, dropout, inputs, scale, (), shapes, config=config
     )
     return out.astype(query.dtype), statistics
 
@@ -55,14 +57,15 @@ def attention_grad(
     pattern: Sequence[Array],
     status: Array | None,
     visible: Array | None,
+    dropout: Dropout | None,
     inputs: Sequence[Any],
     scale: float,
     g: Array,
     config: NativeRowsConfig,
 ) -> list[Array]:
-    """The query's gradient, the softmax, and the scores' gradient."""
+    """The query's gradient, the kept weights, and the scores' gradient."""
     entries = g.shape[0], pattern[1].shape[0]
     shapes = inputs[0].shape, entries, entries
     return _run(
-        "attention_grad", pattern, status, visible, inputs, scale, [g], shapes, config=config
+        "attention_grad", pattern, status, visible, dropout, inputs, scale, [g], shapes, config=config
     )

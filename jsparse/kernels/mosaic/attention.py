@@ -10,6 +10,7 @@ from jax import Array, ShapeDtypeStruct
 
 from jsparse import pallas
 from jsparse._core.dtypes import accumulator
+from jsparse.kernels.attention_dropout import if_kept, is_kept
 from jsparse.kernels.mosaic.configs import MosaicConfig
 from jsparse.kernels.mosaic.matmul import summed
 from jsparse.kernels.mosaic.row_reduction import Reduction, SortedRows, Terms, reduce_rows
@@ -21,6 +22,7 @@ class Inputs(NamedTuple):
     """As the attention primitive takes them, but with `visible` in int32."""
 
     visible: Any
+    dropout: Any
     query: Any
     key: Any
     value: Any
@@ -29,6 +31,11 @@ class Inputs(NamedTuple):
     def bias_at(self, head: Array, entry: Array, where: Any = True) -> Array:
         bias = pallas.load(self.bias, (head if self.bias.shape[0] > 1 else 0, entry), where=where)
         return bias.astype(accumulator(self.query.dtype))
+
+    def keeps(self, head: Array, row: Array, col: Array, count: int | None = None) -> Array:
+        """Whether dropout keeps a weight. With a `count`, `row` numbers runs of so many rows."""
+        start, salt = (pallas.load(words, (head, row), count) for words in self.dropout[:2])
+        return is_kept(start, salt, col, pallas.load(self.dropout.threshold, 0))
 
     def forward_results(self) -> list[ShapeDtypeStruct]:
         rows, dtype = self.query.shape[:2], self.query.dtype
@@ -45,12 +52,30 @@ def teams_for(key: Any, value: Any, loads: int) -> tuple[Team, Team]:
     return for_keys, for_values
 
 
+class _Pair(NamedTuple):
+    """What a team knows of one entry. `keys(tile)` reads its key."""
+
+    entry: Array
+    row: Array
+    col: Array
+    keys: Any
+    score: Array
+    kept: Array | None
+
+
+def _operands(inputs: Inputs, rows: SortedRows, cols: Array, *others: Array) -> tuple[Any, ...]:
+    return inputs, cols, None if inputs.dropout is None else rows.row_of, *others
+
+
 def _terms(inputs: Inputs, for_keys: Team, scale: float, state_of: Any) -> Terms:
-    """Terms from `state_of(given, results, entry, row, col, keys, score)`."""
+    """Terms from `state_of(given, results, pair)`, where `given` is from `_operands`."""
 
     def stage(given: Any, entry: Array) -> list[Array]:
-        """The column, which is -1 for a hidden entry, and the bias if there is one."""
-        (inputs, cols, *_), head = given, pallas.block()[0]
+        """The column, which is -1 for a hidden entry, and the bias if there is one.
+
+        A dropped entry has `-2 - column`, so that one thread draws for it and not its whole team.
+        """
+        (inputs, cols, row_of, *_), head = given, pallas.block()[0]
         col = pallas.load(cols, entry, other=-1)
         is_seen, biases = col < inputs.key.shape[1], []
         if inputs.visible is not None:
@@ -58,14 +83,18 @@ def _terms(inputs: Inputs, for_keys: Team, scale: float, state_of: Any) -> Terms
         if inputs.bias is not None:
             biases.append(inputs.bias_at(head, entry))
             is_seen &= biases[0] != -jnp.inf
+        if inputs.dropout is not None:
+            col = jnp.where(inputs.keeps(head, pallas.load(row_of, entry), col), col, -2 - col)
         return [jnp.where(is_seen, col, -1), *biases]
 
     def state(given: Any, results: Any, entry: Array, row: Array, col: Array, *bias: Array) -> Any:
-        inputs, head = given[0], pallas.block()[0]
+        inputs, head, kept = given[0], pallas.block()[0], None
+        if inputs.dropout is not None:
+            kept, col = col >= 0, jnp.maximum(col, -2 - col)
         keys = for_keys.reader(inputs.key, head, col)
         score = sum(bias, scale * for_keys.dot(for_keys.reader(inputs.query, head, row), keys))
         score = jnp.where(col >= 0, score, -jnp.inf)
-        return state_of(given, results, entry, row, col, keys, score)
+        return state_of(given, results, _Pair(entry, row, col, keys, score, kept))
 
     dtypes = [jnp.int32] + [accumulator(inputs.query.dtype)] * (inputs.bias is not None)
     return Terms(dtypes, stage, state)
@@ -79,12 +108,10 @@ def attention(
     dtype = accumulator(inputs.query.dtype)
 
     # A state has the peak, the total, and the strips of the weighted values.
-    def state_of(
-        given: Any, _: Any, entry: Array, row: Array, col: Array, keys: Any, score: Array
-    ) -> Strips:
-        (head, tile, _), (peak, weight) = pallas.block(), peak_and_weight(score)
-        values = team.load(given[0].value, (head, col), tile)
-        return [pallas.stack([peak]), pallas.stack([weight]), *(weight * x for x in values)]
+    def state_of(given: Any, _: Any, pair: _Pair) -> Strips:
+        (head, tile, _), (peak, weight) = pallas.block(), peak_and_weight(pair.score)
+        values, kept = team.load(given[0].value, (head, pair.col), tile), if_kept(pair.kept, weight)
+        return [pallas.stack([peak]), pallas.stack([weight]), *(kept * x for x in values)]
 
     def combine(a: Strips, b: Strips) -> Strips:
         peak, for_a, for_b = common_peak(*(pallas.unstack(state[0])[0] for state in (a, b)))
@@ -105,7 +132,7 @@ def attention(
         Reduction(team, (len(inputs.query), team.tiles), lengths, dtype, neutral, combine, finish),
         _terms(inputs, for_keys, scale, state_of),
         rows,
-        (inputs, cols),
+        _operands(inputs, rows, cols),
         inputs.forward_results(),
         name="attention",
         config=config,
@@ -124,22 +151,21 @@ def attention_grad(
     config: MosaicConfig,
     **how: Any,
 ) -> Any:
-    """The query's gradient, the softmax, and the gradient of the scores.
+    """The query's gradient, the kept weights, and the gradient of the scores.
 
     `statistics` has each row's peak, total, and expected gradient of its weights.
     """
     team, for_values = teams_for(inputs.key, inputs.value, config.loads)
 
-    def state_of(
-        given: Any, results: Any, entry: Array, row: Array, col: Array, keys: Any, score: Array
-    ) -> Strips:
-        (inputs, _, statistics, g), (head, tile, _) = given, pallas.block()
+    def state_of(given: Any, results: Any, pair: _Pair) -> Strips:
+        (inputs, *_, statistics, g), (head, tile, _) = given, pallas.block()
+        entry, row, col, keys, score, kept = pair
         peak, total, expected = pallas.unstack(pallas.load(statistics, (head, row, 0), 3, other=1))
         readers = for_values.reader(g, head, row), for_values.reader(inputs.value, head, col)
         weight = jnp.exp(score - peak) / total
-        d_score = weight * (for_values.dot(*readers) - expected)
+        d_score = weight * (if_kept(kept, for_values.dot(*readers)) - expected)
         is_writer = (tile == 0) & (team.place()[1] == 0)
-        for result, number in zip(results[1], (weight, d_score), strict=True):
+        for result, number in zip(results[1], (if_kept(kept, weight), d_score), strict=True):
             pallas.store(result, (head, entry), number, where=is_writer)
         return [(scale * d_score) * strip for strip in keys(tile)]
 
@@ -148,7 +174,7 @@ def attention_grad(
         summed(team, len(g)),
         _terms(inputs, team, scale, state_of),
         rows,
-        (inputs, cols, statistics, g),
+        _operands(inputs, rows, cols, statistics, g),
         [ShapeDtypeStruct(inputs.query.shape, g.dtype), [for_entries] * 2],
         name="attention_grad",
         config=config,

@@ -16,6 +16,7 @@ from jax import Array, ShapeDtypeStruct
 from jsparse import pallas
 from jsparse._core.dtypes import accumulator
 from jsparse._core.loops import ceil_div
+from jsparse.kernels.attention_dropout import if_kept
 from jsparse.kernels.blocks import BLOCK, Blocks
 from jsparse.kernels.grids import shared_memory_bytes
 from jsparse.kernels.mosaic.attention import Inputs
@@ -168,10 +169,11 @@ class _Scores(NamedTuple):
 
     values: Array
     entries: Array
+    kept: Array | None
 
 
 def _scores(
-    blocks: Blocks, inputs: Inputs, block: Array, key_line: Array, dots: Tile, owns_keys: bool
+    blocks: Blocks, inputs: Inputs, block: Array, other_line: Array, dots: Tile, owns_keys: bool
 ) -> list[_Scores]:
     (_, _, q), head, found = warp_and_tile(), pallas.block()[0], []
     eight = pallas.stack([8 * q + n for n in range(8)])
@@ -183,20 +185,27 @@ def _scores(
         is_seen = (bits >> column) & 1 != 0
         entries = jnp.where(is_seen, first + _set_bits(bits & ((1 << column) - 1)), -1)
         if inputs.visible is not None:
-            of_keys = ((head, row), None) if owns_keys else ((head, key_line * 4 + q), 8)
+            of_keys = ((head, row), None) if owns_keys else ((head, other_line * 4 + q), 8)
             is_seen &= pallas.load(inputs.visible, *of_keys) != 0
         if inputs.bias is not None:
             bias = pallas.stack([inputs.bias_at(head, n) for n in pallas.unstack(entries)])
             values, is_seen = values + bias, is_seen & (bias != -jnp.inf)
-        found.append(_Scores(jnp.where(is_seen, values, -jnp.inf), entries))
+        kept = None
+        if inputs.dropout is not None and owns_keys:
+            kept = inputs.keeps(head, other_line * 4 + q, row, 8)
+        elif inputs.dropout is not None:
+            kept = inputs.keeps(head, row, other_line * BLOCK + eight)
+        found.append(_Scores(jnp.where(is_seen, values, -jnp.inf), entries, kept))
     return found
 
 
 def _weights_and_gradients(scores: Any, statistics: Any, d_weights: Tile) -> tuple[Tile, Tile]:
+    """The kept weights, and the gradients of the scores."""
     weights, d_scores = [], []
     for own, (peak, total, expected), d_weight in zip(scores, statistics, d_weights, strict=True):
-        weights.append(jnp.exp(own.values - peak) * (1 / total))
-        d_scores.append(weights[-1] * (d_weight - expected))
+        weight = jnp.exp(own.values - peak) * (1 / total)
+        weights.append(if_kept(own.kept, weight))
+        d_scores.append(weight * (if_kept(own.kept, d_weight) - expected))
     return weights, d_scores
 
 
@@ -208,15 +217,16 @@ def _forward(
     # A thread's total is over its own columns, and those of a row's four threads are added last.
     def step(block: Array, key_line: Array, state: Any) -> Any:
         dots = [scale * row for row in keys.dots(inputs.query)]
-        scores = [own.values for own in _scores(blocks, inputs, block, key_line, dots, False)]
+        scores, _, kept = zip(*_scores(blocks, inputs, block, key_line, dots, False), strict=True)
         tops = pallas.stack([functools.reduce(jnp.maximum, pallas.unstack(row)) for row in scores])
         peaks = jnp.maximum(state[0], pallas.team_reduce(jnp.maximum, tops, 4))
         terms = [
             jnp.exp(row - peak) for row, peak in zip(scores, pallas.unstack(peaks), strict=True)
         ]
-        totals, sums = zip(*loop.scaled(state[1], jnp.exp(state[0] - peaks)), strict=True)
+        totals, before = zip(*loop.scaled(state[1], jnp.exp(state[0] - peaks)), strict=True)
         totals = tuple(total + sum_of(row) for total, row in zip(totals, terms, strict=True))
-        return peaks, list(zip(totals, values.add_weighted(sums, terms), strict=True))
+        sums = values.add_weighted(before, list(map(if_kept, kept, terms)))
+        return peaks, list(zip(totals, sums, strict=True))
 
     body, loop = _walk(blocks.offsets, blocks.cols, walked, step)
     zeros = [(jnp.zeros((), dtype), strips) for strips in values.columns.zeros()]

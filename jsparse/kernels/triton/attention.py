@@ -13,6 +13,7 @@ from jax import Array, ShapeDtypeStruct
 from jsparse._core.dtypes import accumulator, require_real_float
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.loops import Loop, ceil_div
+from jsparse.kernels.attention_dropout import if_kept, is_kept
 from jsparse.kernels.config import TritonConfig, powers_of_two
 from jsparse.kernels.triton import dialect as triton
 from jsparse.kernels.triton.dialect import lanes, tile
@@ -24,6 +25,7 @@ class Operands(NamedTuple):
     """As the attention primitive takes them. In a kernel, they are references."""
 
     visible: Any
+    dropout: Any
     query: Any
     key: Any
     value: Any
@@ -52,6 +54,15 @@ class Operands(NamedTuple):
             bias = triton.load(self.bias, (head % self.bias.shape[0], entry), live)
             scores, live = scores + bias.astype(scores.dtype), live & (bias != -jnp.inf)
         return jnp.where(live, scores, -jnp.inf), live
+
+    def keeps(self, head: Array, row: Array, col: Array) -> Array | None:
+        """Which of a tile's weights dropout keeps, or None in a call without it."""
+        if self.dropout is None:
+            return None
+        live = (row >= 0) & (row < self.query.shape[1])
+        start, salt = (triton.load(ref, (head, row), live)[:, None] for ref in self.dropout[:2])
+        threshold = triton.load(self.dropout.threshold, (jnp.int32(0),), jnp.bool_(True))
+        return is_kept(start, salt, col, threshold)
 
 
 def _whole_rows(ref: Any, head: Array, row: Array, live: Any) -> tuple[tuple[Array, ...], Array]:
@@ -151,8 +162,8 @@ class _Walk:
         steps = ceil_div(jnp.max(self._end - self._begin), config.entries)
         self.loop = Loop(steps, ceil_div(refs.key.shape[1], config.entries), refs.query.dtype)
 
-    def tile(self, step: Array) -> tuple[Array, Array, Array, Array]:
-        """The entries (past the end where there are none), and their scores, keys and values."""
+    def tile(self, step: Array) -> tuple[Array, Array, Array, Array, Array | None]:
+        """The entries (past the end if none), their scores, keys and values, and those kept."""
         refs, capacity = self._refs, self._cols_ref.shape[0]
         nth = step * self._entries + lanes(self._entries)[None, :]
         entry = jnp.where(
@@ -171,6 +182,7 @@ class _Walk:
             self._scale * jnp.sum(self._query[:, None, :] * keys, axis=2) + offset,
             keys,
             values,
+            refs.keeps(self.head, self.row, col),
         )
 
 
@@ -180,8 +192,8 @@ def _forward_kernel(
     walk = _Walk(pattern, refs, config, scale)
 
     def scored(i: Array) -> Any:
-        _, scores, _, values = walk.tile(i)
-        return scores, lambda terms: jnp.sum(terms[:, :, None] * values, axis=1)
+        _, scores, _, values, kept = walk.tile(i)
+        return scores, lambda terms: jnp.sum(if_kept(kept, terms)[:, :, None] * values, axis=1)
 
     attend(walk.loop, scored, results, walk.head, walk.row)
 
@@ -195,10 +207,10 @@ def _backward_kernel(
     g = load_rows(g_ref, walk.head, walk.row).astype(walk.dtype)
 
     def step(i: Array, d_query: Array) -> Array:
-        entry, scores, keys, values = walk.tile(i)
+        entry, scores, keys, values, kept = walk.tile(i)
         weights = jnp.exp(scores - peak) / total
-        d_scores = weights * (jnp.sum(g[:, None, :] * values, axis=2) - expected)
-        for ref, numbers in zip(entry_refs, (weights, d_scores), strict=True):
+        d_scores = weights * (if_kept(kept, jnp.sum(g[:, None, :] * values, axis=2)) - expected)
+        for ref, numbers in zip(entry_refs, (if_kept(kept, weights), d_scores), strict=True):
             triton.store(ref, (walk.head, entry), numbers, entry < ref.shape[1])
         return d_query + jnp.sum(d_scores[:, :, None] * keys, axis=1)
 
@@ -247,7 +259,7 @@ def attention(offsets: Array, cols: Array, operands: Operands, **how: Any) -> An
 def attention_grad(
     offsets: Array, cols: Array, operands: Operands, statistics: Array, g: Array, **how: Any
 ) -> Any:
-    """The query's gradient, the softmax, and the scores' gradient. Padding is left unwritten."""
+    """The query's gradient, the kept weights, and the scores' gradient. Padding is not written."""
     entries = ShapeDtypeStruct((g.shape[0], cols.shape[0]), statistics.dtype)
     results = [ShapeDtypeStruct(operands.query.shape, g.dtype), entries, entries]
     return _launch(

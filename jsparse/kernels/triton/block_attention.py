@@ -13,6 +13,7 @@ from jax import Array, ShapeDtypeStruct, lax
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.loops import Loop, ceil_div
 from jsparse._core.settings import current_settings, using
+from jsparse.kernels.attention_dropout import if_kept
 from jsparse.kernels.blocks import BLOCK, Blocks
 from jsparse.kernels.grids import shared_memory_bytes
 from jsparse.kernels.triton import dialect as triton
@@ -79,17 +80,18 @@ def _forward_kernel(
         col = _item(blocks.cols, block) * BLOCK + lanes(BLOCK)
         keys, values = load_rows(refs.key, head, col), load_rows(refs.value, head, col)
         scores = _scores(blocks, block, refs, head, col, scale * triton.dot(query, keys.T))[0]
-        return scores, lambda terms: triton.dot(terms.astype(values.dtype), values)
+        kept = refs.keeps(head, row, col[None, :])
+        return scores, lambda terms: triton.dot(if_kept(kept, terms).astype(values.dtype), values)
 
     attend(loop, scored, results, head, row)
 
 
 def _weights_and_gradient(
-    scores: Array, statistics: Any, g: Array, values: Array
+    scores: Array, kept: Array | None, statistics: Any, g: Array, values: Array
 ) -> tuple[Array, Array]:
     peak, total, expected = statistics
     weights = jnp.exp(scores - peak) / total
-    return weights, weights * (triton.dot(g, values.T) - expected)
+    return if_kept(kept, weights), weights * (if_kept(kept, triton.dot(g, values.T)) - expected)
 
 
 def _query_kernel(
@@ -110,7 +112,8 @@ def _query_kernel(
         scores, stored, entry = _scores(
             blocks, block, refs, head, col, products, bool(d_scores_ref)
         )
-        d_scores = _weights_and_gradient(scores, statistics, g, values)[1]
+        kept = refs.keeps(head, row, col[None, :])
+        d_scores = _weights_and_gradient(scores, kept, statistics, g, values)[1]
         for ref in d_scores_ref:
             entry = jnp.where(stored & (entry >= 0), entry, ref.shape[1])
             triton.store(ref, (head, entry), d_scores, entry < ref.shape[1])
@@ -134,8 +137,9 @@ def _key_value_kernel(
         row = _item(blocks.mirror_rows, begin + i) * BLOCK + lanes(BLOCK)
         query, g = load_rows(refs.query, head, row), load_rows(g_ref, head, row)
         scores = _scores(blocks, block, refs, head, col, scale * triton.dot(query, keys.T))[0]
+        kept = refs.keeps(head, row, col[None, :])
         weights, d_scores = _weights_and_gradient(
-            scores, load_statistics(statistics_ref, head, row), g, values
+            scores, kept, load_statistics(statistics_ref, head, row), g, values
         )
         return sums[0] + triton.dot(d_scores.astype(g.dtype).T, query), sums[1] + triton.dot(
             weights.astype(g.dtype).T, g

@@ -3,6 +3,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
+from gpu_checks.references import dropout_factors
 from jsparse.nn import functional
 from tests.generic.sample import Dense, Sample, Sparse
 
@@ -24,8 +25,25 @@ def attention(mask, batch, heads):
     return Sample("attention", (*inputs, mask), functional.attention, reference)
 
 
+def with_every_extra():
+    """Dropout, grouped heads, and a hybrid mask."""
+
+    def call(*args):
+        return functional.attention(*args, dropout_rate=0.25, dropout_key=jax.random.key(0))
+
+    def reference(query, key, value, mask):
+        with jax.ensure_compile_time_eval():
+            factors = dropout_factors(jax.random.key(0), 0.25, (1, 4, 4, 3))
+        key, value = (jnp.repeat(x, 2, axis=1) for x in (key, value))
+        return (dense_softmax(query, key, mask.stored[..., 0]) * factors) @ value
+
+    inputs = [Dense((1, *shape), (-1, 1)) for shape in ((4, 4, 3), (2, 3, 3), (2, 3, 2))]
+    return Sample("attention", (*inputs, Sparse("hybrid")), call, reference)
+
+
 SAMPLES = [
     attention(Sparse("csr"), 2, 2),
     attention(Sparse("batched_csr"), 1, 3),
     dataclasses.replace(attention(Sparse("coo"), 1, 1), is_redundant=True),
+    with_every_extra(),
 ]

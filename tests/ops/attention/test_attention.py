@@ -100,6 +100,22 @@ def test_a_batch_of_one_keeps_the_softmaxs_rank():
     assert F.attention(x, x, x, mask, return_softmax=True)[1].shape == (1, 2, 2, 3)
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize("patterns", [(), (B,), (B * H,)])
+def test_only_the_pattern_of_a_hybrid_mask_is_read(patterns):
+    rng = np.random.default_rng(0)
+    stored, pairs = rng.random((*patterns, L, S)) < 0.6, rng.random((L, S)) < 0.8
+    mask = from_mask(stored, np.full((stored.sum(), 4, 2), np.nan), "coo", stored.sum() + 2)
+    query, key, value = (rng.normal(size=(B, H, length, 4)) for length in (L, S, S))
+    attend = jax.jit(F.attention, static_argnames="return_softmax")
+    out, weights = attend(query, key, value, mask, attn_mask=pairs, return_softmax=True)
+    allowed = stored.reshape((B, -1, L, S) if patterns else (L, S)) & pairs
+    expected = dense_softmax(query, key, allowed)
+    assert_close(out, expected @ value)
+    weights = jnp.moveaxis(weights.to_dense(), (1, 2) if patterns else (0, 1), (-2, -1))
+    assert_close(weights.reshape(B, H, L, S), expected)
+
+
 def test_a_learned_scale_and_second_derivatives_of_the_bias():
     x, mask = np.sin(np.arange(8.0)).reshape(1, 1, 4, 2), masks.block(4, 4)
 
@@ -135,6 +151,10 @@ def test_temporaries_grow_with_entries_and_length_alone(backend):
         (
             {"sparse_mask": build({}, (4, L, S))},
             r"sparse_mask must have shape \(6, 5, 7\) or .* got \(4, 5, 7\)",
+        ),
+        (
+            {"sparse_mask": from_mask(np.ones(L, bool), np.ones((L, S)))},
+            r"the pattern of sparse_mask must have shape .* got \(5,\)",
         ),
         (
             {"key_padding_mask": np.ones((B, L))},

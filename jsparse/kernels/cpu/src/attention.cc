@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "attention_dropout.h"
 #include "chains.h"
 #include "loops.h"
 #include "row_tasks.h"
@@ -13,6 +14,7 @@ namespace jsparse {
 namespace {
 
 // Operands: offsets, cols, visible, query, key, value, bias, scale. Absent ones are empty.
+// Only a call with dropout has its starts, salts and threshold, which follow the `usual` operands.
 template <class T>
 struct Attention {
   Rows rows;
@@ -20,8 +22,10 @@ struct Attention {
   const T *query, *key, *value, *bias;
   int64_t heads, width, value_width, bias_stride, run_entries;
   T scale;
+  const int32_t *starts = nullptr, *salts = nullptr;
+  int32_t threshold = 0;
 
-  explicit Attention(const Call& call)
+  Attention(const Call& call, size_t usual)
       : rows(ReadRows(call.in(0), call.in(1), call.in(4).dim(1))),
         visible(call.in(2).size() ? static_cast<const uint8_t*>(call.in(2).data) : nullptr),
         query(call.in(3).as<T>()), key(call.in(4).as<T>()), value(call.in(5).as<T>()),
@@ -34,6 +38,12 @@ struct Attention {
                 (!bias || call.in(6).size() == (bias_stride ? heads : 1) * rows.capacity),
             "shapes do not fit the pattern");
     scale = *call.in(7).as<T>();
+    if (call.operands.size() == usual + 1) return;
+    Require(call.in(usual).size() == heads * rows.n_rows &&
+                call.in(usual + 1).size() == heads * rows.n_rows && call.in(usual + 2).size() == 1,
+            "dropout does not fit the queries");
+    starts = call.in(usual).as<int32_t>(), salts = call.in(usual + 1).as<int32_t>();
+    threshold = *call.in(usual + 2).as<int32_t>();
   }
 };
 
@@ -96,6 +106,21 @@ class Run {
     ActiveLoops().softmax_rows[kType](offsets_.data(), rows_.n_rows, weights, statistics);
   }
 
+  // Multiplies the numbers of the dropped entries by 0, in each array.
+  template <class... Arrays>
+  void Drop(Arrays*... arrays) const {
+    if (!job_.starts) return;
+    const int32_t* cols = rows_.cols;
+    ForEachRow([&](int64_t row, int64_t begin, int64_t end) {
+      row += first_row();
+      const RowDropout dropout(job_.starts[row], job_.salts[row], job_.threshold);
+      for (int64_t i = begin; i < end; ++i) {
+        const T factor = static_cast<T>(dropout.IsKept(cols[i]));
+        ((arrays[i] *= factor), ...);
+      }
+    });
+  }
+
  private:
   static constexpr int kType = static_cast<int>(DtypeOf<T>());
   static constexpr T kInfinity = std::numeric_limits<T>::infinity();
@@ -136,20 +161,22 @@ void ForEachRun(const Attention<T>& job, const Pool& pool, Body body) {
 // Results: the weighted sums, and the statistics.
 template <class T>
 void Forward(const Call& call) {
-  const Attention<T> job(call);
+  const Attention<T> job(call, 8);
   const int64_t n_rows = job.heads * job.rows.n_rows;
   Require(call.out(0).size() == n_rows * job.value_width && call.out(1).size() == 2 * n_rows,
           "results do not fit the operands");
   ForEachRun(job, call.pool, [&](const Run<T>& run, T* weights) {
     run.Softmax(weights, call.out(1).as<T>() + 2 * run.first_row());
+    run.Drop(weights);
     run.WeightedSums(weights, job.value, job.value_width, call.out(0).as<T>());
   });
 }
 
-// One more operand: the cotangent. Results: the query's gradient, the softmax, the scores' gradient.
+// One more operand: the cotangent.
+// Results: the query's gradient, the kept weights, and the scores' gradient.
 template <class T>
 void Backward(const Call& call) {
-  const Attention<T> job(call);
+  const Attention<T> job(call, 9);
   const int64_t capacity = job.rows.capacity;
   Require(call.in(8).size() == job.heads * job.rows.n_rows * job.value_width &&
               call.out(0).size() == call.in(3).size() &&
@@ -161,14 +188,15 @@ void Backward(const Call& call) {
     run.Softmax(scratch, nullptr);
     std::copy_n(scratch, run.size(), weights);
     run.Dots(call.in(8).as<T>(), job.value, job.value_width, d_scores);
-    for (int64_t i = 0; i < run.size(); ++i) scratch[i] *= d_scores[i];
+    run.Drop(weights, d_scores);
+    const auto term = [=](int64_t i) { return scratch[i] * d_scores[i]; };
     run.ForEachRow([=](int64_t, int64_t begin, int64_t end) {
       const T expected = SumInChains<T, 2 * kChain>(begin, end, [=](int64_t first, int64_t stop) {
         T even = 0, odd = 0;
-        for (int64_t i = first; i + 1 < stop; i += 2) even += scratch[i], odd += scratch[i + 1];
-        return even + odd + ((stop - first) % 2 ? scratch[stop - 1] : 0);
+        for (int64_t i = first; i + 1 < stop; i += 2) even += term(i), odd += term(i + 1);
+        return even + odd + ((stop - first) % 2 ? term(stop - 1) : 0);
       });
-      for (int64_t i = begin; i < end; ++i) d_scores[i] = weights[i] * (d_scores[i] - expected);
+      for (int64_t i = begin; i < end; ++i) d_scores[i] = scratch[i] * (d_scores[i] - expected);
     });
     for (int64_t i = 0; i < run.size(); ++i) scratch[i] = d_scores[i] * job.scale;
     run.WeightedSums(scratch, job.key, job.width, call.out(0).as<T>());
