@@ -120,7 +120,9 @@ def attention(
     ]
 
 
-def _one_head(pattern: Pattern, offsets: np.ndarray, factors: np.ndarray, *operands: np.ndarray) -> list[Expected]:
+def _one_head(
+    pattern: Pattern, offsets: np.ndarray, factors: np.ndarray, *operands: np.ndarray
+) -> list[Expected]:
     scale = operands[0].shape[1] ** -0.5
     weights = _normalised(pattern, scale * _sampled(pattern, *operands[:2]) + offsets)
     mixing = _matrix(pattern, weights * factors)

@@ -12,7 +12,14 @@ from gpu_checks.references import dropout_factors
 from jsparse.nn import functional
 from jsparse.primitives.attention_blocks import blocks_or_rows
 from jsparse.primitives.indexing_rows import Rows
-from tests.helpers import assert_close, from_mask, lower_for_cuda, needs_native, needs_triton, on_mosaic
+from tests.helpers import (
+    assert_close,
+    from_mask,
+    lower_for_cuda,
+    needs_native,
+    needs_triton,
+    on_mosaic,
+)
 from tests.kernels.matrices import corrupted, skewed
 from tests.ops.attention.samples import dense_softmax
 

@@ -67,5 +67,14 @@ def attention_grad(
     entries = g.shape[0], pattern[1].shape[0]
     shapes = inputs[0].shape, entries, entries
     return _run(
-        "attention_grad", pattern, status, visible, dropout, inputs, scale, [g], shapes, config=config
+        "attention_grad",
+        pattern,
+        status,
+        visible,
+        dropout,
+        inputs,
+        scale,
+        [g],
+        shapes,
+        config=config,
     )
