@@ -21,7 +21,7 @@ primitive_defaults:
   backends: [xla, native, pallas]
 
 primitives:
-  # In a call with dropout, `visible` also holds what the dropped weights follow from.
+  # In a call with dropout, `visible` is a `Masks`, which also holds dropout's random words.
   attention:
     operands: [rows, visible, query, key, value, bias]
     attributes: [scale]

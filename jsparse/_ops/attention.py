@@ -80,7 +80,7 @@ def _dense_inputs(query: Any, key: Any, value: Any) -> list[Array]:
     if heads != key_heads and (0 in (heads, key_heads) or heads % key_heads):
         raise ValueError(
             f"{_OP}: the {heads} heads of query must be a multiple of the {key_heads} heads of "
-            f"key. Their shapes, which are (B, heads, length, D), are {query.shape} and {key.shape}."
+            f"key. As (B, heads, length, D), their shapes are {query.shape} and {key.shape}."
         )
     _require_shape("key", key, "(B, K, S, D)", (query.shape[0], *key.shape[1:3], query.shape[3]))
     _require_shape("value", value, "(B, K, S, any)", (*key.shape[:3], value.shape[3]))

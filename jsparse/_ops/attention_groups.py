@@ -24,17 +24,17 @@ def in_groups(
     The first of each is the query and the key. Heads are the leading axis, and an array of
     `by_query` with a single one is shared. Under `vmap`, kernels read what is not mapped in place.
     """
-    query, heads, key_heads = by_query[0], len(by_query[0]), len(by_key[0])
+    query, heads, key_heads = by_query[0], by_query[0].shape[0], by_key[0].shape[0]
     if heads == key_heads:
         return attend(by_query, by_key)
 
     def split(x: Array) -> Array:
-        if len(x) == 1:
+        if x.shape[0] == 1:
             return x
         grouped = _placed_like(x, query).reshape(key_heads, heads // key_heads, *x.shape[1:])
         return grouped[:, :, None]
 
-    axes = jax.tree.map(lambda x: None if len(x) == 1 else 0, by_query)
+    axes = jax.tree.map(lambda x: None if x.shape[0] == 1 else 0, by_query)
     out = jax.vmap(jax.vmap(attend, (axes, None)), (axes, 0))(
         jax.tree.map(split, by_query),
         jax.tree.map(lambda x: _placed_like(x, query)[:, None], by_key),

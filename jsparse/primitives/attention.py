@@ -4,8 +4,11 @@ Heads share the pattern `rows`. `query` is `(heads, rows, width)`, `key` and `va
 `(heads, columns, width)`, and `bias` is `(1 or heads, entries)` or None. An entry is hidden if its
 bias is `-inf`, or its key is not `visible`, a boolean `(heads, columns)` or None.
 
-In a call with dropout, the operand `visible` is a `Masks`. The dropped weights are 0, and it is for
-the caller to scale up the rest.
+In a call with dropout, the operand `visible` is a `Masks`, and `dropped` applies its `dropout`. The
+dropped weights are 0, and it is for the caller to scale up the rest. A registered kernel that has
+no dropout should raise `UnsupportedError` for such a call.
+
+Grouped heads arrive as a `vmap` that does not map the keys and values.
 
 `statistics` holds each row's largest score and its sum of exponentials, from which the backward
 kernels rebuild the softmax.

@@ -100,9 +100,29 @@ def test_keys_and_values_are_not_repeated(backend, patterns):
 @pytest.mark.extended
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
 def test_half_precision_gradients_are_summed_over_a_large_group_in_single(backend, dtype):
-    query, key = jnp.zeros((1, 4096, 1, 1), dtype), jnp.ones((1, 1, 1, 1), dtype)
-    gradient = jax.jit(jax.grad(lambda v: F.attention(query, key, v, masks.causal(1)).sum()))(key)
-    assert (gradient.dtype, gradient.item()) == (dtype, 4096)
+    g = np.random.default_rng(0).uniform(1, 2, (1, 30, 1, 64)).astype(dtype)
+    query, key = jnp.zeros_like(g), jnp.ones_like(g[:, :1])
+    (gradient,) = jax.jit(
+        lambda g: jax.vjp(lambda value: F.attention(query, key, value, masks.causal(1)), key)[1](g)
+    )(g)
+    assert gradient.dtype == dtype
+    np.testing.assert_array_equal(gradient, g.astype(float).sum(1, keepdims=True).astype(dtype))
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("backend", ["xla"], indirect=True)
+@pytest.mark.parametrize(("key_heads", "rate"), [(H, 0), (H, 0.25), (2, 0.25)])
+def test_an_export_may_have_a_symbolic_batch(backend, key_heads, rate):
+    rng, mask, (batch,) = np.random.default_rng(0), masks.causal(L), jax.export.symbolic_shape("b")
+    inputs = [rng.normal(size=(3, heads, L, 4)) for heads in (H, key_heads, key_heads)]
+
+    def attend(*inputs):
+        return F.attention(*inputs, mask, dropout_rate=rate, dropout_key=KEY)
+
+    step = jax.jit(lambda *inputs: with_gradients(attend, inputs))
+    types = [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in inputs]
+    exported = jax.export.export(step)(*types)
+    assert_close(exported.call(*inputs), step(*inputs))
 
 
 @pytest.mark.extended
