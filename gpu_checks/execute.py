@@ -30,8 +30,8 @@ _FLOAT32_ERROR, _TF32_ERROR = 2.0**-20, 2.0**-9
 _TRITON_PADDING = {
     "softmax": {0: 0},
     "softmax_grad": {0: 0},
-    "attention_grad": {1: 1, 2: 1},
-    "block_query_grad": {1: 1},
+    "attention_grad": {1: -1, 2: -1},
+    "block_query_grad": {1: -1},
 }
 
 
