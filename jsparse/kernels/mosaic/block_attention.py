@@ -265,7 +265,8 @@ def _query_grad(
         return keys.add_weighted(sums, d_scores)
 
     body, loop = _walk(blocks.offsets, blocks.cols, walked, step)
-    keys.store(results[0], loop.sum(body, keys.columns.zeros()), or_nan(valid, [scale] * 2))
+    sums = loop.sum(body, keys.columns.zeros())
+    keys.store(results[0], sums, or_nan(valid, [jnp.asarray(scale)] * 2))
 
 
 def _key_value_grad(
@@ -296,7 +297,7 @@ def _key_value_grad(
     body, loop = _walk(blocks.mirror_offsets, blocks.mirror_rows, walked, step)
     sums = loop.sum(body, (queries.columns.zeros(), cotangents.columns.zeros()))
     for rows, result, total, factor in zip(walked, results, sums, (scale, 1.0), strict=True):
-        rows.store(result, total, or_nan(valid, [factor] * 2))
+        rows.store(result, total, or_nan(valid, [jnp.asarray(factor)] * 2))
 
 
 @dataclasses.dataclass(frozen=True)
