@@ -27,6 +27,8 @@ OVERWRITTEN, BAD_INDICES, BAD_CROWS, BAD_COUNT, STALE_PLAN, BAD_POINTS = -2, *ra
 # Checkpoints hold these numbers, so a new fault takes a new one.
 REPEATED_EDGE, BAD_PICK = -1006, -1007
 BAD_NODE, BAD_EDGE_COUNT, BAD_EDGE_FEATURES = -1020, -1021, -1022
+BAD_RATE, REPEATED_NODE, BAD_NODE_COUNT, TOO_MANY_NODES = -1023, -1024, -1025, -1026
+BAD_POSITION, BAD_CELL, BAD_SYSTEM, BAD_CUTOFF = -1027, -1028, -1029, -1030
 _FAULTS = {
     BAD_INDICES: "an index was negative or out of range. For padding, pass nnz=",
     BAD_CROWS: "crows did not rise from 0 to the number of entries. For padding, pass nnz=",
@@ -38,6 +40,14 @@ _FAULTS = {
     BAD_NODE: "a graph's node was negative or out of range. For padding, pass count=",
     BAD_EDGE_COUNT: "a graph's count was negative or more than the edges given",
     BAD_EDGE_FEATURES: "edge features had a row neither for each edge nor for the whole capacity",
+    BAD_RATE: "the rate of drop_edges was not from 0 to 1",
+    REPEATED_NODE: "a node was given twice to subgraph. For padding, pass count=",
+    BAD_NODE_COUNT: "a subgraph's count was negative or more than the nodes given",
+    TOO_MANY_NODES: "a subgraph had more nodes than its num_nodes",
+    BAD_POSITION: "a position was NaN, infinite or too far away. For padding, pass mask=",
+    BAD_CELL: "a periodic cell was not finite, was flat, or was far thinner than the cutoff",
+    BAD_SYSTEM: "a point's system was negative or had no cell. For padding, pass mask=",
+    BAD_CUTOFF: "the cutoff of radius_graph was not positive and finite",
 }
 
 

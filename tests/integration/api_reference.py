@@ -74,7 +74,8 @@ SECTIONS = [
     ("Attention", "See [Attention](attention.md).", "attention message_passing"),
     (
         "Graphs",
-        "The module `graph` does [message passing](graphs.md).",
+        "The module `graph` does [message passing](graphs.md), and\n"
+        "[batches, edits, samples and builds graphs](graph-batches.md).",
         "jsparse.graph",
     ),
     (
@@ -135,6 +136,10 @@ LAYERS = [f"jsparse.nn.{name}" for name in jsparse.nn._MODULE_OF]
 WITH_MEMBERS = (
     "SparseArray",
     "Graph",
+    "Batch",
+    "Subgraph",
+    "NeighbourSampler",
+    "Neighbours",
     "Factorization",
     "RowSharded",
     "Report",
@@ -201,7 +206,7 @@ def _usage(path, value):
     if path in LAYERS:
         init = value.__init__ if inspect.isfunction(value.__init__) else lambda: None
         return f"{_signature(f'layer = {path}', init)}\n{_signature('layer', value.__call__)}"
-    if inspect.isroutine(value) or path.endswith(("Config", ".Graph")):
+    if inspect.isroutine(value) or path.endswith(("Config", ".Graph", ".NeighbourSampler")):
         return _signature(_short(path), value)
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
