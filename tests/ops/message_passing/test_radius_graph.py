@@ -44,7 +44,7 @@ def test_skewed_cells_of_any_size(periodic):
     for scale, cutoff in ((1, 1.1), (1, 2.5), (0.5, 2.5), (4, 5.5)):
         cell, positions = SKEWED * scale, POINTS @ SKEWED * scale
         given = cell * np.array(periodic)[:, None]  # An open axis needs no vector.
-        pairs = traced(positions, cutoff, 3000, cell=given, periodic=np.array(periodic))
+        pairs = traced(positions, cutoff, 4000, cell=given, periodic=np.array(periodic))
         assert edges_of(pairs) == brute_force(positions, cutoff, cell, periodic)
 
 
@@ -105,7 +105,7 @@ def test_a_padded_batch_of_systems(x32):
     assert (vectors[count:] == np.array([2, 0, 0])).all()
 
 
-def energy(positions, cell, capacity=400):
+def energy(positions, cell, capacity=600):
     pairs = radius_graph(positions, 2.5, cell=cell, capacity=capacity)
     distances = jnp.linalg.norm(pairs.displacements(positions, cell), axis=1)
     return pairs.graph.propagate(edge=(2.5 - distances) ** 3).sum()
@@ -227,7 +227,7 @@ def test_bad_shapes(change, error, message):
 
 
 def test_displacements_check_their_arguments():
-    pairs = traced(POINTS, 1.0, 3000, cell=SKEWED, periodic=np.ones(3, bool))
+    pairs = traced(POINTS, 1.0, 4000, cell=SKEWED, periodic=np.ones(3, bool))
     with pytest.raises(ValueError, match=r"a cell of shape \(3, 3\), but got no cell"):
         pairs.displacements(POINTS)
     with pytest.raises(ValueError, match=r"\(5, 3\), but the graph was made from \(12, 3\)"):
