@@ -15,7 +15,7 @@ from jsparse._core.dtypes import in_dtype
 from jsparse._core.primitive import vary_alike
 from jsparse._core.settings import settings_for_call
 from jsparse._ops.message_passing_named import mean_of, working_dtype
-from jsparse.primitives.message_passing_blocks import Block, Ends, Loop
+from jsparse.primitives.message_passing_blocks import Block, Ends, Loop, Operand
 from jsparse.primitives.message_passing_loop import edge_loop
 
 _KINDS = ("sender", "receiver", "edge")
@@ -72,13 +72,13 @@ class EdgeFunction:
             _compat.also_varying(_compat.aval_beside(row, (length, *row.shape), dtype), axes)
             for row, dtype in zip(self.rows, dtypes, strict=True)
         )
-        results = (kind,) * len(types)
+        kinds, results = tuple(map(Operand, kinds)), (kind,) * len(types)
         loop = Loop(self.name, body, kinds, results, types, self.width, settings_for_call())
         return edge_loop(loop, self.ends, operands)
 
-    def _masked(self, kind: str, dtypes: list[np.dtype]) -> list[Array]:
+    def _each(self, kind: str, dtypes: list[np.dtype]) -> list[Array]:
         def body(block: Block, *given: Any) -> list[Array]:
-            return list(map(block.kept, map(in_dtype, self.on_block(block, *given), dtypes)))
+            return list(map(in_dtype, self.on_block(block, *given), dtypes))
 
         return self._loop(body, kind, dtypes, self.operands, self.kinds)
 
@@ -89,7 +89,9 @@ class EdgeFunction:
 
         def body(block: Block, *given: Any) -> list[Array]:
             return [
-                block.kept(x, won == jnp.expand_dims(block.numbers, range(1, x.ndim)))
+                jnp.where(
+                    won == jnp.expand_dims(block.numbers, range(1, x.ndim)), x, jnp.zeros_like(x)
+                )
                 for won, x in zip(given, self.on_block(block, *given[count:]), strict=False)
             ]
 
@@ -97,13 +99,13 @@ class EdgeFunction:
         return self._loop(body, "receiver", [row.dtype for row in self.rows], operands, kinds)
 
     def mapped(self) -> Any:
-        return self.tree.unflatten(self._masked("edge", [row.dtype for row in self.rows]))
+        return self.tree.unflatten(self._each("edge", [row.dtype for row in self.rows]))
 
     def reduced(self, op: str, reduce: str) -> Any:
         dtypes = [working_dtype(op, row.dtype, reduce) for row in self.rows]
         if reduce in ("max", "min"):
             return self.tree.unflatten(self._best("largest" if reduce == "max" else "smallest"))
-        results = self._masked("receiver", dtypes)
+        results = self._each("receiver", dtypes)
         if reduce == "mean":
             pairs = zip(results, self.rows, strict=True)
             results = [mean_of(x, self.ends.receiver_offsets, row.dtype) for x, row in pairs]

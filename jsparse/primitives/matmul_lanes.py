@@ -35,21 +35,30 @@ def cut(target: Array, size: int) -> tuple[Array, Array]:
     return jnp.where(is_moved, size + lane, jnp.where(target < size, target, -1)), owners
 
 
-def hashed(target: Array, counts: Array) -> tuple[Array, Array]:
-    """Places and owners for targets in any order: a hash deals each term to a lane."""
-    target, counts = lax.optimization_barrier((target, counts))
-    size, shares = len(counts), jnp.where(counts > RUN, counts // _LANE, 0)
+def shared_out(counts: Array, capacity: int) -> tuple[Array, Array]:
+    """Where each target's lanes start, and their owners, for `capacity` terms in any order."""
+    shares = jnp.where((counts := lax.optimization_barrier(counts)) > RUN, counts // _LANE, 0)
     offsets = jnp.pad(jnp.cumsum(shares, dtype=jnp.int32), (1, 0))
-    share = gather_or_zero(shares, target)
+    return offsets, indexing_patterns.entry_rows(offsets, capacity=capacity // _LANE)
+
+
+def dealt(target: Array, numbers: Array, offsets: Array) -> Array:
+    """The places of terms. A hash of its number deals each to one of its target's lanes."""
+    size, first = len(offsets) - 1, gather_or_zero(offsets, target)
+    share = jnp.where(target >= 0, gather_or_zero(offsets, target + 1) - first, 0)
     # A weaker hash would send entries that are evenly spaced, as a column's are, to few lanes.
-    noise = jnp.arange(len(target), dtype=jnp.uint32)
+    noise = numbers.astype(jnp.uint32)
     for _ in range(2):
         noise = (noise ^ noise >> 16) * jnp.uint32(0x45D9F3B)
-    lane = gather_or_zero(offsets, target) + lax.rem(
-        (noise >> 8).astype(jnp.int32), jnp.maximum(share, 1)
-    )
-    places = jnp.where(share > 0, size + lane, jnp.where(target < size, target, -1))
-    return places, indexing_patterns.entry_rows(offsets, capacity=len(target) // _LANE)
+    lane = first + lax.rem((noise >> 8).astype(jnp.int32), jnp.maximum(share, 1))
+    return jnp.where(share > 0, size + lane, jnp.where(target < size, target, -1))
+
+
+def hashed(target: Array, counts: Array) -> tuple[Array, Array]:
+    """Places and owners for targets in any order."""
+    offsets, owners = shared_out(counts, len(target))
+    numbers = jnp.arange(len(target), dtype=jnp.int32)
+    return dealt(lax.optimization_barrier(target), numbers, offsets), owners
 
 
 def add_to_owners(total: Array, owners: Array, sums: Array) -> Array:

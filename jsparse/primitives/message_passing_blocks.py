@@ -16,12 +16,12 @@ from jsparse._core.settings import Settings
 from jsparse._core.status import NO_ERROR, filler
 from jsparse.primitives import indexing
 from jsparse.primitives import matmul_lanes as lanes
-from jsparse.primitives.indexing_masked import add_at
+from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.message_passing_contest import Contest
 
 # The numbers in a block's widest array. On a CPU they stay in the cache, and on a GPU they hide
 # the cost of a launch.
-_CPU_NUMBERS, _GPU_NUMBERS = 1 << 16, 1 << 22
+_CPU_NUMBERS, _GPU_NUMBERS = 1 << 15, 1 << 22
 _LEAST_EDGES, _MOST_CPU_EDGES = 32, 4096
 
 
@@ -41,9 +41,11 @@ class Ends(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Edges from `start` on. A slot that is not *live* repeats a real edge, and must count as 0.
+    """Edges from `start` on. A slot that is not *live* repeats a real edge.
 
-    So the body never sees padding, on which it might give NaN, or have NaN for a derivative.
+    So the body never sees padding, on which it might give NaN, or have NaN for a derivative. What
+    such a slot gives for a node or an edge is dropped. What it gives for a shared result is 0,
+    since that is a gradient, and the slot's cotangents are 0.
     """
 
     start: Array
@@ -56,12 +58,14 @@ class Block(NamedTuple):
             return aval
         return _compat.aval_beside(aval, (len(self.numbers), *aval.shape[1:]), aval.dtype)
 
-    def kept(self, x: Array, keep: Any = True, fill: Any = 0) -> Array:
+    def kept(self, x: Array, fill: Any) -> Array:
         is_live = jnp.expand_dims(self.is_live, range(1, x.ndim))
-        return jnp.where(is_live & keep, x, jnp.asarray(fill, x.dtype))
+        return jnp.where(is_live, x, jnp.asarray(fill, x.dtype))
 
-    def rows(self, x: Array, index: Array) -> Array:
-        return x.at[index].get(mode="clip", wrap_negative_indices=False)
+
+class Operand(NamedTuple):
+    kind: str
+    is_cotangent: bool = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,14 +78,15 @@ class Loop:
 
     name: str
     body: Callable[..., Sequence[Array]]
-    operands: tuple[str, ...]
+    operands: tuple[Operand, ...]
     results: tuple[str, ...]
     types: tuple[Any, ...]
     width: Any
     settings: Settings
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(self.operands)} -> {', '.join(self.results)})"
+        kinds = (operand.kind for operand in self.operands)
+        return f"{self.name}({', '.join(kinds)} -> {', '.join(self.results)})"
 
 
 class _Result(NamedTuple):
@@ -90,6 +95,13 @@ class _Result(NamedTuple):
     start: Any
     add: Callable[[Any, Block, Array], Any]
     finish: Callable[[Any], Array]
+
+
+def _rows(x: Array, index: Array, is_cpu: bool) -> Array:
+    """On a CPU, XLA's own gather moves one number at a time, even where it is fused."""
+    if jax.dtypes.issubdtype(x.dtype, jax.dtypes.extended):
+        return x.at[index].get(mode="clip")
+    return indexing.gather(index, x) if is_cpu else gather_or_zero(x, index)
 
 
 def _targets(index: Array, block: Block) -> Array:
@@ -119,18 +131,20 @@ def _scattered(aval: Any, fill: Array, index: Array, offsets: Array) -> _Result:
     """Sums in place, where a node with many edges has lanes so that its sum stays accurate."""
     size, dtype = aval.shape[0], accumulator(aval.dtype)
     has_lanes = is_long(len(index), aval.dtype)
-    places, owners = lanes.hashed(index, jnp.diff(offsets)) if has_lanes else (index, index[:0])
+    starts, owners = lanes.shared_out(jnp.diff(offsets), len(index) * has_lanes)
+
+    def add(total: Array, block: Block, part: Array) -> Array:
+        targets = _targets(index, block)
+        return add_at(
+            total, lanes.dealt(targets, block.numbers, starts) if has_lanes else targets, part
+        )
 
     def finish(total: Array) -> Array:
         if has_lanes:
             total = lanes.add_to_owners(total[:size], owners, total[size:])
         return total.astype(aval.dtype)
 
-    return _Result(
-        jnp.full((size + len(owners), *aval.shape[1:]), fill, dtype),
-        lambda total, block, part: add_at(total, _targets(places, block), part),
-        finish,
-    )
+    return _Result(jnp.full((size + len(owners), *aval.shape[1:]), fill, dtype), add, finish)
 
 
 def _result(kind: str, aval: Any, part: Any, ends: Ends, blocks: int, is_cpu: bool) -> _Result:
@@ -176,7 +190,7 @@ def _varying_like(aval: Any, x: Array) -> Array:
 def run_in_blocks(
     loop: Loop, ends: Ends, operands: Sequence[Array], *, is_cpu: bool
 ) -> list[Array]:
-    capacity, pairs = len(ends.senders), list(zip(loop.operands, operands, strict=True))
+    capacity = len(ends.senders)
     if 0 in (capacity, len(ends.sender_offsets) - 1, len(ends.receiver_offsets) - 1):
         kinds = zip(loop.results, loop.types, strict=True)
         return [
@@ -192,10 +206,15 @@ def run_in_blocks(
         slots = start + jnp.arange(size, dtype=jnp.int32)
         numbers = jnp.minimum(slots, jnp.maximum(count - 1, 0))
         block = Block(start, numbers, (slots >= nth * size) & (slots < count))
-        index = {kind: block.rows(ends.of(kind)[0], numbers) for kind in ("sender", "receiver")}
-        given = [
-            x if kind == "shared" else block.rows(x, index.get(kind, numbers)) for kind, x in pairs
-        ]
+        index = {kind: _rows(ends.of(kind)[0], numbers, is_cpu) for kind in ("sender", "receiver")}
+
+        def part(operand: Operand, x: Array) -> Array:
+            if operand.kind == "shared":
+                return x
+            rows = index.get(operand.kind, numbers)
+            return _rows(x, block.kept(rows, -1) if operand.is_cotangent else rows, is_cpu)
+
+        given = map(part, loop.operands, operands)
         return block, loop.body(block, *given)
 
     most = math.ceil(capacity / size)

@@ -23,7 +23,7 @@ from jsparse._core import _compat
 from jsparse._core.linear_map import restricted
 from jsparse._core.primitive import compile_eagerly
 from jsparse._core.settings import standard_modes, using
-from jsparse.primitives.message_passing_blocks import Ends, Loop, run_in_blocks
+from jsparse.primitives.message_passing_blocks import Ends, Loop, Operand, run_in_blocks
 
 _INDICES = len(Ends._fields)
 
@@ -73,7 +73,8 @@ def _transpose(cotangents: Any, *buffers: Any, loop: Loop) -> list[Any]:
     linear = [i for i, x in enumerate(operands) if ad.is_undefined_primal(x)]
     held = [i for i in range(len(operands)) if i not in linear]
     used = [i for i, g in enumerate(cotangents) if type(g) is not ad.Zero]
-    kinds, types = _picked(loop.operands, linear), tuple(operands[i].aval for i in linear)
+    kinds = tuple(loop.operands[i].kind for i in linear)
+    types = tuple(operands[i].aval for i in linear)
     if not used:
         return [None] * len(buffers)
 
@@ -89,7 +90,7 @@ def _transpose(cotangents: Any, *buffers: Any, loop: Loop) -> list[Any]:
         loop,
         name=f"transpose({loop.name})",
         body=body,
-        operands=_picked(loop.operands, held) + _picked(loop.results, used),
+        operands=(*_picked(loop.operands, held), *(Operand(loop.results[i], True) for i in used)),
         results=kinds,
         types=types,
     )
@@ -116,7 +117,7 @@ def _batch(axis: Any, buffers: Any, axes: Any, *, loop: Loop) -> Any:
         return _graph_by_graph(loop, buffers, axes)
     (ends, operands), axes = _split(buffers), axes[_INDICES:]
     pairs = zip(loop.operands, axes, strict=True)
-    in_axes = [None if given is None else _batch_axis(kind) for kind, given in pairs]
+    in_axes = [None if given is None else _batch_axis(one.kind) for one, given in pairs]
     out_axes = tuple(map(_batch_axis, loop.results))
 
     def body(block: Any, *given: Any) -> Any:

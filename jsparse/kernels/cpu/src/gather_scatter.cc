@@ -41,7 +41,12 @@ void TakeBlocks(const int32_t* source, const char* values, int64_t size, int64_t
     }
     for (; i < end; ++i) take(i);
   } else {
+    constexpr int64_t kAhead = 8, kMostFetched = 512;  // A longer block's rest follows unasked.
     for (int64_t i = begin; i < end; ++i) {
+      if (i + kAhead < end && InRange(source[i + kAhead], size)) {
+        const char* next = values + source[i + kAhead] * bytes;
+        for (int64_t at = 0; at < Min(bytes, kMostFetched); at += 64) __builtin_prefetch(next + at);
+      }
       if (InRange(source[i], size)) {
         std::memcpy(out + i * bytes, values + source[i] * bytes, bytes);
       } else {
