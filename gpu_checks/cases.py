@@ -22,6 +22,7 @@ PRIMITIVES_OF = {
     "convolution": ("conv", "conv_weight_grad"),
     "attention": ("attention", "attention_grad"),
     "sums": ("gather", "scatter_add"),
+    "messages": ("message_sums", "extreme_messages", "winning_messages"),
 }
 _LARGE = 1_100_000  # Rows. It is past 2**20, and far past what CUDA's y and z axes can number.
 
@@ -145,6 +146,17 @@ def _sum_columns(x: Any) -> Any:
     return jsparse.sum(x, axis=0)
 
 
+def _features(kind: str, scale: float, dtype: str, width: int) -> tuple[Any, ...]:
+    a = _graph(kind, scale).astype(dtype)
+    return a, _random(dtype, a.shape[0], width), _random(dtype, a.capacity, width, scale=0.1)
+
+
+def _pass_messages(a: Any, x: Any, edge: Any) -> Any:
+    graph = jsparse.graph.Graph.from_sparse(a)
+    best = graph.propagate("mul", x, edge=a.data, reduce="max")
+    return best + graph.propagate("mul", x, edge=edge)
+
+
 def cases(scale: float, dtypes: Sequence[str] = DTYPES) -> Iterator[Case]:
     """A scale of 1 has about a million entries, or 80,000 voxels."""
     make = functools.partial
@@ -176,6 +188,8 @@ def cases(scale: float, dtypes: Sequence[str] = DTYPES) -> Iterator[Case]:
         rows = max(int(200_000 * scale), 16)
         yield Case(f"sums duplicates 35 {dtype}", _merge, make(_duplicates, rows, dtype, 35))
         yield Case(f"sums columns 32 {dtype}", _sum_columns, make(_scores, scale, dtype, 32))
+        build = make(_features, "power_law", scale, dtype, 64)
+        yield Case(f"messages power_law 64 {dtype}", _pass_messages, build)
 
 
 def _large_cases(scale: float, dtype: str) -> Iterator[Case]:
@@ -189,6 +203,7 @@ def _large_cases(scale: float, dtype: str) -> Iterator[Case]:
         ("attention large 16", _attend, make(_long_sequence, "large", scale, dtype, 16)),
         ("attention large window 16", _attend, make(_long_sequence, "window", scale, dtype, 16)),
         ("sums large 32", _merge, make(_duplicates, _large_rows(scale), dtype, 32)),
+        ("messages large 8", _pass_messages, make(_features, "large", scale, dtype, 8)),
     ):
         yield Case(f"{name} {dtype} unfrozen", function, build)
 

@@ -12,6 +12,7 @@ import scipy.sparse
 import jsparse
 from gpu_checks import references
 from gpu_checks.references import Expected, Pattern
+from jsparse.graph import Graph
 from jsparse.nn import functional
 
 PADDING, HEADS = 301, 2
@@ -222,6 +223,31 @@ def duplicates(*width: int) -> Problem:
     return Problem(("gather", "scatter_add"), merge, keys, shapes, reference, corruptions)
 
 
+def messages(message: str, reduce: str, width: int, edge_width: int) -> Problem:
+    """The entries of the skewed matrix, shuffled, are edges from their columns to their rows."""
+    ends = np.random.default_rng(0).permutation(np.stack(skewed().tocoo().coords[::-1]), axis=1)
+    graph = Graph(ends[0], ends[1], skewed().shape[::-1], skewed().nnz + PADDING)
+
+    def propagate(graph: Graph, src: Any, edge: Any) -> Any:
+        return graph.propagate(message, src, edge=edge, reduce=reduce)
+
+    def named(*endings: str) -> Callable[[Any], Any]:
+        def choose(graph: Graph) -> list[Any]:
+            leaves = jax.tree.leaves_with_path(graph)
+            return [leaf for (key,), leaf in leaves if key.name.endswith(endings)]
+
+        return _corrupting(choose)
+
+    return Problem(
+        ("message_sums",) if reduce == "sum" else ("extreme_messages", "winning_messages"),
+        propagate,
+        graph,
+        [(skewed().shape[1], width), (graph.capacity, edge_width)],
+        functools.partial(references.messages, (ends, message, reduce)),
+        {"columns": named("others"), "offsets": named("offsets", "order", "senders", "receivers")},
+    )
+
+
 def _named() -> Iterator[tuple[str, Callable[[], Problem]]]:
     make = functools.partial
     yield "product of a vector", product
@@ -246,6 +272,15 @@ def _named() -> Iterator[tuple[str, Callable[[], Problem]]]:
     yield "duplicates of a vector", duplicates
     for width in (16, 35):
         yield f"duplicates {width}", make(duplicates, width)
+    for message, reduce, width, edge_width in (
+        ("mul", "sum", 20, 20),
+        ("mul", "max", 64, 1),
+        ("add", "min", 7, 7),
+        ("mul", "min", 1, 1),
+        ("mul", "max", 264, 264),
+    ):
+        name = f"messages, {reduce} of {message} {width} by {edge_width}"
+        yield name, make(messages, message, reduce, width, edge_width)
     for method, pattern in (("rows", skewed), ("blocks", banded)):
         attend = make(attention, pattern, frozen=pattern is banded)
         yield f"attention with dropout by {method} 64", make(attend, 64, 64, rate=0.25)

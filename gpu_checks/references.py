@@ -70,6 +70,32 @@ def merged(keys: np.ndarray, values: np.ndarray, g: np.ndarray) -> list:
     return [sums, g[slots]]
 
 
+def _first_best(receivers: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    """For each message and column, whether it is the first of the largest at its receiver."""
+    wins = np.zeros(ranked.shape, bool)
+    for edges in (np.flatnonzero(receivers == node) for node in np.unique(receivers)):
+        wins[edges[ranked[edges].argmax(0)], np.arange(ranked.shape[1])] = True
+    return wins
+
+
+def messages(structure: tuple[np.ndarray, str, str], *operands: np.ndarray) -> list[Expected]:
+    """The structure is the edges' two ends, "mul" or "add", and the reduction."""
+    (senders, receivers), message, reduce = structure
+    combine, count = {"mul": np.multiply, "add": np.add}[message], len(senders)
+    terms = combine(operands[0][senders], operands[1][:count])
+    counts = reduce == "sum" or _first_best(receivers, terms if reduce == "max" else -terms)
+
+    def results(src: np.ndarray, edge: np.ndarray, g: np.ndarray) -> list[np.ndarray]:
+        s, e, cotangents = src[senders], edge[:count], g[receivers] * counts
+        out, d_src, is_product = np.zeros_like(g), np.zeros_like(src), message == "mul"
+        np.add.at(out, receivers, combine(s, e) * counts)
+        np.add.at(d_src, senders, cotangents * (e if is_product else 1))
+        d_edge = (cotangents * (s if is_product else 1)).reshape(*e.shape, -1).sum(-1)
+        return [out, d_src, _padded(d_edge, edge)]
+
+    return list(map(Expected, results(*operands), results(*map(abs, operands))))
+
+
 def _row_sums(pattern: Pattern, entries: np.ndarray) -> np.ndarray:
     """For each entry, the sum over its row."""
     rows, sums = pattern.tocoo().coords[0], np.zeros((pattern.shape[0], *entries.shape[1:]))

@@ -86,7 +86,10 @@ def _whole(case: cases.Case, args: Any, dialect: str) -> Callable[[], Any]:
 def check(job: Job, channel: Channel, options: Any) -> None:
     """Hold a dialect's default kernels to XLA's results, and sums to repeating bit for bit."""
     with _opened(job, options) as (case, args, calls):
-        must_repeat, own = case.name.startswith("sums"), dialects.primitives_of(job.kernel)
+        must_repeat, own = (
+            case.name.startswith(("sums", "messages")),
+            dialects.primitives_of(job.kernel),
+        )
         if missed := own & set(case.primitives) - {call.decision._key.op for call in calls}:
             problem = f"the case makes no call of {', '.join(sorted(missed))}"
             channel.send("record", job.record(problem=problem))

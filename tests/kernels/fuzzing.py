@@ -11,6 +11,7 @@ from jsparse.kernels.cpu import (
     extrema,
     joins,
     matmul_sparse,
+    messages,
     picks,
     softmax,
 )
@@ -99,6 +100,27 @@ def _heads(kernel, draw):
     first = (capacity, heads) if kernel == "head_sums" else (n_rows, heads, width)
     operands = draw.floats(*first), draw.floats(n_cols, heads, width)
     return getattr(products, kernel), *rows, None, *operands
+
+
+def _messages(kernel, draw):
+    (n_rows, n_cols, capacity, rows), width = draw.matrix(), draw.one_of(WIDTHS[:12])
+    ends = draw.indices(n_rows, capacity), draw.indices(n_cols, capacity)
+    is_half = kernel == "reduce_messages" and draw.one_of([False, False, True])
+    floats = functools.partial(draw.floats, dtype="bfloat16" if is_half else None)
+    edge_width = draw.one_of([1, width])
+    factors = [floats(n_rows, width), floats(n_cols, width), floats(capacity, edge_width)]
+    if kernel == "edge_products":
+        return messages.edge_products, *ends, None, *factors[:2]
+    if kernel == "reduce_messages":
+        given = draw.one_of([factors[1:], [factors[1], None], [None, factors[2]]])
+        how = {"adds": draw.one_of([False, True]), "largest": draw.one_of([None, False, True])}
+        order = draw.one_of([None, draw.indices(capacity, capacity)])
+        reduce = functools.partial(messages.reduce_messages, n_senders=n_cols, **how)
+        return reduce, *rows, order, None, *given
+    factors[solve_for := draw.one_of([0, 1, 2])] = None
+    how = {"solve_for": solve_for, "width": edge_width if solve_for == 2 else width}
+    solve = functools.partial(messages.winning_messages, n_senders=n_cols, **how)
+    return solve, *ends, None, draw.indices(capacity, n_rows, width), *factors
 
 
 def _softmax(kernel, draw):
@@ -258,6 +280,7 @@ def _family(make, names):
 CALLS = {
     **_family(_product, "spmm spmm_transposed sddmm"),
     **_family(_heads, "head_sums head_dots"),
+    **_family(_messages, "reduce_messages edge_products winning_messages"),
     **_family(_softmax, "softmax softmax_grad"),
     **_family(_winners, "run_winners slot_winners"),
     "run_sums": _run_sums,

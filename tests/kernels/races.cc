@@ -194,6 +194,20 @@ void RunKernels(Workers& workers) {
   Check(workers, "head_sums", {offsets, cols, blocks, by_head, status}, {by_head});
   Check(workers, "head_dots", {offsets, cols, by_head, by_head, status}, {blocks});
 
+  const Array wide = Floats({n, 40}), weights = Floats({size, 1}), order = Indices({size}, size);
+  const Array receivers = Indices({size}, n), winners = Indices({n, 40}, size);
+  Check(workers, "reduce_messages", {offsets, cols, order, by_row, blocks, status}, {by_row},
+        {n, 0, 0});
+  Check(workers, "reduce_messages", {offsets, cols, order, wide, weights, status}, {wide, winners},
+        {n, 0, 1});
+  Check(workers, "edge_products", {receivers, cols, by_row, by_row, status}, {blocks});
+  Check(workers, "winning_messages", {receivers, cols, winners, absent, wide, weights, status},
+        {wide}, {0, n});
+  Check(workers, "winning_messages", {receivers, cols, winners, wide, absent, weights, status},
+        {wide}, {1, n});
+  Check(workers, "winning_messages", {receivers, cols, winners, wide, wide, absent, status},
+        {weights}, {2, n});
+
   const Array tokens = Floats({2, n, 4}), scores = Floats({2, size}), scale = Floats({});
   Check(workers, "attention", {offsets, cols, absent, tokens, tokens, tokens, scores, scale, status},
         {tokens, Floats({2, n, 2})}, {512});
