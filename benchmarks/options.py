@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks import (
     attention,
     convolution,
+    graph_loading,
     loading,
     matrices,
     overheads,
@@ -26,6 +27,7 @@ SUITES = {
     "solvers": solvers,
     "picking": picking,
     "loading": loading,
+    "graph_loading": graph_loading,
     "convolution": convolution,
     "attention": attention,
     "training": training,

@@ -8,14 +8,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from jsparse._core.host import is_known, padded
+from jsparse._core.host import is_known
 from jsparse._core.inputs import as_capacity, as_host_array, as_int, as_ints
 from jsparse._ops.construct_checks import as_indices
-from jsparse._patterns.index_op import capacity_for
 from jsparse.graph import _sorting
 from jsparse.graph._graph import Graph
-from jsparse.graph._making import as_size, num_nodes_of, on_host, require_distinct, room_for
+from jsparse.graph._making import as_size, num_nodes_of, require_distinct, room_for
 from jsparse.graph._subgraphs import Subgraph
+from jsparse.graph._walks import Walk, sampled
 
 
 @jax.tree_util.register_dataclass
@@ -28,18 +28,6 @@ class Sample(Subgraph):
     """
 
     seed_mask: Array
-
-
-def _choices(rng: np.random.Generator, degrees: np.ndarray, fanout: int) -> np.ndarray:
-    """A column of `fanout` distinct numbers below each degree, by Floyd's algorithm.
-
-    Unlike a shuffle, it costs no more for a hub than for another node.
-    """
-    tops = degrees + np.arange(-fanout, 0, dtype=np.int32)[:, None]
-    picks = (rng.random(tops.shape) * (tops + 1)).astype(np.int32)
-    for turn in range(1, fanout):
-        np.copyto(picks[turn], tops[turn], where=(picks[:turn] == picks[turn]).any(0))
-    return picks
 
 
 def _as_generator(op: str, rng: Any) -> np.random.Generator:
@@ -83,35 +71,43 @@ class NeighbourSampler:
         whole = num_nodes_of(op, g)
         if not is_known(g):
             raise TypeError(f"{op}: g is traced. Sample on the host, before the jitted step.")
-        self._fanouts = as_ints(op, "fanouts", fanouts)
-        if any(fanout < -1 for fanout in self._fanouts):
+        fanouts = as_ints(op, "fanouts", fanouts)
+        if any(fanout < -1 for fanout in fanouts):
             raise ValueError(f"{op}: a fan-out is a number of edges or -1 for all, got {fanouts}")
         self._batch_size = as_int(op, "batch_size", batch_size)
         if self._batch_size < 1:
             raise ValueError(f"{op}: batch_size must be at least 1, got {batch_size}")
         side = g._edges(op).receivers
         # Copies, because a view would not outlive the donation of the graph.
-        self._offsets, self._senders, self._order = map(
-            np.array, (side.offsets, side.others, side.order)
+        self._offsets, self._senders, self._order = (
+            np.array(x, np.int32) for x in (side.offsets, side.others, side.order)
         )
-        self._whole_sizes = whole, g.capacity
-        most = int(np.diff(self._offsets).max(initial=0))
-        self._fanouts = tuple(most if k < 0 else min(k, most) for k in self._fanouts)
-        most_nodes, most_edges = self._bounds()
+        self._whole_sizes, degrees = (whole, g.capacity), np.diff(self._offsets)
+        self._require_sound(op, degrees)
+        most = int(degrees.max(initial=0))
+        self._fanouts = np.array([most if k < 0 else min(k, most) for k in fanouts], np.int32)
+        most_nodes, most_edges = self._bounds(np.sort(degrees)[::-1])
         num_nodes, capacity = as_size(op, "num_nodes", num_nodes), as_capacity(op, capacity)
         self._num_nodes = most_nodes if num_nodes is None else num_nodes
         self._capacity = most_edges if capacity is None else capacity
         room_for(op, self._batch_size, "nodes", self._num_nodes)
         self._spare_tables: list[np.ndarray] = []
 
-    def _bounds(self) -> tuple[int, int]:
-        """The most nodes and edges that a sample can have. No node draws twice."""
-        degrees = np.sort(np.diff(self._offsets))[::-1]
+    def _require_sound(self, op: str, degrees: np.ndarray) -> None:
+        """The native walk trusts these buffers, which a damaged checkpoint may have supplied."""
+        whole, count = self._whole_sizes[0], int(self._offsets[-1])
+        rises = len(degrees) == whole and self._offsets.min() == 0 <= degrees.min(initial=0)
+        if not rises or count > min(len(self._senders), len(self._order)):
+            raise ValueError(f"{op}: the graph's indices were overwritten")
+        _sorting.require_nodes(op, "senders", self._senders[:count], whole)
+
+    def _bounds(self, degrees: np.ndarray) -> tuple[int, int]:
+        """The most nodes and edges in a sample, from falling degrees. No node draws twice."""
         frontier, edges = self._batch_size, 0
         for fanout in self._fanouts:
             frontier = int(np.minimum(degrees[:frontier], fanout).sum(dtype=np.int64))
             edges += frontier
-        widest = max(self._fanouts, default=0)
+        widest = self._fanouts.max(initial=0)
         edges = min(edges, int(np.minimum(degrees, widest).sum(dtype=np.int64)))
         return max(min(self._batch_size + edges, len(degrees)), self._batch_size), edges
 
@@ -130,52 +126,17 @@ class NeighbourSampler:
         require_distinct(op, name, nodes)
         return nodes.astype(np.int32)
 
-    def _draw(self, frontier: np.ndarray, fanout: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The places of the edges that each node draws, end to end, and how many it draws."""
-        starts = self._offsets.take(frontier)
-        degrees = self._offsets.take(frontier + 1) - starts
-        counts = np.minimum(degrees, fanout)
-        firsts = counts.cumsum(dtype=np.int32) - counts
-        places = (starts - firsts).repeat(counts)
-        places += np.arange(len(places), dtype=np.int32)
-        if (crowded := np.flatnonzero(degrees > fanout)).size:
-            slots = firsts[crowded] + np.arange(fanout)[:, None]
-            places[slots] = starts[crowded] + _choices(rng, degrees[crowded], fanout)
-        return places, counts
-
-    def _walk(self, seeds: np.ndarray, rng: Any, table: np.ndarray) -> list[np.ndarray]:
-        """The nodes, and each edge's sender, receiver and number. `table` is left all -1."""
-        table[seeds] = np.arange(len(seeds), dtype=np.int32)
-        none, count = seeds[:0], len(seeds)
-        nodes, senders, receivers, edges = [seeds], [none], [none], [none]
-        for fanout in self._fanouts:
-            places, counts = self._draw(nodes[-1], fanout, rng)
-            receivers.append(np.arange(count - len(counts), count, dtype=np.int32).repeat(counts))
-            reached = self._senders.take(places)
-            unseen = reached[table.take(reached) < 0]
-            # Of the writes to one node, one survives. That finds the distinct ones without a sort.
-            table[unseen] = marks = np.arange(len(unseen), dtype=np.int32)
-            nodes.append(fresh := unseen[table.take(unseen) == marks])
-            table[fresh] = np.arange(count, count := count + len(fresh), dtype=np.int32)
-            senders.append(table.take(reached))
-            edges.append(self._order.take(places))
-        found = [np.concatenate(parts) for parts in (nodes, senders, receivers, edges)]
-        table[found[0]] = -1
-        return found
-
     def _sample(self, op: str, seeds: np.ndarray, rng: np.random.Generator) -> Sample:
         try:  # A table is as long as the graph, so each is used again, by one thread at a time.
             table = self._spare_tables.pop()
         except IndexError:
             table = np.full(self._whole_sizes[0], -1, np.int32)
-        nodes, senders, receivers, edges = self._walk(seeds, rng, table)
+        key = int(rng.integers(2**64, dtype=np.uint64))
+        walk = Walk(self._offsets, self._senders, self._order, self._fanouts, seeds, table)
+        parts = sampled(op, walk, key, self._num_nodes, self._capacity)
         self._spare_tables.append(table)
-        num_nodes = room_for(op, len(nodes), "nodes", self._num_nodes)
-        capacity = capacity_for(op, len(edges), self._capacity, "edges")
-        leaves: Any = padded(nodes, num_nodes, -1), padded(edges, capacity, -1), self._offsets[-1]
         seed_mask: Any = np.arange(self._batch_size) < len(seeds)
-        graph = on_host(senders, receivers, num_nodes, capacity)
-        return Sample(graph, *leaves, self._whole_sizes, seed_mask)  # type: ignore[call-arg]
+        return Sample(*parts, self._offsets[-1], self._whole_sizes, seed_mask)
 
     def sample(self, seeds: Any, rng: np.random.Generator | int | None) -> Sample:
         """Return a `Sample` around up to `batch_size` distinct seeds, in NumPy arrays.

@@ -13,8 +13,9 @@ import pytest
 import scipy.stats
 
 import jsparse
+from jsparse._core import native_library
 from jsparse.graph import Graph, NeighbourSampler, batch
-from tests.helpers import assert_close, compilations
+from tests.helpers import assert_close, compilations, needs_native
 from tests.ops.message_passing.graphs import random_graph
 
 ROOM = {"num_nodes": 40, "capacity": 90, "num_graphs": 6}
@@ -155,6 +156,24 @@ def test_samples(fanouts):
         for seeds in ([1, 199, 5, 3, 8, 0], [7, 1], []):
             assert_is_sample(sampler.sample(seeds, rng), seeds, fanouts)
     assert not seen
+
+
+@needs_native
+@pytest.mark.parametrize("fanouts", [(3, 2), (-1, 1, 4), (0, 3), (100, 2), ()])
+def test_numpy_draws_the_same_samples(fanouts, monkeypatch):
+    for g in (G, Graph([], [], 200)):
+        sampler = NeighbourSampler(g, fanouts, batch_size=6)
+        expected = [*sampler.epoch(range(40), 0), sampler.sample([], 0)]
+        with monkeypatch.context() as patch:
+            patch.setattr(native_library, "is_available", lambda: False)
+            assert_close([*sampler.epoch(range(40), 0), sampler.sample([], 0)], expected, 0)
+
+
+@pytest.mark.parametrize("name", ["receiver_offsets", "receiver_others"])
+def test_a_damaged_graph_is_not_sampled(name):
+    damaged = jax.tree.map_with_path(lambda at, x: np.asarray(x) + 999 * (at[0].name == name), G)
+    with pytest.raises(ValueError, match=r"overwritten|out of range"):
+        NeighbourSampler(damaged, [2], 1)
 
 
 @pytest.mark.extended
