@@ -33,16 +33,17 @@ class Sage(nnx.Module):
 
 
 def make_sampler(g: Graph, nodes: np.ndarray) -> NeighbourSampler:
-    """A sampler with room for what an epoch really draws, which is far from the worst case."""
+    """A sampler with room for what some epochs really draw, which is far from the worst case."""
 
     def with_room(room: Any) -> NeighbourSampler:
         sizes = {"num_nodes": room["nodes"], "capacity": room["edges"]}
         return NeighbourSampler(g, FANOUTS, BATCH_SIZE, **sizes)
 
-    def draw(seed: int, room: Any) -> list[Sample]:
-        return list(with_room(room).epoch(nodes, seed))
+    def draw(epochs: int, room: Any) -> list[Sample]:
+        sampler = with_room(room)
+        return [sample for seed in range(epochs) for sample in sampler.epoch(nodes, seed)]
 
-    return with_room(jsparse.measure_capacities(draw, range(20)))
+    return with_room(jsparse.measure_capacities(draw, [20]))
 
 
 def train(data: graph_data.Graph, seeds: int, epochs: int) -> tuple[list[float], int]:

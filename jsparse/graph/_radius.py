@@ -41,6 +41,7 @@ class Neighbours:
     graph: Graph
     shifts: Array
     _cutoff: Array = dataclasses.field(repr=False)
+    _periodic: Array = dataclasses.field(repr=False)
     _systems: Array = dataclasses.field(repr=False)
     _cell_shape: Any = dataclasses.field(repr=False, metadata={"static": True})
 
@@ -79,6 +80,9 @@ class Neighbours:
             vectors -= indexing.gather(receivers, positions)
             if cell is not None:
                 cell = elementwise.identity(status, in_dtype(cell, vectors.dtype))
+                cell = jnp.where(
+                    self._periodic[..., None], cell, 0
+                )  # An open axis may be infinite.
                 if cell.ndim == 3:
                     systems = indexing.gather(receivers, jnp.asarray(self._systems))
                     cell = indexing.gather(jnp.where(is_real, systems, -1), cell)
@@ -189,6 +193,19 @@ def _known(operands: tuple[Array, ...], capacity: int | None) -> tuple[Graph, Ar
     return graph, to_device(padded(shifts, capacity))
 
 
+def _traced(operands: tuple[Array, ...], capacity: int | None) -> tuple[Graph, Array]:
+    if capacity is None:
+        raise TypeError(
+            f"{_OP}: traced points cannot set the number of edges, so pass capacity=. A call "
+            "outside jit gives the number for a typical input, as graph.count."
+        )
+    pairs = _search(operands, capacity := int(capacity))
+    error = jnp.where(pairs.fault != 0, pairs.fault, pairs.total * (pairs.total > capacity))
+    count = jnp.minimum(pairs.total, capacity)
+    graph = build(_OP, pairs.senders, pairs.receivers, len(operands[0]), capacity, count, error)
+    return graph, pairs.shifts
+
+
 def radius_graph(
     positions: Any,
     cutoff: Any,
@@ -236,17 +253,7 @@ def radius_graph(
                 graph, shifts = _known(operands, capacity)
             else:
                 graph, shifts = _traced(operands, capacity)
-    return Neighbours(graph, shifts, operands[1], operands[4], None if cell is None else cell.shape)
-
-
-def _traced(operands: tuple[Array, ...], capacity: int | None) -> tuple[Graph, Array]:
-    if capacity is None:
-        raise TypeError(
-            f"{_OP}: traced points cannot set the number of edges, so pass capacity=. A call "
-            "outside jit gives the number for a typical input, as graph.count."
-        )
-    pairs = _search(operands, capacity := int(capacity))
-    error = jnp.where(pairs.fault != 0, pairs.fault, pairs.total * (pairs.total > capacity))
-    count = jnp.minimum(pairs.total, capacity)
-    graph = build(_OP, pairs.senders, pairs.receivers, len(operands[0]), capacity, count, error)
-    return graph, pairs.shifts
+    _, cutoff, _, periodic, systems, _ = operands
+    return Neighbours(
+        graph, shifts, cutoff, periodic, systems, None if cell is None else cell.shape
+    )

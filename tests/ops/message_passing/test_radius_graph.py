@@ -105,6 +105,13 @@ def test_a_padded_batch_of_systems(x32):
     assert (vectors[count:] == np.array([2, 0, 0])).all()
 
 
+@pytest.mark.extended
+def test_an_open_axis_may_be_infinite():
+    positions, cell = np.array([[0.5, 0.0], [9.5, 1.0]]), np.diag([10, np.inf])
+    pairs = radius_graph(positions, 2.0, cell=cell, periodic=[True, False])
+    assert pairs.displacements(positions, cell).tolist() == [[-1, 1], [1, -1]]
+
+
 def energy(positions, cell, capacity=600):
     pairs = radius_graph(positions, 2.5, cell=cell, capacity=capacity)
     distances = jnp.linalg.norm(pairs.displacements(positions, cell), axis=1)
