@@ -58,6 +58,17 @@ def _take(x: Array, index: Array) -> Array:
     return x.at[index].get(mode="clip", wrap_negative_indices=False)
 
 
+def _settled(x: Array, nan: float) -> Array:
+    """`x`, computed once, with `nan` for NaN.
+
+    XLA copies cheap sums into each of their users, where they may round differently. A point on a
+    face would then lie on both sides of it. A loop stops that, which on a CPU a barrier may not.
+    """
+    return lax.while_loop(
+        lambda x: jnp.isnan(x).any(), lambda x: jnp.where(jnp.isnan(x), nan, x), x
+    )
+
+
 def _grid(cell: Array, periodic: Array, width: Array) -> _Grid:
     """Open axes get directions at right angles to the rest, whatever their rows of `cell` hold."""
     cell = jnp.where(periodic[:, None], cell, 0)
@@ -74,7 +85,8 @@ def _grid(cell: Array, periodic: Array, width: Array) -> _Grid:
         left, unit = without(left, left[jnp.argmax(jnp.diagonal(left))], ~is_periodic)
         rows.append(jnp.where(is_periodic, row, unit * width))
     inverse = jnp.linalg.inv(jnp.stack(rows))
-    heights = 1 / (jnp.linalg.norm(inverse, axis=0) * width)  # Between opposite faces, in widths.
+    # Between opposite faces, in widths.
+    heights = _settled(1 / (jnp.linalg.norm(inverse, axis=0) * width), 0)
     is_sound = jnp.isfinite(inverse).all() & (heights * MOST_IMAGES >= 1).all()
     heights = jnp.where(periodic & is_sound, heights, 1)
     bins, reach = jnp.clip(jnp.floor(heights), 1, _MOST_BINS), jnp.ceil(1 / heights)
@@ -137,7 +149,7 @@ def close_pairs(
         return jax.tree.map(lambda x: _take(x, systems), grids)
 
     grid = grid_of(systems)
-    fractions = times(positions, grid.inverse)
+    fractions = _settled(times(positions, grid.inverse), np.inf)
     fault, culprit = _first_fault(
         {
             statuses.BAD_CUTOFF: ~(jnp.isfinite(cutoff) & (cutoff > 0))[None],
@@ -148,7 +160,7 @@ def close_pairs(
     )
     mask &= fault == 0
     wraps = jnp.where(grid.periodic, jnp.floor(fractions), 0)
-    wrapped = positions - times(wraps, grid.cell)
+    wrapped = _settled(positions - times(wraps, grid.cell), 0)
     bins = jnp.floor((fractions - wraps) * grid.bins).astype(jnp.int32)
     bins = jnp.where(grid.periodic, jnp.clip(bins, 0, grid.bins - 1), bins)
     homes = jnp.concatenate([bins, systems[:, None]], 1)
@@ -188,7 +200,9 @@ def close_pairs(
             senders = _take(order, places)
             # In this order of sums, a pair and its reverse are rounded alike.
             gaps = (_take(sorted_points, places) - _take(centres, visit)) + _take(moves, visit)
-            is_close = sum(gap * gap for gap in gaps.T) < cutoff * cutoff
+            is_close = (
+                _settled(functools.reduce(jnp.add, (gaps * gaps).T), np.inf) < cutoff * cutoff
+            )
             is_home = (_take(sorted_homes, places) == _take(targets, visit)).T
             is_pair = functools.reduce(jnp.logical_and, is_home, is_close)
             is_pair &= (visit < block) & (senders != _take(selves, visit))

@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 import jsparse
 from jsparse.graph import batch, radius_graph
-from tests.helpers import assert_close, lower_for_cuda, temporary_bytes
+from tests.helpers import assert_close, lower_for_cuda, run_python, temporary_bytes
 
 SKEWED = np.array([[3.0, 0.2, 0.1], [2.1, 2.4, -0.3], [-0.9, 0.8, 3.3]])
 POINTS = np.random.default_rng(0).uniform(-0.8, 1.8, (12, 3))
@@ -75,6 +75,26 @@ def test_pairs_at_the_cutoff_come_in_both_directions(x32):
     edges = edges_of(traced(np.float32(sites / 6 @ cell), 0.7, 2000, cell=cell))
     assert 0 < len(edges) < 6 * 216
     assert edges == sorted((r, s, *(-x for x in shift)) for s, r, *shift in edges)
+
+
+LATTICE = """
+import itertools, jax, numpy as np, jsparse
+sites = np.array([*itertools.product(range(-6, 6), repeat=3)])
+
+@jax.jit
+def search(positions, cell):
+    pairs = jsparse.graph.radius_graph(positions, 0.8, cell=cell, capacity=6 * len(sites))
+    return jax.numpy.linalg.norm(pairs.displacements(positions, cell), axis=1)
+
+for seed in range(20):
+    cell = 12 * 0.7 * np.linalg.qr(np.random.default_rng(seed).normal(size=(3, 3)))[0]
+    np.testing.assert_allclose(search(sites / 12 @ cell, cell), 0.7, rtol=1e-5)
+"""
+
+
+@pytest.mark.extended
+def test_points_on_the_faces_of_a_cell_with_the_optimising_compiler():
+    run_python("-c", LATTICE)
 
 
 @pytest.mark.extended
