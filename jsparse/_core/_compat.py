@@ -106,6 +106,19 @@ def aval_beside(aval: Any, shape: tuple[int, ...], dtype: Any, spec: Any = ()) -
     return aval.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
 
 
+def with_leading(aval: Any, other: Any, count: int) -> Any:
+    """A type with the first `count` axes of another before its own, sharded as they are there."""
+    spec = jax.sharding.PartitionSpec(*other.sharding.spec[:count], *aval.sharding.spec)
+    return aval.update(
+        shape=other.shape[:count] + aval.shape, sharding=other.sharding.update(spec=spec)
+    )
+
+
+def without_leading(aval: Any, count: int) -> Any:
+    """The type of what is left of an array without its first `count` axes."""
+    return aval_beside(aval, aval.shape[count:], aval.dtype, aval.sharding.spec[count:])
+
+
 def without_explicit_axes() -> Any:
     """A context in which types hold no shardings, which kernels are not written to track."""
     mesh = jax.sharding.get_abstract_mesh()

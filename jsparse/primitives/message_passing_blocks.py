@@ -188,7 +188,7 @@ def _varying_like(aval: Any, x: Array) -> Array:
 
 
 def run_in_blocks(
-    loop: Loop, ends: Ends, operands: Sequence[Array], *, is_cpu: bool
+    loop: Loop, ends: Ends, operands: Sequence[Array], *, is_cpu: bool, is_stacked: bool
 ) -> list[Array]:
     capacity = len(ends.senders)
     if 0 in (capacity, len(ends.sender_offsets) - 1, len(ends.receiver_offsets) - 1):
@@ -218,8 +218,9 @@ def run_in_blocks(
         return block, loop.body(block, *given)
 
     most = math.ceil(capacity / size)
-    # Only a CPU can stop early for free, and not if devices must all reach the body's collectives.
-    stops_early = is_cpu and most > 1 and not any(map(_compat.varying_axes, (*ends, *operands)))
+    # Only a CPU can stop early for free, and not while other graphs or devices must go on.
+    is_alone = not is_stacked and not any(map(_compat.varying_axes, (*ends, *operands)))
+    stops_early = is_cpu and is_alone and most > 1
     blocks = ceil_div(count, size) if stops_early else jnp.int32(most)
     needs_types = {"largest", "smallest"} & set(loop.results)
     parts = jax.eval_shape(parts_of, jnp.int32(0))[1] if needs_types else loop.types

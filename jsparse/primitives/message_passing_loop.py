@@ -6,6 +6,9 @@ row for each edge. One of kind "shared" is given whole to every block, or is sum
 
 Gathering and summing are each other's transposes. So the loop's derivatives are loops too, over
 the derivatives of its body, and none of them keeps anything from one block for a later pass.
+
+Where `vmap` has made a stack of graphs, every buffer and result has the stack's axes first, and the
+body and the loop's types are still those of one graph.
 """
 
 import dataclasses
@@ -74,7 +77,8 @@ def _transpose(cotangents: Any, *buffers: Any, loop: Loop) -> list[Any]:
     held = [i for i in range(len(operands)) if i not in linear]
     used = [i for i, g in enumerate(cotangents) if type(g) is not ad.Zero]
     kinds = tuple(loop.operands[i].kind for i in linear)
-    types = tuple(operands[i].aval for i in linear)
+    depth = ends.status.ndim - 1
+    types = tuple(_compat.without_leading(operands[i].aval, depth) for i in linear)
     if not used:
         return [None] * len(buffers)
 
@@ -103,18 +107,26 @@ def _batch_axis(kind: str) -> int:
     return 0 if kind == "shared" else 1
 
 
-def _graph_by_graph(loop: Loop, buffers: Any, axes: Any) -> Any:
-    batched = [i for i, axis in enumerate(axes) if axis is not None]
-    one = restricted(functools.partial(_primitive.bind, loop=loop), buffers, batched)
-    results = lax.map(lambda xs: one(*xs), [jnp.moveaxis(buffers[i], axes[i], 0) for i in batched])
-    return results, [0] * len(results)
+def _stacked(size: int, buffers: Any, axes: Any) -> list[Array]:
+    """All buffers with the batch axis first, and split over devices alike along it."""
+    pairs = list(zip(buffers, axes, strict=True))
+    like = next(jax.typeof(jnp.moveaxis(x, axis, 0)) for x, axis in pairs if axis is not None)
+
+    def repeated(x: Any) -> Array:
+        sharding = _compat.with_leading(jax.typeof(x), like, 1).sharding
+        return lax.broadcast(x, (size,), out_sharding=sharding if like.sharding.spec[0] else None)
+
+    return [repeated(x) if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
 
 
 def _batch(axis: Any, buffers: Any, axes: Any, *, loop: Loop) -> Any:
     if all(one is None for one in axes):
         return _primitive.bind(*buffers, loop=loop), [None] * len(loop.results)
-    if any(one is not None for one in axes[:_INDICES]):
-        return _graph_by_graph(loop, buffers, axes)
+    if buffers[0].ndim > 1 or any(one is not None for one in axes[:_INDICES]):
+        wider = dataclasses.replace(loop, width=loop.width * axis.size)
+        return _primitive.bind(*_stacked(axis.size, buffers, axes), loop=wider), [0] * len(
+            loop.results
+        )
     (ends, operands), axes = _split(buffers), axes[_INDICES:]
     pairs = zip(loop.operands, axes, strict=True)
     in_axes = [None if given is None else _batch_axis(one.kind) for one, given in pairs]
@@ -142,15 +154,24 @@ def _batch(axis: Any, buffers: Any, axes: Any, *, loop: Loop) -> Any:
 
 def _lowering(is_cpu: bool) -> Any:
     def run(*buffers: Any, loop: Loop) -> Any:
+        depth = buffers[0].ndim - 1
+        function = functools.partial(run_in_blocks, loop, is_cpu=is_cpu, is_stacked=depth > 0)
+        for _ in range(depth):
+            function = jax.vmap(function)  # type: ignore[assignment]
         with using(loop.settings), standard_modes(*buffers):
-            return run_in_blocks(loop, *_split(buffers), is_cpu=is_cpu)
+            return function(*_split(buffers))
 
     return mlir.lower_fun(run)
 
 
+def _result_types(status: Any, *_: Any, loop: Loop) -> list[Any]:
+    depth = status.ndim - 1
+    return [_compat.with_leading(t, status, depth) if depth else t for t in loop.types]
+
+
 _primitive = Primitive("jsparse_edge_loop")
 _primitive.multiple_results = True
-_primitive.def_abstract_eval(lambda *_, loop: list(loop.types))
+_primitive.def_abstract_eval(_result_types)
 compile_eagerly(_primitive)
 mlir.register_lowering(_primitive, _lowering(is_cpu=False))
 mlir.register_lowering(_primitive, _lowering(is_cpu=True), platform="cpu")

@@ -100,7 +100,7 @@ def lower_as_on(is_cpu, monkeypatch):
     run = message_passing_blocks.run_in_blocks
     monkeypatch.setattr(
         "jsparse.primitives.message_passing_loop.run_in_blocks",
-        lambda *operands, **_: run(*operands, is_cpu=is_cpu),
+        lambda *operands, **how: run(*operands, **how | {"is_cpu": is_cpu}),
     )
 
 
@@ -137,6 +137,24 @@ def test_forces_and_their_gradient_under_vmap(small_blocks):
         training_gradient(lambda k, x: g.propagate(functools.partial(pair, k), x, x).sum()),
         training_gradient(lambda k, x: all_messages(functools.partial(pair, k), ends, x, x).sum()),
     )
+
+
+@EXTENDED
+@pytest.mark.parametrize("axis_type", [jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit])
+def test_a_stack_of_graphs_that_is_split_over_devices(axis_type, small_blocks):
+    graphs = [random_graph(count, 9, 100 - count, seed=count)[0] for count in (100, 0, 40, 77)]
+    xs, weight = normal(4, 9, 3), normal(3, 3)
+
+    def loss(weight, g, x):
+        out = g.propagate(lambda s, d, e: jnp.tanh((s - d) @ weight), x, x, reduce="max")
+        return jnp.sum(out**2)
+
+    gradient = jax.jit(jax.grad(loss))
+    expected = sum(gradient(weight, g, x) for g, x in zip(graphs, xs, strict=True))
+    with jax.set_mesh(jax.make_mesh((2,), ("graphs",), axis_types=(axis_type,))):
+        stacks = jax.tree.map(lambda *leaves: np.stack(leaves), *graphs), np.asarray(xs)
+        total = jax.jit(jax.grad(lambda *args: jax.vmap(loss, (None, 0, 0))(*args).sum()))
+        assert_close(total(np.asarray(weight), *jax.device_put(stacks, jax.P("graphs"))), expected)
 
 
 @EXTENDED
