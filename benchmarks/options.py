@@ -10,6 +10,7 @@ from benchmarks import (
     attention,
     convolution,
     graph_loading,
+    graphs,
     loading,
     matrices,
     overheads,
@@ -31,6 +32,7 @@ SUITES = {
     "convolution": convolution,
     "attention": attention,
     "training": training,
+    "graphs": graphs,
     "overheads": overheads,
 }
 
