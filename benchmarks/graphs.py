@@ -6,12 +6,13 @@ from typing import Any
 import jax
 
 import jsparse
-from benchmarks import graph_networks, training
+from benchmarks import training
 from benchmarks.peers import random, to_jax, to_torch, torch, torch_csr
 from benchmarks.timing import Contender, Race, jitted
 from jsparse.graph import Graph
 
 MESSAGE_WIDTH = 64
+STEPS = ("sage_max_step", "gatv2_step", "gine_step")
 
 
 def max_with_gradients(matrix: Any, width: int) -> Iterator[Contender]:
@@ -82,7 +83,14 @@ def races(options: Any) -> Iterator[Race]:
             yield Race("max_with_gradients", f"{name} x {width}", contenders)
     for name in options.matrices if options.wants("own_message") else ():
         yield own_message(name, options.matrices[name])
-    if wanted := [work for work in graph_networks.NETWORKS if options.wants(work)]:
+    if wanted := [work for work in STEPS if options.wants(work)]:
+        try:
+            _ = jsparse.nn.SAGEConv
+        except ImportError as error:
+            print(f"{', '.join(wanted)} are left out. {error}")
+            return
+        from benchmarks import graph_networks
+
         path = options.graph
         data = training.graph_data.load(path) if path else training.generated_graph(options.scale)
         yield from graph_networks.races(wanted, data)

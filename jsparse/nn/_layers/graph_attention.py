@@ -81,6 +81,10 @@ class _AdditiveAttention(_Heads):
         self.res = make.dense(self._widths[1], width, False, glorot=True) if residual else None
         self.bias = make.zeros(width) if bias else None
 
+    def _leaky(self, x: Array) -> Array:
+        """At 0 its derivative is the slope, as in torch. That of `jax.nn.leaky_relu` is 1."""
+        return x * jnp.where(x > 0, 1, jnp.asarray(self.negative_slope, x.dtype))
+
     def _attend(
         self, graph: Graph, score: Callable[..., Array], terms: Any, values: Array, dst: Any
     ) -> Array:
@@ -170,7 +174,7 @@ class GATConv(_AdditiveAttention):
         def score(s: Array, d: Array | None, e: Array | None) -> Array:
             s = s if d is None else s + d
             s = s if e is None else s + e.astype(s.dtype) @ by_head.astype(s.dtype)
-            return jax.nn.leaky_relu(s, self.negative_slope)
+            return self._leaky(s)
 
         terms = self._head_sums(values, self.att_src[...]), received, edge
         return self._attend(graph, score, terms, values, dst)
@@ -229,7 +233,7 @@ class GATv2Conv(_AdditiveAttention):
 
         def score(s: Array, d: Array, e: Array | None) -> Array:
             hidden = s + d + self.lin_edge(e) if self.lin_edge else s + d
-            return self._head_sums(jax.nn.leaky_relu(hidden, self.negative_slope), self.att[...])
+            return self._head_sums(self._leaky(hidden), self.att[...])
 
         return self._attend(graph, score, (values, received, edge), values, dst)
 

@@ -10,6 +10,7 @@ from jax import Array
 from jax.nn import initializers
 
 from jsparse._core.dtypes import in_dtype
+from jsparse.nn._layers.graph_inputs import cast
 
 
 class Dense(nnx.Linear):
@@ -20,7 +21,7 @@ class Dense(nnx.Linear):
 
     def product(self, x: Any) -> Array:
         dtype = self._common(x)
-        return x.astype(dtype) @ in_dtype(self.kernel[...], dtype)
+        return cast(x, dtype) @ in_dtype(self.kernel[...], dtype)
 
     def __call__(self, inputs: Any, out_sharding: Any = None) -> Array:
         return with_bias(self.product(inputs), self.bias)

@@ -3,11 +3,10 @@
 import numbers
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jsparse._arrays import SparseArray
-from jsparse._core.dtypes import floating, in_dtype
+from jsparse._core.dtypes import floating
 from jsparse._core.inputs import as_dense, as_int
 from jsparse.graph import Graph
 from jsparse.graph._graph import Reduction
@@ -46,21 +45,19 @@ def node_counts(graph: Graph) -> tuple[int, int]:
     return counts if isinstance(counts, tuple) else (counts, counts)
 
 
-def _floats(op: str, name: str, x: Any, dtype: Any) -> Any:
-    if isinstance(x, SparseArray):
-        return x.astype(dtype or floating(x.dtype))
-    x = as_dense(op, name, x)
-    return in_dtype(x, jnp.dtype(dtype or floating(x.dtype)))
+def cast(x: Any, dtype: Any) -> Any:
+    """A sparse array's `astype` would pass over its values even if they have that dtype."""
+    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def _nodes(op: str, name: str, x: Any, count: int, width: int | None, dtype: Any) -> Any:
-    x = _floats(op, name, x, dtype)
+    x = x if isinstance(x, SparseArray) else as_dense(op, name, x)
     if x.ndim != 2 or x.shape[0] != count or width not in (None, x.shape[1]):
         raise ValueError(
             f"{op}: {name} has shape {x.shape}, but it needs the shape "
             f"({count}, {width or 'features'}), with a row for each node"
         )
-    return x
+    return cast(x, dtype or floating(x.dtype))
 
 
 def node_pair(
