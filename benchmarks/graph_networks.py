@@ -58,7 +58,9 @@ def _our_layer(rngs: nnx.Rngs, kind: str, *sizes: Any, **options: Any) -> Any:
     if kind == "MLP":
         layers = _Linear(sizes[0], HIDDEN, rngs=rngs), _Linear(HIDDEN, sizes[1], rngs=rngs)
         return nnx.Sequential(layers[0], jax.nn.relu, layers[1])
-    return (_Linear if kind == "Linear" else getattr(jsparse.nn, kind))(*sizes, **options, rngs=rngs)
+    return (_Linear if kind == "Linear" else getattr(jsparse.nn, kind))(
+        *sizes, **options, rngs=rngs
+    )
 
 
 def _their_layer(kind: str, *sizes: Any, **options: Any) -> Any:
@@ -88,7 +90,9 @@ class _Network(nnx.Module):
     def __call__(self, graph: Graph, x: Any, edge: Any) -> Any:
         layers = self.layers
         x = layers["encoder"](x) if "encoder" in layers else x
-        return layers["second"](graph, self.dropout(jax.nn.relu(layers["first"](graph, x, edge))), edge)
+        return layers["second"](
+            graph, self.dropout(jax.nn.relu(layers["first"](graph, x, edge))), edge
+        )
 
 
 def _weights(tree: Any) -> dict[str, np.ndarray]:
@@ -96,7 +100,9 @@ def _weights(tree: Any) -> dict[str, np.ndarray]:
     found = {}
     for path, param in nnx.to_flat_state(nnx.state(tree, nnx.Param)):
         name = ".".join(str(part) for part in path if part != "layers")
-        found[name.replace("kernel", "weight")] = np.array(param[...].T if "kernel" in name else param[...])
+        found[name.replace("kernel", "weight")] = np.array(
+            param[...].T if "kernel" in name else param[...]
+        )
     return found
 
 
@@ -151,11 +157,16 @@ def _in_pyg(work: str, data: Any, is_sparse: bool, as_matrix: bool) -> Contender
     x, ends = to_torch(features.toarray(), np.array(matrix.tocoo().coords[::-1], int))
     if is_sparse:
         x = (x, torch_csr(features)) if work == "sage_max_step" else torch_csr(features)
-    graph = [torch_csr(matrix, "int64") if as_matrix else ends, *to_torch(*[edge] * (edge is not None))]
+    graph = [
+        torch_csr(matrix, "int64") if as_matrix else ends,
+        *to_torch(*[edge] * (edge is not None)),
+    ]
     labels, nodes = to_torch(data.labels.astype(int), data.train.astype(int))
 
     def fresh() -> Any:
-        layers = torch.nn.ModuleDict(NETWORKS[work](_their_layer, features.shape[1], data.n_classes))
+        layers = torch.nn.ModuleDict(
+            NETWORKS[work](_their_layer, features.shape[1], data.n_classes)
+        )
         for name, value in initial.items():
             param = layers.get_parameter(name)
             param.data = torch.tensor(value).reshape(param.shape).contiguous()

@@ -72,7 +72,10 @@ def own_message(name: str, matrix: Any) -> Race:
         lambda out, r, rows: out.index_add_(0, r, rows),
         lambda out, r, rows: out.scatter_add_(0, r[:, None].expand_as(rows), rows),
     )
-    contenders = [jitted("jsparse", _own_message, *operands), *map(theirs, scatters if torch else ())]
+    contenders = [
+        jitted("jsparse", _own_message, *operands),
+        *map(theirs, scatters if torch else ()),
+    ]
     return Race("own_message", f"{name}, holds {share:.0%}", contenders)
 
 

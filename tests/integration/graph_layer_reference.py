@@ -1,6 +1,7 @@
 """The graph layers in float64 NumPy, with the self loops spelled out and dense incidence matrices."""
 
 import numpy as np
+from scipy.special import expit
 
 
 def _linear(params, name, x):
@@ -50,12 +51,12 @@ def _by_head(params, options, name, x, index):
     """0 where there are no such features."""
     if x is None:
         return 0
-    return _linear(params, name, x).reshape(len(x), options.get("heads", 1), -1)[index]
+    return np.stack(np.split(_linear(params, name, x), options.get("heads", 1), 1), 1)[index]
 
 
 def _attended(options, receivers, count, scores, values):
     receives = (np.arange(count)[:, None] == receivers)[..., None]
-    peaks = np.where(receives, scores, -np.inf).max(1)
+    peaks = np.where(receives, scores, -np.inf).max(1, initial=-np.inf)
     terms = receives * np.exp(scores - peaks[receivers])
     weights = terms / np.maximum(terms.sum(1, keepdims=True), 1)
     out = np.einsum("neh,ehd->nhd", weights, values)
@@ -75,7 +76,7 @@ def _gat(params, options, ends, counts, src, dst, edge):
     def leaky(x):
         return np.where(x > 0, x, x * options.get("negative_slope", 0.2))
 
-    edge = None if edge is None else edge.reshape(len(edge), -1)
+    edge = None if edge is None else edge.reshape(len(edge), options["edge_dim"])
     if options.get("add_self_loops", True):
         ends, edge = _with_loops(options, ends, counts, edge)
     names = [n for n in ("lin", "lin_src", "lin_dst", "lin_l", "lin_r") if f"{n}.kernel" in params]
@@ -93,7 +94,9 @@ def _gat(params, options, ends, counts, src, dst, edge):
 
 def _transformer(params, options, ends, counts, src, dst, edge):
     e = _by_head(params, options, "lin_edge", edge, ...)
-    keys, values = (_by_head(params, options, n, src, ends[0]) + e for n in ("lin_key", "lin_value"))
+    keys, values = (
+        _by_head(params, options, n, src, ends[0]) + e for n in ("lin_key", "lin_value")
+    )
     scores = (keys * _by_head(params, options, "lin_query", dst, ends[1])).sum(-1)
     out = _attended(options, ends[1], counts[1], scores / np.sqrt(keys.shape[-1]), values)
     if not options.get("root_weight", True):
@@ -101,7 +104,7 @@ def _transformer(params, options, ends, counts, src, dst, edge):
     skip = _linear(params, "lin_skip", dst)
     if not options.get("beta"):
         return out + skip
-    gate = 1 / (1 + np.exp(-_linear(params, "lin_beta", np.hstack([out, skip, out - skip]))))
+    gate = expit(_linear(params, "lin_beta", np.hstack([out, skip, out - skip])))
     return gate * skip + (1 - gate) * out
 
 

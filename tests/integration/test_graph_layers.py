@@ -54,7 +54,9 @@ def test_values(case):
 
 
 @extended
-@pytest.mark.parametrize("case", [*EACH_KIND, *OTHERS, Case("GCNConv", {"improved": True})], ids=str)
+@pytest.mark.parametrize(
+    "case", [*EACH_KIND, *OTHERS, Case("GCNConv", {"improved": True})], ids=str
+)
 def test_values_and_gradients_with_nan_in_the_padding(case):
     layer, (x, edge), rng = case.layer(), case.features(), np.random.default_rng(0)
     out, grads = with_gradients(layer, case.graph(EDGES + 5), x, with_nan_padding(edge, 5))
@@ -67,7 +69,9 @@ def test_values_and_gradients_with_nan_in_the_padding(case):
     (leaves, tree), step = jax.tree.flatten(point), 1e-6
     for at, grad in enumerate(jax.tree.leaves(grads)):
         direction = rng.normal(size=grad.shape)
-        moved = ([*leaves[:at], leaves[at] + h * direction, *leaves[at + 1 :]] for h in (step, -step))
+        moved = (
+            [*leaves[:at], leaves[at] + h * direction, *leaves[at + 1 :]] for h in (step, -step)
+        )
         above, below = (np.sin(reference(case, *tree.unflatten(each))).sum() for each in moved)
         assert_close((np.asarray(grad) * direction).sum(), (above - below) / (2 * step), 1e-6)
 
@@ -196,7 +200,12 @@ def test_bad_arguments():
     edge, sparse = np.ones((EDGES, 2)), jsparse.to_sparse_csr(x)
     for layer, arguments, error, message in [
         (sage, (x, graph), TypeError, r"The order is layer\(graph, x, edge\)"),
-        (sage, (graph, x[:8]), ValueError, r"x has shape \(8, 4\), but it needs the shape \(9, 4\)"),
+        (
+            sage,
+            (graph, x[:8]),
+            ValueError,
+            r"x has shape \(8, 4\), but it needs the shape \(9, 4\)",
+        ),
         (sage, (two_sets, x), ValueError, "x must be a pair .* 9 senders and 6 receivers"),
         (sage, (two_sets, (x, x)), ValueError, r"x_dst has shape \(9, 4\)"),
         (sage, (graph, x, edge), TypeError, "takes no edge features"),
