@@ -111,7 +111,7 @@ def _flat(arrays: Any) -> np.ndarray:
 
 
 def _edges(work: str, data: Any) -> tuple[Any, Any]:
-    """The matrix with a row for each receiver and no self loops, and any features of its entries."""
+    """A matrix with a row for each receiver and no self loops, and its entries' features."""
     matrix = scipy.sparse.csr_array(data.adjacency, dtype=np.float32, copy=True)
     matrix.setdiag(0)
     matrix.eliminate_zeros()

@@ -1,4 +1,4 @@
-"""The graph layers in float64 NumPy, with the self loops spelled out and dense incidence matrices."""
+"""The graph layers in float64 NumPy, with explicit self loops and dense matrices."""
 
 import numpy as np
 from scipy.special import expit

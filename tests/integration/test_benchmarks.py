@@ -5,7 +5,7 @@ import platform
 
 import pytest
 
-from tests.helpers import run_python
+from tests.helpers import HAS_FLAX, run_python
 
 TINY = ["--scale", "0.002", "--widths", "3", "--channels", "4", "--seconds", "0"]
 QUICK = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
@@ -27,6 +27,9 @@ def test_the_races_and_their_chart(tmp_path):
         "gat_step",
         "loader",
         "assembly",
+        "max_with_gradients",
+        "own_message",
+        *(["sage_max_step", "gatv2_step", "gine_step"] if HAS_FLAX else []),
     } <= works
     run_python("-m", "benchmarks.chart", times, "--out", chart)
     assert chart.read_bytes().startswith(b"\x89PNG")

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
+from jax.typing import ArrayLike
 
 from jsparse.graph import Graph
 from jsparse.nn._layers import graph_inputs as inputs
@@ -52,13 +53,13 @@ class _Heads(nnx.Module):
     def _joined(self, x: Array) -> Array:
         return x.reshape(len(x), self._all_heads) if self.concat else x.mean(1)
 
-    def _head_sums(self, x: Array, weights: Array) -> Array:
+    def _head_sums(self, x: Array, weights: ArrayLike = 1) -> Array:
         """Each head's part of `x` times its row of `weights`, as one block-diagonal product.
 
         XLA's reductions over a short last axis are several times slower.
         """
-        blocks = weights[:, :, None] * jnp.eye(self.heads, dtype=weights.dtype)[:, None]
-        return x @ blocks.reshape(self._all_heads, self.heads).astype(x.dtype)
+        blocks = jnp.eye(self.heads, dtype=x.dtype).repeat(self.out_features, axis=0)
+        return x @ (blocks * jnp.reshape(weights, (-1, 1)).astype(x.dtype))
 
 
 class _AdditiveAttention(_Heads):
@@ -233,7 +234,9 @@ class GATv2Conv(_AdditiveAttention):
 
         def score(s: Array, d: Array, e: Array | None) -> Array:
             hidden = s + d + self.lin_edge(e) if self.lin_edge else s + d
-            return self._head_sums(self._leaky(hidden), self.att[...])
+            # Inside the product, `att` would cost its gradient a second product for each block.
+            att = self.att[...].reshape((1,) * (hidden.ndim - 1) + (-1,))
+            return self._head_sums(self._leaky(hidden) * att.astype(hidden.dtype))
 
         return self._attend(graph, score, (values, received, edge), values, dst)
 
@@ -286,13 +289,12 @@ class TransformerConv(_Heads):
 
     def __call__(self, graph: Graph, x: Nodes, edge: Any = None) -> Array:
         src, dst, edge = self._operands(graph, x, edge, needs_dst=True)
-        scale = jnp.full((self.heads, self.out_features), self.out_features**-0.5)
 
         def shifted(row: Array, e: Array | None) -> Array:
             return row + self.lin_edge(e) if self.lin_edge else row
 
         def score(key: Array, query: Array, e: Array | None) -> Array:
-            return self._head_sums(shifted(key, e) * query, scale)
+            return self._head_sums(shifted(key, e) * query, self.out_features**-0.5)
 
         def message(value: Array, _: None, e: tuple[Array, Array]) -> Array:
             return e[0] * self._split(shifted(value, e[1]))
