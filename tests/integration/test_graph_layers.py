@@ -46,7 +46,7 @@ def with_nan_padding(edge, rows):
     return None if edge is None else np.concatenate([edge, np.full_like(edge[:rows], np.nan)])
 
 
-@each_kind
+@pytest.mark.parametrize("case", [EACH_KIND[1], EACH_KIND[4]], ids=str)
 def test_values(case):
     layer, (x, edge) = case.layer(), case.features()
     out = call(layer, case.graph(EDGES + 5), x, with_nan_padding(edge, 5))

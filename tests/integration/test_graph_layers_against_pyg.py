@@ -3,10 +3,11 @@
 import warnings
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.helpers import NO_FLAX, assert_close
+from tests.helpers import NO_FLAX, ROOT, assert_close
 
 nnx = pytest.importorskip("flax.nnx", reason=NO_FLAX)
 
@@ -71,3 +72,12 @@ def test_values_and_gradients(torch, pyg, case):
         loops = np.flatnonzero(ends[0] == ends[1])
         wanted[1][[e for e in loops if ends[0, e] in ends[0, loops[loops > e]]]] = 0
     jax.tree.map(assert_close, by_features, wanted)
+
+
+@pytest.mark.parametrize("case", EACH_KIND, ids=str)
+def test_the_manual_loads_their_weights(torch, pyg, case):
+    page, names = (ROOT / "docs/coming-from-pyg.md").read_text(), {"jnp": jnp, "np": np, "nnx": nnx}
+    exec(page[page.index("def load_pyg_weights") :].partition("\n\n\n")[0], names)
+    wanted, loaded = case.layer(), jax.tree.map(jnp.zeros_like, case.layer())
+    names["load_pyg_weights"](loaded, their_layer(torch, pyg, case, wanted).state_dict())
+    assert_close(parameters(loaded), parameters(wanted), 0)
