@@ -85,8 +85,9 @@ primitives:
   extreme_messages:
     summary: The best product or sum of sender and edge features at each receiver, and its edge.
     operands: [edges, sender, edge]
-    attributes: [adds, largest]
+    attributes: [adds, largest, with_winners]
     results: [out, winners]
+    when_differentiated: {with_winners: true}
     linear: false
     not_differentiable: [edges]
     gradients: {sender: [edges, winners, edge], edge: [edges, winners, sender]}

@@ -80,14 +80,19 @@ class Rule:
         RULES[self._spec.name] = self
 
     def _primal(self, request: _Request, operands: tuple[Any, ...]) -> Any:
+        return self._bind(request, operands, {})
+
+    def _bind(self, request: _Request, operands: tuple[Any, ...], changed: Any) -> Any:
         with using(request.call.settings):
-            return self._primitive.as_op[request.call.op](
-                *operands, **dict(request.call.attributes)
-            )
+            attributes = dict(request.call.attributes) | changed
+            return self._primitive.as_op[request.call.op](*operands, **attributes)
 
     def _forward(self, request: _Request, operands: tuple[Any, ...]) -> tuple[Any, Saved]:
-        out = self._primal(request, operands)
+        out = self._bind(request, operands, self._spec.when_differentiated)
         results = out if len(self._spec.results) > 1 else (out,)
+        if self._spec.when_differentiated:  # The caller gets only the results that it asked for.
+            asked = jax.eval_shape(functools.partial(self._primal, request), operands)
+            out = tuple(None if t is None else x for t, x in zip(asked, out, strict=True))
         return out, self._save(request, (*operands, *results))
 
     def _save(self, request: _Request, buffers: Sequence[Any]) -> Saved:

@@ -61,6 +61,7 @@ class PrimitiveSpec:
     backends: tuple[str, ...] = ("xla",)
     runs_on: tuple[str, ...] = ()
     also_named: tuple[str, ...] = ()
+    when_differentiated: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def saved_for(self, operands: tuple[str, ...]) -> set[str]:
         """What the backward pass keeps to give these operands their gradients."""

@@ -41,7 +41,12 @@ def _reduce_rows(op: str, rows: Rows, values: Array, dense: Array, reduce: str) 
         return sums if reduce == "sum" else mean_of(sums, rows.offsets, dense.dtype)
     columns = dense[:, None] if dense.ndim == 1 else dense
     best, _ = extreme_messages.as_op[op](
-        Edges.of_rows(rows), columns, values[:, None], adds=False, largest=reduce == "max"
+        Edges.of_rows(rows),
+        columns,
+        values[:, None],
+        adds=False,
+        largest=reduce == "max",
+        with_winners=False,
     )
     return best[:, 0] if dense.ndim == 1 else best
 

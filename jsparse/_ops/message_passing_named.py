@@ -92,6 +92,11 @@ def reduce_named(op: str, edges: Edges, sender: Any, edge: Any, *, adds: bool, r
         sums = _summed(edges, sender, edge, adds)
         return sums if reduce == "sum" else mean_of(sums, edges.receivers.offsets, dtype)
     best, _ = extreme_messages(
-        edges, _columns(sender), _columns(edge), adds=adds, largest=reduce == "max"
+        edges,
+        _columns(sender),
+        _columns(edge),
+        adds=adds,
+        largest=reduce == "max",
+        with_winners=False,
     )
     return best.reshape(len(best), *row)

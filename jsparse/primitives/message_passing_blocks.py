@@ -130,21 +130,24 @@ def _summed(aval: Any, fill: Array, blocks: int, term_of: Callable[..., Array]) 
 def _scattered(aval: Any, fill: Array, index: Array, offsets: Array) -> _Result:
     """Sums in place, where a node with many edges has lanes so that its sum stays accurate."""
     size, dtype = aval.shape[0], accumulator(aval.dtype)
-    has_lanes = is_long(len(index), aval.dtype)
-    starts, owners = lanes.shared_out(jnp.diff(offsets), len(index) * has_lanes)
-
-    def add(total: Array, block: Block, part: Array) -> Array:
-        targets = _targets(index, block)
-        return add_at(
-            total, lanes.dealt(targets, block.numbers, starts) if has_lanes else targets, part
+    total = jnp.full(aval.shape, fill, dtype)
+    if not is_long(len(index), aval.dtype):
+        return _Result(
+            total,
+            lambda total, block, part: add_at(total, _targets(index, block), part),
+            lambda total: total.astype(aval.dtype),
         )
+    starts, owners = lanes.shared_out(jnp.diff(offsets), len(index))
 
-    def finish(total: Array) -> Array:
-        if has_lanes:
-            total = lanes.add_to_owners(total[:size], owners, total[size:])
-        return total.astype(aval.dtype)
+    def add(sums: Any, block: Block, part: Array) -> Any:
+        places = lanes.dealt(_targets(index, block), block.numbers, starts)
+        return add_at(sums[0], places, part), add_at(sums[1], places - size, part)
 
-    return _Result(jnp.full((size + len(owners), *aval.shape[1:]), fill, dtype), add, finish)
+    return _Result(
+        (total, jnp.zeros((len(owners), *aval.shape[1:]), dtype)),
+        add,
+        lambda sums: lanes.add_to_owners(sums[0], owners, sums[1]).astype(aval.dtype),
+    )
 
 
 def _result(kind: str, aval: Any, part: Any, ends: Ends, blocks: int, is_cpu: bool) -> _Result:

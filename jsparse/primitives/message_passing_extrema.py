@@ -44,7 +44,7 @@ def _require_width(op: str, given: dict[str, Any], width: int) -> None:
 
 @infer_meta
 def extreme_messages_infer_meta(
-    op: str, edges: Any, sender: Any, edge: Any, *, adds: bool, largest: bool
+    op: str, edges: Any, sender: Any, edge: Any, *, adds: bool, largest: bool, with_winners: bool
 ) -> Any:
     given = given_factors(op, edges, None, sender, edge, solve_for="receiver")
     first = next(iter(given.values()))
@@ -52,7 +52,7 @@ def extreme_messages_infer_meta(
         raise TypeError(f"{op}: complex numbers have no order, got {first.dtype}")
     _require_width(op, given, first.shape[-1])
     shape = edges.receivers.size, first.shape[1]
-    return ShapeDtypeStruct(shape, first.dtype), int32s(*shape)
+    return ShapeDtypeStruct(shape, first.dtype), int32s(*shape) if with_winners else None
 
 
 @infer_meta
@@ -84,7 +84,9 @@ def _winning_places(edges: Edges, winners: Array, edge_width: int) -> dict[str, 
     }
 
 
-def _extremes_xla(edges: Edges, sender: Any, edge: Any, *, adds: bool, largest: bool) -> Any:
+def _extremes_xla(
+    edges: Edges, sender: Any, edge: Any, *, adds: bool, largest: bool, with_winners: bool
+) -> Any:
     like = first_given(sender, edge)
 
     def challenge(contest: Contest, r: Array, s: Array, e: Array) -> tuple[Contest, None]:
@@ -96,7 +98,7 @@ def _extremes_xla(edges: Edges, sender: Any, edge: Any, *, adds: bool, largest: 
     winners = scan_chunks(challenge, start, like.shape[1], *backwards)[0].winners()
     at = _winning_places(edges, winners, 1 if edge is None else edge.shape[1])
     best = _messages(sender, edge, at["sender"], at["edge"], adds).astype(like.dtype)
-    return best + filler(edges.status, like.dtype), winners
+    return best + filler(edges.status, like.dtype), winners if with_winners else None
 
 
 def _winning_xla(edges: Edges, winners: Array, *factors: Any, solve_for: str, width: int) -> Array:

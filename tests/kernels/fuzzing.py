@@ -114,6 +114,7 @@ def _messages(kernel, draw):
     if kernel == "reduce_messages":
         given = draw.one_of([factors[1:], [factors[1], None], [None, factors[2]]])
         how = {"adds": draw.one_of([False, True]), "largest": draw.one_of([None, False, True])}
+        how["with_winners"] = how["largest"] is not None and draw.one_of([True, True, False])
         order = draw.one_of([None, draw.indices(capacity, capacity)])
         reduce = functools.partial(messages.reduce_messages, n_senders=n_cols, **how)
         return reduce, *rows, order, None, *given

@@ -29,8 +29,9 @@ def reduce_messages(
     n_senders: int,
     adds: bool = False,
     largest: bool | None = None,
+    with_winners: bool = False,
 ) -> list[Array]:
-    """Each row's sum. With `largest` true or false, its best message and the edge of that."""
+    """Each row's sum, or with `largest` true or false its best message, and any winners."""
     like = edge if sender is None else sender
     shape = offsets.shape[0] - 1, like.shape[1]
     results = [ShapeDtypeStruct(shape, accumulator(like.dtype)), int32s(*shape)]
@@ -38,8 +39,8 @@ def reduce_messages(
     out, *winners = call(
         "reduce_messages",
         [offsets, others, order, *_or_empty(sender, edge), status_or_valid(status)],
-        results[: 1 + (largest is not None)],
-        [n_senders, adds, bool(largest)],
+        results[: 1 + with_winners],
+        [n_senders, adds, {None: 0, True: 1, False: -1}[largest]],
     )
     return [out.astype(like.dtype), *winners]
 

@@ -91,6 +91,7 @@ def best(
     *,
     adds: bool,
     largest: bool,
+    with_winners: bool,
     config: MosaicConfig,
     interpret: bool,
 ) -> Any:
@@ -108,8 +109,10 @@ def best(
         return list(map(jnp.where, keep * 2, a, b))
 
     def finish(results: Any, row: Array, state: Strips) -> None:
-        team.store(results[0], (row,), pallas.block()[0], state[: team.strips])
-        team.store(results[1], (row,), pallas.block()[0], state[team.strips :])
+        for result, strips in zip(
+            results, (state[: team.strips], state[team.strips :]), strict=False
+        ):
+            team.store(result, (row,), pallas.block()[0], strips)
 
     def with_edges(strips: Strips, edge: Array) -> Strips:
         return strips + [pallas.full(team.piece, 0, jnp.int32) + edge] * team.strips
@@ -121,7 +124,7 @@ def best(
         _message_terms(team, messages, adds, with_edges),
         rows,
         messages,
-        [_per_row(rows, team, team.dtype), _per_row(rows, team, jnp.int32)],
+        [_per_row(rows, team, team.dtype), _per_row(rows, team, jnp.int32)][: 1 + with_winners],
         name="best_messages",
         config=config,
         interpret=interpret,

@@ -284,6 +284,13 @@ def test_named_messages_are_primitives_of_their_own():
         assert set(primitives_in(lambda x, e, f=function: f(x, edge=e), x, edge)) == {name}
 
 
+def test_winners_are_written_only_for_a_gradient():
+    g, x = random_graph(7, 4)[0], normal(4, 3)
+    best = functools.partial(g.propagate, None, reduce="max")
+    assert "i32[4,3]" not in str(jax.make_jaxpr(best)(x))
+    assert "i32[4,3]" in str(jax.make_jaxpr(lambda x: jax.vjp(best, x))(x))
+
+
 def test_softmax_is_over_each_receivers_edges(backend):
     (g, (_, receivers)), scores = random_graph(70, (9, 12), 5), 30 * normal(70, 2)
 

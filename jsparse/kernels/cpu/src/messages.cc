@@ -9,18 +9,20 @@ namespace {
 
 const void* IfPresent(const Buffer& buffer) { return buffer.size() ? buffer.data : nullptr; }
 
-// Offsets, others, order, sender, edge, status -> sums, or the best messages and their edges.
-// The attributes are the number of senders, whether messages add, and whether to seek the largest.
+// Offsets, others, order, sender, edge, status -> reduced messages, and perhaps the winners.
+// The attributes are the number of senders, whether messages add, and the reduction: 0 for sums,
+// 1 for the largest and -1 for the smallest.
 void ReduceKernel(const Call& call) {
   const Buffer &order = call.in(2), &sender = call.in(3), &edge = call.in(4), &out = call.out(0);
   const Rows rows = ReadRows(call.in(0), call.in(1), call.attributes.at(0));
   const int64_t width = out.dim(1), edge_width = edge.dim(1);
-  const bool seeks_best = call.results.size() == 2;
+  const bool seeks_best = call.attributes.at(2) != 0, has_winners = call.results.size() == 2;
   const int type = static_cast<int>(sender.dtype);
   Require(type < kFloatTypes && edge.dtype == sender.dtype &&
               out.dtype == (sender.dtype == Dtype::kF64 ? Dtype::kF64 : Dtype::kF32),
           "a buffer has the wrong dtype");
-  Require(out.dim(0) == rows.n_rows && call.out(seeks_best).size() == out.size() &&
+  Require(out.dim(0) == rows.n_rows && call.out(has_winners).size() == out.size() &&
+              (seeks_best || !has_winners) &&
               (!order.size() || order.size() == rows.capacity) &&
               (!sender.size() || sender.size() == rows.n_cols * width) &&
               (!edge.size() || edge.size() == rows.capacity * edge_width) &&
@@ -32,15 +34,15 @@ void ReduceKernel(const Call& call) {
                      IfPresent(sender),
                      IfPresent(edge),
                      out.data,
-                     seeks_best ? call.out(1).as<int32_t>() : nullptr,
+                     has_winners ? call.out(1).as<int32_t>() : nullptr,
                      width,
                      edge_width,
                      call.attributes.at(1) != 0,
-                     call.attributes.at(2) != 0};
+                     call.attributes.at(2) > 0};
   Require(call.in(5).size() == 2, "the last operand is not a status");
   const bool is_valid = call.in(5).as<int32_t>()[1] == kNoError;
   if (!is_valid || (!job.sender && !job.edge) || width == 0 || rows.n_cols == 0) {
-    if (seeks_best) std::fill_n(job.winners, out.size(), -1);
+    if (has_winners) std::fill_n(job.winners, out.size(), -1);
     return WithFloatType(out, [&](auto zero) {
       using T = decltype(zero);
       std::fill_n(out.as<T>(), out.size(), is_valid ? zero : std::numeric_limits<T>::quiet_NaN());

@@ -122,6 +122,7 @@ void BestPanel(const Messages& job, int64_t begin, int64_t end, int64_t column, 
 #pragma GCC unroll 16
     for (int i = 0; i < Vectors; ++i) {
       Store(out.At(row, i), first < stop ? sign * best[i] : V{});
+      if (!job.winners) continue;
       Store(winners.At(row, i), __builtin_convertvector(found[i], Vector<int32_t, Lanes>));
     }
   }
