@@ -19,10 +19,10 @@ from jsparse.primitives import matmul_lanes as lanes
 from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.message_passing_contest import Contest
 
-# The numbers in a block's widest array. On a CPU they stay in the cache, and on a GPU they hide
-# the cost of a launch.
-_CPU_NUMBERS, _GPU_NUMBERS = 1 << 15, 1 << 22
-_LEAST_EDGES, _MOST_CPU_EDGES = 32, 4096
+# The numbers in a block's widest array. A CPU's stay in its caches, and a GPU's hide the cost of a
+# launch. Smaller blocks are no faster on a CPU, where each op costs microseconds to start.
+_CPU_NUMBERS, _GPU_NUMBERS = 1 << 18, 1 << 22
+_LEAST_EDGES, _MOST_CPU_EDGES = 32, 1 << 14
 
 
 class Ends(NamedTuple):

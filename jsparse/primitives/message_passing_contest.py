@@ -30,6 +30,20 @@ def _ranks(messages: Array, largest: bool) -> Array:
     return jnp.where(jnp.isnan(wide), jnp.iinfo(dtype).max, signed)
 
 
+def _computed_once(ranks: Array, not_negative: Array) -> Array:
+    """XLA copies cheap arithmetic into each of its users, where it may round in different ways.
+
+    On a CPU it drops barriers before that, but it cannot see through a loop that never runs.
+    """
+
+    def through_a_loop() -> Array:
+        return lax.fori_loop(not_negative, jnp.int32(0), lambda _, x: ~x, ranks)
+
+    return lax.platform_dependent(
+        cpu=through_a_loop, default=lambda: lax.optimization_barrier(ranks)
+    )
+
+
 class Contest(NamedTuple):
     """The best rank so far in each column of each node, and the first edge that has it.
 
@@ -51,8 +65,7 @@ class Contest(NamedTuple):
         """With the messages of the edges `numbers`, but for those whose node is out of range."""
         if self.best.size == 0:
             return self
-        # If XLA computed the messages twice, it might round them in two ways.
-        ranks = lax.optimization_barrier(_ranks(messages, largest))
+        ranks = _computed_once(_ranks(messages, largest), jnp.min(numbers, initial=0) + 1)
         best = self.best.at[nodes].max(ranks, **_DROP)
         numbers = jnp.expand_dims(numbers, range(1, ranks.ndim))
         claims = jnp.where(ranks == gather_or_zero(best, nodes), numbers, MAX_INDEX)

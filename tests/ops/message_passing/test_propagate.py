@@ -179,6 +179,16 @@ def test_a_function_may_hold_loops_custom_rules_integers_and_keys(small_blocks):
     assert_close(*(with_gradients(f, normal(3, 4), normal(9, 4)) for f in (actual, expected)))
 
 
+@EXTENDED
+def test_every_maximum_finds_its_edge_however_its_messages_round(x32):
+    g, (senders, receivers) = random_graph(20_000, 3000)
+    x = np.float32(np.random.default_rng(0).uniform(1, 2, (3000, 24)))
+    best = jax.jit(lambda g, x: g.propagate(lambda s, d, e: s * d + s * s / 3, x, x, reduce="max"))
+    expected = np.zeros_like(x)
+    np.maximum.at(expected, receivers, x[senders] * (x[receivers] + x[senders] / 3))
+    assert_close(best(g, x), expected, 1e-6)
+
+
 def test_a_function_sees_the_present_value_of_what_it_closes_over():
     g, held = Graph([0], [1], 2), {"scale": 2.0}
 
