@@ -15,7 +15,7 @@ from jsparse._arrays import CooArray, SparseArray, assemble, require_unstacked
 from jsparse._arrays.dispatch import public_op
 from jsparse._core import status as statuses
 from jsparse._core.dtypes import floating, in_dtype
-from jsparse._core.host import is_known
+from jsparse._core.host import is_known, to_device
 from jsparse._core.inputs import as_capacity, as_dense, as_int
 from jsparse._core.limits import require_index
 from jsparse._core.settings import standard_modes
@@ -64,7 +64,8 @@ def build(
         for name, nodes, size in zip(("senders", "receivers"), ends, sizes, strict=True):
             _sorting.require_nodes(op, name, nodes[:count], size)
         capacity = capacity_for(op, count, given if capacity is None else capacity, "edges")
-        buffers = _sorting.sort_on_host(ends[0][:count], ends[1][:count], sizes, capacity, beside)
+        buffers = _sorting.sort_on_host(ends[0][:count], ends[1][:count], sizes, capacity)
+        buffers = to_device(buffers, beside)
     else:
         if is_known(count) and capacity is not None:
             capacity = capacity_for(op, count, capacity, "edges")

@@ -8,7 +8,6 @@ from jsparse._core.capacity_probe import CapacityProbe
 from jsparse._core.errors import CapacityError
 from jsparse._core.inputs import as_int
 from jsparse._core.limits import require_index
-from jsparse._core.status import NO_ERROR
 from jsparse.graph import _sorting
 from jsparse.graph._graph import Graph, NumNodes
 from jsparse.primitives.message_passing_edges import Edges
@@ -66,9 +65,4 @@ def on_host(senders: Any, receivers: Any, num_nodes: NumNodes, capacity: int) ->
     never touches the device.
     """
     sizes = num_nodes if isinstance(num_nodes, tuple) else (num_nodes, num_nodes)
-    buffers = (
-        np.array([len(senders), NO_ERROR], np.int32),
-        *_sorting._host_side(senders, receivers, sizes, capacity),
-        *_sorting._host_side(receivers, senders, sizes[::-1], capacity),
-    )
-    return Graph._unflatten(num_nodes, buffers)
+    return Graph._unflatten(num_nodes, _sorting.sort_on_host(senders, receivers, sizes, capacity))

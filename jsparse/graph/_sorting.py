@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jsparse._core._compat import inlined_jit
-from jsparse._core.host import padded, to_device, with_padding
+from jsparse._core.host import padded, with_padding
 from jsparse._core.settings import standard_modes
 from jsparse._core.status import BAD_EDGE_COUNT, BAD_NODE, NO_ERROR, limited, make_status
 from jsparse._patterns.base import resize
@@ -50,15 +50,14 @@ def _host_side(index: np.ndarray, other: np.ndarray, sizes: Sizes, capacity: int
     return [padded(index, capacity, sizes[0]), offsets, others, padded(order, capacity, -1)]
 
 
-def sort_on_host(senders: Any, receivers: Any, sizes: Sizes, capacity: int, beside: Any) -> Any:
-    """The buffers for known edges that are all real and in range. It compiles nothing."""
+def sort_on_host(senders: Any, receivers: Any, sizes: Sizes, capacity: int) -> Any:
+    """The buffers, in NumPy, for known edges that are all real and in range."""
     senders, receivers = (x.astype(np.int32, copy=False) for x in (senders, receivers))
-    buffers = (
+    return (
         np.array([len(senders), NO_ERROR], np.int32),
         *_host_side(senders, receivers, sizes, capacity),
         *_host_side(receivers, senders, sizes[::-1], capacity),
     )
-    return to_device(buffers, beside)
 
 
 def _traced_side(index: Array, other: Array, sizes: Sizes) -> list[Array]:

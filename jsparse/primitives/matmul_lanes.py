@@ -71,14 +71,14 @@ def add_to_owners(total: Array, owners: Array, sums: Array) -> Array:
 
 
 @custom_vmap
-def _in_any_batch(flag: Array) -> Array:
+def in_any_batch(flag: Array) -> Array:
     """Keeps a choice a branch under `vmap`, which would otherwise compute both sides."""
     return flag
 
 
-@_in_any_batch.def_vmap
+@in_any_batch.def_vmap
 def _(size: int, is_batched: Any, flags: Array) -> tuple[Array, bool]:
-    return _in_any_batch(jnp.any(flags)), False
+    return in_any_batch(jnp.any(flags)), False
 
 
 def if_any_is_long(
@@ -87,6 +87,6 @@ def if_any_is_long(
     """`careful()`, or on CPU `quick()` if no count is long. Elsewhere a branch stalls the host."""
 
     def choose() -> Array:
-        return lax.cond(_in_any_batch(jnp.max(counts) > RUN), careful, quick)
+        return lax.cond(in_any_batch(jnp.max(counts) > RUN), careful, quick)
 
     return lax.platform_dependent(cpu=choose, default=careful)

@@ -8,7 +8,9 @@ from jax import Array, lax
 
 from jsparse._core.dtypes import accumulator
 from jsparse._core.limits import MAX_INDEX
+from jsparse._core.loops import loop
 from jsparse.primitives.indexing_masked import gather_or_zero
+from jsparse.primitives.matmul_lanes import in_any_batch
 
 _DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
@@ -30,14 +32,14 @@ def _ranks(messages: Array, largest: bool) -> Array:
     return jnp.where(jnp.isnan(wide), jnp.iinfo(dtype).max, signed)
 
 
-def _computed_once(ranks: Array, not_negative: Array) -> Array:
+def _computed_once(ranks: Array, numbers: Array) -> Array:
     """XLA copies cheap arithmetic into each of its users, where it may round in different ways.
 
     On a CPU it drops barriers before that, but it cannot see through a loop that never runs.
     """
 
     def through_a_loop() -> Array:
-        return lax.fori_loop(not_negative, jnp.int32(0), lambda _, x: ~x, ranks)
+        return loop(in_any_batch(jnp.any(numbers < -1)), lambda _, x: ~x, ranks)
 
     return lax.platform_dependent(
         cpu=through_a_loop, default=lambda: lax.optimization_barrier(ranks)
@@ -65,7 +67,7 @@ class Contest(NamedTuple):
         """With the messages of the edges `numbers`, but for those whose node is out of range."""
         if self.best.size == 0:
             return self
-        ranks = _computed_once(_ranks(messages, largest), jnp.min(numbers, initial=0) + 1)
+        ranks = _computed_once(_ranks(messages, largest), numbers)
         best = self.best.at[nodes].max(ranks, **_DROP)
         numbers = jnp.expand_dims(numbers, range(1, ranks.ndim))
         claims = jnp.where(ranks == gather_or_zero(best, nodes), numbers, MAX_INDEX)
