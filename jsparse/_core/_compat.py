@@ -51,23 +51,35 @@ class Traced(NamedTuple):
     constants: list[Any]
     results: list[Any]  # Their types.
     tree: Any
-    dependent: list[Any]  # The types of all that is computed from the arguments.
+    dependent: list[Any]  # The types of all that `vmap` over the arguments would batch.
+
+
+def _dependent_types(jaxpr: Any, roots: Sequence[Any]) -> Iterator[Any]:
+    dependent = set(roots)
+    yield from (variable.aval for variable in roots)
+    for equation in jaxpr.eqns:
+        flags = [isinstance(atom, core.Var) and atom in dependent for atom in equation.invars]
+        if not any(flags):
+            continue
+        if equation.primitive.name == "cond" and flags[0]:  # All its operands are then broadcast.
+            flags = [True] * len(flags)
+        for inner in core.jaxprs_in_params(equation.params):
+            pairs = zip(reversed(inner.invars), reversed(flags), strict=False)
+            yield from _dependent_types(inner, [variable for variable, flag in pairs if flag])
+        dependent.update(equation.outvars)
+        yield from (variable.aval for variable in equation.outvars)
 
 
 def trace_open(function: Callable[..., Any], types: Sequence[Any]) -> Traced:
     """Unlike `jax.closure_convert`, this also takes out the integers that a function holds."""
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*types)
     jaxpr, count = closed.jaxpr, len(closed.consts)
-    dependent = dict.fromkeys(jaxpr.invars)
-    for equation in jaxpr.eqns:
-        if any(isinstance(atom, core.Var) and atom in dependent for atom in equation.invars):
-            dependent |= dict.fromkeys(equation.outvars)
     return Traced(
         lambda *given: jax.core.eval_jaxpr(jaxpr, given[:count], *given[count:]),
         list(closed.consts),
         list(closed.out_avals),
         jax.tree.structure(shapes),
-        [variable.aval for variable in dependent],
+        list(_dependent_types(jaxpr, jaxpr.invars)),
     )
 
 

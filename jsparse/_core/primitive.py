@@ -20,6 +20,13 @@ from jsparse._core.spec import PRIMITIVE_SPECS, SpecError, names_of, spec_of
 PRIMITIVES: dict[str, "SparsePrimitive"] = {}
 
 
+def run_compiled(jitted: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a jitted function from a primitive's own eager rule."""
+    # Each of these modes would send jit straight back there.
+    with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
+        return jitted(*arguments)
+
+
 def compile_eagerly(primitive: Primitive) -> None:
     """Make a primitive that is bound outside `jit` compile itself."""
 
@@ -27,12 +34,9 @@ def compile_eagerly(primitive: Primitive) -> None:
     def compiled(params: tuple[tuple[str, Any], ...], *buffers: Any) -> Any:
         return primitive.bind(*buffers, **dict(params))
 
-    def run(*buffers: Any, **params: Any) -> Any:
-        # Each of these modes would send jit straight back here.
-        with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
-            return compiled(tuple(params.items()), *buffers)
-
-    primitive.def_impl(run)
+    primitive.def_impl(
+        lambda *buffers, **params: run_compiled(compiled, tuple(params.items()), *buffers)
+    )
 
 
 def vary_alike(buffers: Sequence[Any]) -> list[Any]:

@@ -127,7 +127,7 @@ def filler(status: Array | None, dtype: Any) -> Array:
     if status is None or not jnp.issubdtype(dtype, jnp.inexact):
         return jnp.zeros((), dtype)
     nan = complex("nan+nanj") if jnp.issubdtype(dtype, jnp.complexfloating) else jnp.nan
-    return jnp.where(status[1] == NO_ERROR, jnp.zeros((), dtype), jnp.asarray(nan, dtype))
+    return jnp.where(status[1] == NO_ERROR, jnp.zeros((), dtype), np.asarray(nan, dtype))
 
 
 def nan_if_invalid(status: Array | None, values: Array) -> Array:

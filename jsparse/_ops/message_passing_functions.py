@@ -44,7 +44,18 @@ class EdgeFunction:
         types = [_compat.aval_beside(t, t.shape[1:], t.dtype) for t in map(jax.typeof, leaves)]
 
         def flat(*rows: Any) -> Any:
-            if not jax.tree.leaves(result := function(*tree.unflatten(rows))):
+            try:
+                result = function(*tree.unflatten(rows))
+            except TypeError as error:
+                names = (
+                    n for n, x in zip(("src", "dst", "edge"), features, strict=True) if x is None
+                )
+                missing = "".join(
+                    f" No {name} was given, so its argument is None." for name in names
+                )
+                error.add_note(f"{op} calls its function as f(s, d, e), for one edge.{missing}")
+                raise
+            if not jax.tree.leaves(result):
                 raise TypeError(f"{op}: the function must return arrays, got {result!r}")
             return result
 
@@ -62,7 +73,7 @@ class EdgeFunction:
             on_block,
             traced.results,
             traced.tree,
-            _widest(traced, types),
+            _widest(traced),
         )
 
     def _loop(self, body: Any, kind: str, dtypes: Any, operands: Any, kinds: Any) -> list[Array]:
@@ -112,6 +123,6 @@ class EdgeFunction:
         return self.tree.unflatten(results)
 
 
-def _widest(traced: _compat.Traced, rows: list[Any]) -> Any:
-    sizes = [math.prod(t.shape) for t in (*rows, *traced.results, *traced.dependent)]
+def _widest(traced: _compat.Traced) -> Any:
+    sizes = [math.prod(getattr(t, "shape", ())) for t in (*traced.results, *traced.dependent)]
     return max((size for size in sizes if isinstance(size, int)), default=1)

@@ -171,7 +171,10 @@ def _with_loop_rows(op: str, x: Array, fill: Any, num_nodes: int) -> Array:
     elif is_known(fill):
         fill = converted(op, "fill", np.asarray(fill), x.dtype)
     else:
-        fill = as_dense(op, "fill", fill, x.dtype)
+        fill = as_dense(op, "fill", fill)
+        if jnp.issubdtype(fill.dtype, jnp.inexact) and not jnp.issubdtype(x.dtype, jnp.inexact):
+            raise TypeError(f"{op}: fill is {fill.dtype}, which features of {x.dtype} cannot hold")
+        fill = fill.astype(x.dtype)
     try:
         rows = (np if isinstance(fill, np.ndarray) else jnp).broadcast_to(fill, shape)
     except (TypeError, ValueError):

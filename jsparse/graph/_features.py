@@ -14,6 +14,7 @@ from jsparse._arrays import SparseArray
 from jsparse._core.host import is_known, padded, suits_numpy, to_device
 from jsparse._core.inputs import as_dense
 from jsparse._core.status import BAD_EDGE_FEATURES, error_of, make_status
+from jsparse.graph._carrying import is_key
 from jsparse.primitives.message_passing_edges import Edges
 
 
@@ -53,7 +54,7 @@ def node_features(op: str, name: str, features: Any, size: int, role: str) -> An
 
 
 def _with_rows(x: Array, capacity: int) -> Array:
-    if jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
+    if is_key(x):
         data = _with_rows(jax.random.key_data(x), capacity)
         return jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
     if suits_numpy(x):

@@ -45,7 +45,7 @@ def _as_num_nodes(op: str, num_nodes: Any) -> NumNodes:
     return (sizes[0], sizes[1]) if is_pair else sizes[0]
 
 
-def _sizes(num_nodes: NumNodes) -> tuple[int, int]:
+def sizes_of(num_nodes: NumNodes) -> tuple[int, int]:
     return num_nodes if isinstance(num_nodes, tuple) else (num_nodes, num_nodes)
 
 
@@ -55,7 +55,7 @@ def build(
     """The constructor, as part of `op`. An `error`, from another status, is passed on."""
     num_nodes, capacity, beside = _as_num_nodes(op, num_nodes), as_capacity(op, capacity), senders
     ends = as_indices(op, "senders", senders, 1), as_indices(op, "receivers", receivers, 1)
-    (given, others), sizes = map(len, ends), _sizes(num_nodes)
+    (given, others), sizes = map(len, ends), sizes_of(num_nodes)
     if given != others:
         raise ValueError(f"{op}: there are {given} senders, but {others} receivers")
     count = as_count(op, count, given, "count")
@@ -164,7 +164,7 @@ class Graph(statuses.Checkable):
             )
         if self._host_status is not None and self._host_status[1] != statuses.NO_ERROR:
             statuses.raise_on_error(op, self._host_status)
-        n_senders, n_receivers = _sizes(self._num_nodes)
+        n_senders, n_receivers = sizes_of(self._num_nodes)
         senders = Side(sides[0], n_senders, *sides[1:4])
         return Edges(status, Side(sides[4], n_receivers, *sides[5:]), senders)
 
@@ -272,7 +272,7 @@ class Graph(statuses.Checkable):
           >>> jsparse.graph.Graph([0, 0], [1, 2], num_nodes=3, capacity=3).valid_mask().tolist()
           [True, True, False]
         """
-        return self._checked("valid_mask", self.senders) < _sizes(self._num_nodes)[0]
+        return self._checked("valid_mask", self.senders) < sizes_of(self._num_nodes)[0]
 
     def in_degrees(self) -> Array:
         """Return the number of edges that each node receives, as int32.
@@ -341,7 +341,7 @@ class Graph(statuses.Checkable):
           >>> g.to_sparse(jnp.array([1.0, 2.0, 4.0])).to_dense().tolist()
           [[0.0, 2.0], [5.0, 0.0]]
         """
-        op, shape = "to_sparse", _sizes(self._num_nodes)
+        op, shape = "to_sparse", sizes_of(self._num_nodes)
         weights = None if weights is None else as_dense(op, "weights", weights)
         weights, edges = _features.edge_features(op, "weights", weights, self._edges(op))
         count, error = count_and_error(edges.status)
@@ -378,7 +378,7 @@ class Graph(statuses.Checkable):
         return _pickling.restore, (_pickling.VERSION, "Graph", self._num_nodes, self._buffers)
 
     def __repr__(self) -> str:
-        if getattr(self._buffers[0], "shape", None) != (2,):
+        if not isinstance(status := self._buffers[0], Array | np.ndarray) or status.shape != (2,):
             return f"Graph(num_nodes={self._num_nodes}, senders={self.senders!r})"
         count, error = self._host_status or ("traced", statuses.NO_ERROR)
         state = ", invalid" * (error != statuses.NO_ERROR)

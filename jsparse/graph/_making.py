@@ -9,7 +9,7 @@ from jsparse._core.errors import CapacityError
 from jsparse._core.inputs import as_int
 from jsparse._core.limits import require_index
 from jsparse.graph import _sorting
-from jsparse.graph._graph import Graph, NumNodes
+from jsparse.graph._graph import Graph, NumNodes, sizes_of
 from jsparse.primitives.message_passing_edges import Edges
 
 
@@ -64,5 +64,5 @@ def on_host(senders: Any, receivers: Any, num_nodes: NumNodes, capacity: int) ->
     `jit` moves them several times faster than `device_put` does, and a loader's worker process
     never touches the device.
     """
-    sizes = num_nodes if isinstance(num_nodes, tuple) else (num_nodes, num_nodes)
+    sizes = sizes_of(num_nodes)
     return Graph._unflatten(num_nodes, _sorting.sort_on_host(senders, receivers, sizes, capacity))

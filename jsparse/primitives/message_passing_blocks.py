@@ -22,7 +22,7 @@ from jsparse.primitives.message_passing_contest import Contest
 # The numbers in a block's widest array. A CPU's stay in its caches, and a GPU's hide the cost of a
 # launch. Smaller blocks are no faster on a CPU, where each op costs microseconds to start.
 _CPU_NUMBERS, _GPU_NUMBERS = 1 << 18, 1 << 22
-_LEAST_EDGES, _MOST_CPU_EDGES = 32, 1 << 14
+_LEAST_EDGES, _MOST_CPU_EDGES = 8, 1 << 14
 
 
 class Ends(NamedTuple):

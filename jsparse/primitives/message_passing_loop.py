@@ -24,7 +24,7 @@ from jax.interpreters import ad, mlir
 
 from jsparse._core import _compat
 from jsparse._core.linear_map import restricted
-from jsparse._core.primitive import compile_eagerly
+from jsparse._core.primitive import run_compiled
 from jsparse._core.settings import standard_modes, using
 from jsparse.primitives.message_passing_blocks import Ends, Loop, Operand, run_in_blocks
 
@@ -49,12 +49,20 @@ def _jvp(primals: Any, tangents: Any, *, loop: Loop) -> Any:
     moved = [i for i in moved if jnp.issubdtype(jax.typeof(operands[i]).dtype, jnp.inexact)]
     moving = [i for i, t in enumerate(loop.types) if moved and jnp.issubdtype(t.dtype, jnp.inexact)]
 
-    def body(block: Any, *given: Any) -> Any:
-        held = restricted(functools.partial(loop.body, block), given[: len(operands)], moved)
-        _, linear = jax.linearize(lambda *xs: _picked(held(*xs), moving), *_picked(given, moved))
-        return linear(*given[len(operands) :])
+    def linearized(block: Any, given: Any) -> Any:
+        held = restricted(functools.partial(loop.body, block), given, moved)
 
-    results = edge_loop(loop, ends, operands)
+        def both(*xs: Any) -> Any:
+            return _picked(parts := held(*xs), moving), parts
+
+        return jax.linearize(both, *_picked(given, moved), has_aux=True)
+
+    def body(block: Any, *given: Any) -> Any:
+        return linearized(block, given[: len(operands)])[1](*given[len(operands) :])
+
+    # As elsewhere in JAX, the forward rules of any custom_vjp now stand for their functions.
+    forward = dataclasses.replace(loop, body=lambda block, *given: linearized(block, given)[2])
+    results = edge_loop(forward if moving else loop, ends, operands)
     derivatives: list[Any] = [ad.Zero(_compat.tangent_type(result)) for result in results]
     if moving:
         tangent_loop = dataclasses.replace(
@@ -164,6 +172,11 @@ def _lowering(is_cpu: bool) -> Any:
     return mlir.lower_fun(run)
 
 
+def _run_eagerly(*buffers: Any, loop: Loop) -> Any:
+    """No two calls have the same body, so a lasting `jit` would keep every program for ever."""
+    return run_compiled(jax.jit(lambda *given: _primitive.bind(*given, loop=loop)), *buffers)
+
+
 def _result_types(status: Any, *_: Any, loop: Loop) -> list[Any]:
     depth = status.ndim - 1
     return [_compat.with_leading(t, status, depth) if depth else t for t in loop.types]
@@ -172,7 +185,7 @@ def _result_types(status: Any, *_: Any, loop: Loop) -> list[Any]:
 _primitive = Primitive("jsparse_edge_loop")
 _primitive.multiple_results = True
 _primitive.def_abstract_eval(_result_types)
-compile_eagerly(_primitive)
+_primitive.def_impl(_run_eagerly)
 mlir.register_lowering(_primitive, _lowering(is_cpu=False))
 mlir.register_lowering(_primitive, _lowering(is_cpu=True), platform="cpu")
 ad.primitive_jvps[_primitive] = _jvp

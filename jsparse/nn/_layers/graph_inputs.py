@@ -9,7 +9,7 @@ from jsparse._arrays import SparseArray
 from jsparse._core.dtypes import floating
 from jsparse._core.inputs import as_dense, as_int
 from jsparse.graph import Graph
-from jsparse.graph._graph import Reduction
+from jsparse.graph._graph import Reduction, sizes_of
 
 Features = Array | SparseArray
 Nodes = Features | tuple[Features, Features | None]
@@ -41,8 +41,7 @@ def as_reduction(op: str, name: str, reduce: Any) -> Reduction:
 
 
 def node_counts(graph: Graph) -> tuple[int, int]:
-    counts = graph.num_nodes
-    return counts if isinstance(counts, tuple) else (counts, counts)
+    return sizes_of(graph.num_nodes)
 
 
 def cast(x: Any, dtype: Any) -> Any:

@@ -164,6 +164,10 @@ def test_a_graph_survives_pickle_and_export():
     assert_close(exported.call(g, x), g.propagate(src=x * x))
 
 
+def test_a_graph_of_other_leaves_can_be_shown():
+    assert "ShapeDtypeStruct" in repr(jax.eval_shape(lambda g: g, Graph([0], [0], 1)))
+
+
 def test_the_names_that_checkpoints_hold():
     paths = [path[0].name for path, _ in jax.tree.leaves_with_path(Graph([0], [0], 1))]
     sides = ["{}s", "{}_offsets", "{}_others", "{}_order"]

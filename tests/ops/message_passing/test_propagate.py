@@ -1,6 +1,7 @@
 """Messages against plain JAX, on graphs that take many blocks."""
 
 import functools
+import gc
 
 import jax
 import jax.numpy as jnp
@@ -187,6 +188,62 @@ def test_every_maximum_finds_its_edge_however_its_messages_round(x32):
     expected = np.zeros_like(x)
     np.maximum.at(expected, receivers, x[senders] * (x[receivers] + x[senders] / 3))
     assert_close(best(g, x), expected, 1e-6)
+
+
+@EXTENDED
+def test_forward_over_reverse_through_a_custom_vjp():
+    (g, ends), square = random_graph(20, 4, 3), jax.custom_vjp(lambda x: x * x)
+    square.defvjp(lambda x: (x * x, x), lambda x, g: (2 * x * g,))
+
+    def message(s, d, e):
+        return square(s) * d
+
+    assert_close(
+        jax.hessian(lambda x: jnp.sum(g.propagate(message, x, x) ** 2))(normal(4)),
+        jax.hessian(
+            lambda x: jnp.sum(reduced(all_messages(message, ends, x, x), ends[1], 4, "sum") ** 2)
+        )(normal(4)),
+    )
+
+
+@EXTENDED
+def test_an_eager_call_does_not_keep_its_program():
+    def programs_after(calls):
+        for _ in range(calls):
+            Graph([0], [1], 2).propagate(lambda s, d, e: 2 * s, jnp.ones(2))
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    before = programs_after(2)
+    assert programs_after(6) <= before + 1
+
+
+@EXTENDED
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda w, s: jax.jit(lambda s: jnp.tanh(s @ w) @ w.T)(s),
+        lambda w, s: jax.lax.cond(s[0] > 0, lambda: s @ w[:, :64], lambda: s),
+    ],
+)
+def test_blocks_allow_for_what_nested_functions_hold(message, x32):
+    (g, _), x, weight = random_graph(100_000, 200), jnp.ones((200, 64)), jnp.ones((64, 2048))
+
+    def loss(weight, x, g):
+        return g.propagate(lambda s, d, e: message(weight, s), x).sum()
+
+    assert temporary_bytes(jax.grad(loss), weight, x, g) < 100_000 * 64 * 4 / 3
+
+
+def test_an_error_in_a_function_says_which_arguments_are_none():
+    with pytest.raises(TypeError) as raised:
+        Graph([0], [1], 2).propagate(lambda s, d, e: s - d, jnp.ones(2), edge=jnp.ones(1))
+    assert "No dst was given" in raised.value.__notes__[0]
+
+
+def test_a_valid_graph_gives_debug_nans_no_alarm():
+    with jax.debug_nans(True):
+        assert Graph([0], [1], 2, 3).softmax(jnp.ones(1)).tolist() == [1, 0, 0]
 
 
 def test_a_function_sees_the_present_value_of_what_it_closes_over():
