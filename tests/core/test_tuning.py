@@ -355,6 +355,8 @@ def test_any_tunable_op_takes_a_kernel_of_ones_own(op, restore_kernels):
             F.softmax(x) @ heads[0, 0],
             F.attention(heads, heads, heads, x),
             F.subm_conv2d(cloud, weight).values(),
+            jsparse.matmul(x, heads[0, 0], reduce="max"),
+            jsparse.graph.Graph.from_sparse(x).propagate(src=heads[0, 0]),
         )
         return sum(jnp.sum(jnp.sin(result)) for result in results)
 

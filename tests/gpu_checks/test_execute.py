@@ -19,6 +19,8 @@ ONE_OF_EACH = [
     "attention by rows 7",
     "convolution in narrow groups",
     "duplicates 16",
+    "messages, sum of mul 20 by 20",
+    "messages, max of mul 64 by 1",
 ]
 
 
