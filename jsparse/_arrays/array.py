@@ -1,6 +1,7 @@
 """The two sparse array types, as pytrees of a pattern and values. Mixins hold most methods."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -53,12 +54,13 @@ class SparseArray(Accessors, Methods, Operators, Habits):
       CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 3.0})
     """
 
-    __slots__ = ("__weakref__", "data", "index_dtype", "pattern", "shape")
+    __slots__ = ("__weakref__", "_rectified", "data", "index_dtype", "pattern", "shape")
 
     pattern: Pattern
     data: Array
     shape: tuple[int, ...]
     index_dtype: np.dtype
+    _rectified: Callable[[], Array]  # Set by an op that can give `relu` of its values for free.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError(

@@ -1,8 +1,10 @@
 """Batch normalisation over stored sites."""
 
-from collections.abc import Hashable
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -10,29 +12,52 @@ from jax.typing import ArrayLike
 from jsparse._arrays import CooArray
 from jsparse._arrays.dispatch import public_op
 from jsparse._core.dtypes import accumulator, floating, in_dtype
+from jsparse._core.host import is_known
 from jsparse._core.inputs import as_dense
-from jsparse._core.settings import standard_modes
+from jsparse._core.settings import current_settings, standard_modes, using
 from jsparse._ops.convolution_windows import DATA_FORMATS, require_channels_last
 from jsparse._patterns.guards import raise_if_invalid
-from jsparse.primitives import elementwise, normalization, reduction
+from jsparse.primitives import normalization_batch as primitives
 
 Normalized = tuple[CooArray, Array, Array]
 
 
+def for_each_channel(op: str, x: CooArray, given: dict[str, Any]) -> dict[str, Array]:
+    """Those of `given` that are not None, once they and `x` are checked."""
+    raise_if_invalid(op, x.pattern)
+    if x.dtype.kind == "c":
+        raise TypeError(f"{op}: x must be real, got {x.dtype}")
+    arrays = {name: as_dense(op, name, value) for name, value in given.items() if value is not None}
+    for name, array in arrays.items():
+        if array.shape != x.shape[-1:]:
+            raise ValueError(
+                f"{op}: x has {x.shape[-1]} channels, so {name} must have shape {x.shape[-1:]}, "
+                f"but {name} has shape {array.shape}"
+            )
+    return arrays
+
+
 def _statistics(x: CooArray, axis_name: Hashable | None) -> tuple[Array, Array, Array]:
-    """The count of stored sites, and their mean and biased variance."""
+    """The count of stored sites, and the rows of their mean and biased variance."""
+    mean, variance = primitives.channel_moments(x.pattern.padding_status, x.data)
+    count = x.pattern.status[0].astype(mean.dtype)
+    if axis_name is None:
+        return count, mean, variance
+    total = lax.psum(count, axis_name)
+    share = count / jnp.maximum(total, 1)
+    pooled = lax.psum(share * mean, axis_name)
+    return total, pooled, lax.psum(share * (variance + jnp.square(mean - pooled)), axis_name)
 
-    def pooled(local: Array) -> Array:
-        return local if axis_name is None else lax.psum(local, axis_name)
 
-    status, values = x.pattern.padding_status, in_dtype(x.data, accumulator(x.dtype))
-    count = pooled(x.pattern.status[0].astype(values.dtype))
+def _awaiting_relu(x: CooArray, normalize: Callable[..., Array]) -> CooArray:
+    """The normalised array, which offers a `relu` after it the same pass with both in it.
 
-    def average(terms: Array) -> Array:
-        return pooled(reduction.sum(status, terms, axes=(0,))[0]) / jnp.maximum(count, 1)
-
-    mean = average(values)
-    return count, mean, average(elementwise.square(status, values - mean))
+    JAX then drops the plain pass, unless something else uses its result.
+    """
+    out = x._with_data(normalize(rectifies=False))
+    if isinstance(out.data, jax.core.Tracer):
+        out._rectified = using(current_settings())(functools.partial(normalize, rectifies=True))
+    return out
 
 
 # Statistics and parameters are meant to be of a wider dtype than half-precision values.
@@ -50,34 +75,32 @@ def _normalize(
 ) -> Normalized:
     rank = x.ndim - 2
     require_channels_last(op, x, rank, data_format or DATA_FORMATS.get(rank, "channels last"))
-    raise_if_invalid(op, x.pattern)
-    if x.dtype.kind == "c":
-        raise TypeError(f"{op}: x must be real, got {x.dtype}")
-    arrays = {name: as_dense(op, name, value) for name, value in given.items() if value is not None}
-    for name, array in arrays.items():
-        if array.shape != x.shape[-1:]:
-            raise ValueError(
-                f"{op}: x has {x.shape[-1]} channels, but {name} has shape {array.shape}"
-            )
+    arrays = for_each_channel(op, x, given)
     x = x._with_data(in_dtype(x.data, floating(x.dtype)))
-    used = running = [
-        in_dtype(arrays[name], floating(arrays[name].dtype)) for name in ("mean", "variance")
-    ]
+    running = [in_dtype(arrays[n], floating(arrays[n].dtype)) for n in ("mean", "variance")]
+    wide, width = accumulator(x.dtype), x.shape[-1]
+    mean, variance, scale, bias = (
+        in_dtype(arrays[name], wide)[None]
+        if name in arrays
+        else jnp.full((1, width), default, wide)
+        for name, default in {"mean": 0, "variance": 1, "scale": 1, "bias": 0}.items()
+    )
     if from_batch:
-        count, *used = _statistics(x, axis_name)
-        keep = jnp.where((count > 0) | jnp.isnan(used[0]), momentum, 1)
+        count, mean, variance = _statistics(x, axis_name)
+        keep = jnp.where((count > 0) | jnp.isnan(mean[0]), momentum, 1)
         running = [
-            (keep * old + (1 - keep) * lax.stop_gradient(new)).astype(old.dtype)
-            for old, new in zip(running, used, strict=True)
+            (keep * old + (1 - keep) * lax.stop_gradient(new[0])).astype(old.dtype)
+            for old, new in zip(running, (mean, variance), strict=True)
         ]
-    wide = accumulator(x.dtype)
-    factor = lax.rsqrt(used[1].astype(wide) + epsilon) * arrays.get("scale", 1)
-    rows = [
-        in_dtype(v, wide)[None]
-        for v in (used[0], factor, arrays.get("bias", jnp.zeros_like(factor)))
-    ]
-    data = normalization.batch_norm.as_op[op](x.pattern.padding_status, x.data, *rows)
-    return x._with_data(data), running[0], running[1]
+    inverse_deviation = lax.rsqrt(variance + epsilon).astype(wide)
+    # The rule of the training pass assumes statistics of this `x` alone, and a constant epsilon.
+    if from_batch and axis_name is None and is_known(epsilon):
+        primitive, factors = primitives.batch_norm_training, [inverse_deviation, scale]
+    else:
+        primitive, factors = primitives.batch_norm, [inverse_deviation * scale]
+    operands = x.pattern.padding_status, x.data, mean, *factors, bias
+    normalize = functools.partial(primitive.as_op[op], *operands)
+    return _awaiting_relu(x, normalize), running[0], running[1]
 
 
 def _uses_batch(training: bool, use_global_stats: bool | None) -> bool:
@@ -101,6 +124,7 @@ def batch_norm(
     """Normalise each channel over the stored sites.
 
     It returns `(out, new_mean, new_variance)`, where the last two are the running statistics.
+    Under `jit`, a `relu` of `out` runs in the same passes over the values, forward and backward.
 
     Args:
       x: A hybrid COO array whose only dense axis holds the channels.

@@ -22,6 +22,7 @@ from jsparse._ops.elementwise_activations import (
 )
 from jsparse._ops.message_passing import aggregate, edge_scores
 from jsparse._ops.normalization import batch_norm, sync_batch_norm
+from jsparse._ops.normalization_local import broadcast, instance_norm, layer_norm
 from jsparse._ops.normalization_log_softmax import log_softmax
 from jsparse._ops.pooling import global_pool, max_pool3d
 from jsparse._ops.reduction import softmax
@@ -32,6 +33,7 @@ __all__ = [
     "aggregate",
     "attention",
     "batch_norm",
+    "broadcast",
     "conv2d",
     "conv3d",
     "dropout",
@@ -40,8 +42,10 @@ __all__ = [
     "fused_attention",
     "gelu",
     "global_pool",
+    "instance_norm",
     "inverse_conv2d",
     "inverse_conv3d",
+    "layer_norm",
     "leaky_relu",
     "log_softmax",
     "max_pool3d",

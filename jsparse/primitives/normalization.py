@@ -1,20 +1,15 @@
-"""The primitives that apply batch norm, once its statistics are known, and log-softmax."""
+"""The primitive for log-softmax."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from jsparse._core.dtypes import accumulator
 from jsparse._core.kernel_choice import Kernel
-from jsparse._core.pointwise import pointwise
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import mask_padding
 from jsparse.primitives import indexing_patterns
 from jsparse.primitives.indexing_masked import gather_or_zero
 from jsparse.primitives.reduction import row_totals
-
-
-def _normalize(x: Array, mean: Array, factor: Array, bias: Array) -> Array:
-    return (x - mean) * factor + bias
 
 
 def _log_softmax(status: Array | None, offsets: Array, x: Array) -> Array:
@@ -28,4 +23,3 @@ def _log_softmax(status: Array | None, offsets: Array, x: Array) -> Array:
 
 
 log_softmax = SparsePrimitive("log_softmax", [Kernel.xla(_log_softmax)])
-batch_norm = pointwise("batch_norm", _normalize)

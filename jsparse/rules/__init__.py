@@ -12,6 +12,7 @@ from jsparse.rules import (  # noqa: F401
     message_passing,
     message_passing_sums,
     normalization,
+    normalization_batch,
     pooling,
     reduction,
     shape,

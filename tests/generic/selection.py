@@ -32,6 +32,7 @@ REPRESENTATIVES = {
     "edge_loop": "Graph.propagate-hybrid-function-sum",
     "conv": "conv3d-hybrid",
     "max_pool3d": "max_pool3d-hybrid",
+    "batch_norm_training": "batch_norm-hybrid-relu",
     "attention": "attention-csr",
 }
 

@@ -100,7 +100,7 @@ def test_devices_are_weighted_by_their_true_counts():
 
 def test_bad_arguments_are_named():
     with pytest.raises(
-        ValueError, match=r"batch_norm: x has 1 channels, but scale has shape \(2,\)"
+        ValueError, match=r"scale must have shape \(1,\), but scale has shape \(2,\)"
     ):
         batch_norm(sites(1), MEAN, VARIANCE, np.ones(2), BIAS, training=True)
     with pytest.raises(ValueError, match="data_format must be 'NLC', got 'NCL'"):
