@@ -74,3 +74,11 @@ primitives:
     attributes: [size]
     not_differentiable: all
     backends: [xla, native]
+
+  reach_sites:
+    summary: The output sites whose window covers one of the given sites.
+    operands: [sites]
+    attributes: [extents, out_extents, window, size]
+    results: [count, coordinates]
+    not_differentiable: all
+    backends: [xla, native]

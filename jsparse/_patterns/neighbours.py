@@ -1,25 +1,22 @@
 """Neighbour tables: which sites a window reaches, and which entry lies under each tap."""
 
 import dataclasses
-import math
 
 import jax
-import jax.numpy as jnp
-from jax import Array
 
 from jsparse._core.settings import expects_gpu_kernels
-from jsparse._core.status import make_status
+from jsparse._core.status import limited, make_status
 from jsparse._patterns.base import Pattern
-from jsparse._patterns.coo import CooPattern, is_stored
+from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.index_op import fit, index_op
 from jsparse.kernels.window import Window
-from jsparse.primitives import indexing_patterns
 from jsparse.primitives.convolution_neighbours import (
     Taps,
     find_neighbours,
     reverse_neighbours,
     schedule_of,
 )
+from jsparse.primitives.convolution_sites import most_reached, reach_sites
 
 
 @jax.tree_util.register_dataclass
@@ -46,31 +43,13 @@ class NeighbourTable:
         return f"NeighbourTable({shapes}, {self._window}, capacity={self._output.capacity})"
 
 
-def _outputs_reached(position: Array, out_extent: int, axis: tuple[int, int, int, int]) -> Array:
-    """A row of outputs, or of -1, for each run of taps of which at most one lands on the stride."""
-    size, stride, dilation, before = axis
-    period = min(stride // math.gcd(stride, dilation), size)
-    tap = jnp.arange(-(-size // period) * period, dtype=jnp.int32).reshape(-1, period, 1)
-    out, rest = jnp.divmod(position + before - tap * dilation, stride)
-    return jnp.where((tap < size) & (rest == 0) & (out < out_extent), out, -1).max(1)
-
-
 @index_op(cache=None)
-def _reached(pattern: Pattern, *, window: Window, extents: tuple[int, ...]) -> CooPattern:
-    batch, *spatial = pattern.coordinates()
-    positions = zip(
-        (jnp.where(is_stored(pattern), batch, -1), *spatial), extents, window.axes(), strict=True
-    )
-    reached = [_outputs_reached(*along) for along in positions]
-    shape = (*(rows.shape[0] for rows in reached), pattern.capacity)
-    candidates = tuple(
-        jnp.broadcast_to(
-            jnp.expand_dims(rows, [a for a in range(len(extents)) if a != axis]), shape
-        ).ravel()
-        for axis, rows in enumerate(reached)
-    )
-    _, count, coordinates = indexing_patterns.merge_duplicates(candidates, extents=extents)
-    return CooPattern(coordinates, make_status(count, pattern.error), extents)
+def _reached(
+    pattern: Pattern, *, window: Window, extents: tuple[int, ...], size: int
+) -> CooPattern:
+    grids = {"extents": pattern.shape, "out_extents": extents}
+    count, coordinates = reach_sites(pattern.coordinates(), window=window, size=size, **grids)
+    return CooPattern(coordinates, limited(make_status(count, pattern.error), size), extents)
 
 
 @index_op(cache="recent", jit=False)
@@ -78,7 +57,11 @@ def reached(
     pattern: Pattern, *, op: str, window: Window, extents: tuple[int, ...], capacity: int | None
 ) -> CooPattern:
     """Every site of a grid of `extents` whose window covers an entry of `pattern`."""
-    return fit(op, _reached(pattern, window=window, extents=extents), capacity, bounded=True)
+    size = most_reached(window) * pattern.capacity
+    if capacity is not None and not pattern.is_known:
+        size = int(capacity)
+    output = _reached(pattern, window=window, extents=extents, size=size)
+    return fit(op, output, capacity, bounded=True)
 
 
 def _is_centred(window: Window) -> bool:

@@ -27,6 +27,20 @@ def find_neighbours(
     return call("find_neighbours", [*sites, *queries], [result], attributes)[0]
 
 
+def reach_sites(
+    sites: Sequence[Array],
+    *,
+    extents: tuple[int, ...],
+    out_extents: tuple[int, ...],
+    window: Window,
+    size: int,
+) -> tuple[Array, tuple[Array, ...]]:
+    per_axis = zip(extents, out_extents, window.axes(), strict=True)
+    attributes = [number for *sizes, axis in per_axis for number in (*sizes, *axis)]
+    count, *found = call("reach_sites", sites, [int32s(), *[int32s(size)] * len(sites)], attributes)
+    return count, tuple(found)
+
+
 def reverse_neighbours(sources: Array, *, size: int) -> Array:
     return call("reverse_neighbours", [sources], [int32s(sources.shape[0], size)])[0]
 
