@@ -92,8 +92,11 @@ def main() -> None:
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
-        return serve(options)
-    pythons = {"this": sys.executable} | ({"baseline": options.baseline} if options.baseline else {})
+        serve(options)
+        return
+    pythons = {"this": sys.executable} | (
+        {"baseline": options.baseline} if options.baseline else {}
+    )
     workers: dict[str, Any] = {}
     for name, python in pythons.items():
         workers[name] = subprocess.Popen(

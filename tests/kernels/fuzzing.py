@@ -7,6 +7,7 @@ import numpy as np
 from jsparse.kernels.attention_dropout import Dropout
 from jsparse.kernels.cpu import (
     attention,
+    batch_norm,
     convolution,
     extrema,
     joins,
@@ -180,6 +181,29 @@ def _find_neighbours(draw):
     return kernel, *(draw.sites(grid, draw.capacity()) for grid in shapes.values())
 
 
+def _reach_sites(draw):
+    extents, out_extents = ((2, draw.extent(), draw.extent()) for _ in range(2))
+    numbers = [(1, draw.one_of([1, 2, 3]), draw.one_of([1, 2, 3])) for _ in range(4)]
+    grids = {"extents": extents, "out_extents": out_extents, "window": Window(*numbers)}
+    kernel = functools.partial(convolution.reach_sites, size=draw.capacity(), **grids)
+    return kernel, draw.sites(extents, draw.capacity())
+
+
+def _batch_norm(kernel, draw):
+    capacity, width = draw.capacity(), draw.one_of(WIDTHS[:13])
+    x, row = draw.floats(capacity, width), draw.floats(1, width)
+    status = draw.one_of([None, draw.indices(capacity + 1, 2)])
+    if kernel == "channel_moments":
+        return batch_norm.channel_moments, status, x
+    binding, *others = {
+        "batch_norm": (batch_norm.batch_norm,),
+        "batch_norm_sums": (batch_norm.batch_norm_sums, x),
+        "batch_norm_grad": (batch_norm.batch_norm_input_grad, x, row, row),
+    }[kernel]
+    binding = functools.partial(binding, rectifies=draw.one_of([False, True]))
+    return binding, status, x, row, row, row, *others
+
+
 def _sort(kernel, draw):
     size, rank = draw.capacity(), draw.one_of([1, 2, 3])
     extents = tuple(draw.one_of([draw.extent(), 2**31 - 2]) for _ in range(rank))
@@ -288,6 +312,8 @@ CALLS = {
     **_family(_attention, "attention attention_grad"),
     **_family(_convolution, "convolve correlate"),
     "find_neighbours": _find_neighbours,
+    "reach_sites": _reach_sites,
+    **_family(_batch_norm, "channel_moments batch_norm batch_norm_sums batch_norm_grad"),
     **_family(_sort, "sort_coordinates merge_duplicates"),
     **_family(_sparse_product, "product_offsets product_columns sparse_product"),
     **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),

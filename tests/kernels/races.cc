@@ -190,6 +190,12 @@ void RunKernels(Workers& workers) {
   Check(workers, "run_winners", {offsets, blocks}, {Indices({n, 8})}, {0});
   Check(workers, "slot_winners", {cols, blocks}, {Indices({n, 8})}, {1});
 
+  const Array row = Floats({1, 8});
+  Check(workers, "channel_moments", {blocks, status}, {row, row});
+  Check(workers, "batch_norm", {blocks, row, row, row, status}, {blocks}, {1});
+  Check(workers, "batch_norm_sums", {blocks, row, row, row, blocks, status}, {row, row}, {1});
+  Check(workers, "batch_norm_grad", {blocks, row, row, row, blocks, row, row, status}, {blocks}, {1});
+
   const Array by_head = Floats({n, 8, 2});
   Check(workers, "head_sums", {offsets, cols, blocks, by_head, status}, {by_head});
   Check(workers, "head_dots", {offsets, cols, by_head, by_head, status}, {blocks});
@@ -234,6 +240,8 @@ void RunKernels(Workers& workers) {
   }
   const Array rows = Check(workers, "entry_rows", {offsets}, {cols})[0];
   Check(workers, "row_offsets", {rows}, {offsets});
+  Check(workers, "reach_sites", {rows, cols}, {count, cols, cols},
+        {n, n / 2, 3, 2, 1, 1, n, n / 2, 3, 2, 1, 1});
   const Arrays mirror = Check(workers, "transpose_rows", {offsets, cols}, {offsets, cols, cols});
   const Arrays united = Check(workers, "unite_rows", {offsets, cols, mirror[0], mirror[1]},
                               {offsets, Indices({2 * size}), cols, cols}, {n});
