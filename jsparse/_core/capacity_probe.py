@@ -7,10 +7,11 @@ class CapacityProbe:
     """Stands in for a capacity while `measure_capacities` runs, and records what was needed."""
 
     needed = 0
+    is_used = False
 
     def record(self, count: int) -> int:
         """Room for `count`, in a size that seldom changes, so that few samples compile anew."""
-        self.needed = max(self.needed, count)
+        self.needed, self.is_used = max(self.needed, count), True
         return 1 << self.needed.bit_length()
 
     def _refuse(self, *_: Any) -> Any:

@@ -10,7 +10,7 @@ from jax import Array
 from jax.nn import initializers
 
 from jsparse._core.dtypes import in_dtype
-from jsparse.nn._layers.graph_inputs import cast
+from jsparse.nn._layers.parameters import cast
 
 
 class Dense(nnx.Linear):

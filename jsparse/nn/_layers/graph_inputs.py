@@ -10,6 +10,7 @@ from jsparse._core.dtypes import floating
 from jsparse._core.inputs import as_dense, as_int
 from jsparse.graph import Graph
 from jsparse.graph._graph import Reduction, sizes_of
+from jsparse.nn._layers.parameters import cast
 
 Features = Array | SparseArray
 Nodes = Features | tuple[Features, Features | None]
@@ -42,11 +43,6 @@ def as_reduction(op: str, name: str, reduce: Any) -> Reduction:
 
 def node_counts(graph: Graph) -> tuple[int, int]:
     return sizes_of(graph.num_nodes)
-
-
-def cast(x: Any, dtype: Any) -> Any:
-    """A sparse array's `astype` would pass over its values even if they have that dtype."""
-    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def _nodes(op: str, name: str, x: Any, count: int, width: int | None, dtype: Any) -> Any:

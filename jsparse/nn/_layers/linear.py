@@ -17,7 +17,7 @@ from jsparse._ops.construct import sparse_coo_tensor
 from jsparse._ops.indexing_carry import Carry
 from jsparse._ops.indexing_rewiring import as_factors, rewire
 from jsparse._patterns.csr import CsrPattern
-from jsparse.nn._layers.parameters import carry_state, parameter, value_of
+from jsparse.nn._layers.parameters import carry_state, cast, float_dtype, parameter, value_of
 
 
 def _count_for(shape: tuple[int, ...], density: float) -> int:
@@ -42,7 +42,10 @@ class Linear(nnx.Module):
     Only the weight's stored values are trained, along with the bias. Give either `density`, for a
     random weight, or `weight`, a sparse array of shape `(in_features, out_features)` to start from.
     The pattern is part of the layer's state, so checkpoints keep it, and `rewire` can change it
-    without another compilation.
+    without another compilation. For a sparse `x` and a dense weight, see `SiteLinear`.
+
+    As in Flax, the input and the parameters are cast to `dtype`, and the parameters are kept in
+    `param_dtype`. By default they are float32, except that a given `weight` keeps its dtype.
 
     Example:
       >>> from flax import nnx
@@ -52,6 +55,8 @@ class Linear(nnx.Module):
       [1.0, 30.0, 2.0]
     """
 
+    dtype: Any = None  # For layers that were pickled before they had one.
+
     def __init__(
         self,
         in_features: int,
@@ -60,11 +65,18 @@ class Linear(nnx.Module):
         bias_attr: Any = None,
         *,
         weight: SparseArray | None = None,
+        dtype: Any = None,
+        param_dtype: Any = None,
         rngs: nnx.Rngs,
     ) -> None:
         shape = self.in_features, self.out_features = in_features, out_features
         if (density is None) == (weight is None):
-            raise TypeError("Linear: give either density or weight")
+            raise TypeError(
+                "Linear: give either density or weight. For a dense weight that is applied at "
+                "each site of a sparse array, use SiteLinear."
+            )
+        self.dtype = float_dtype("Linear", "dtype", dtype)
+        param_dtype = float_dtype("Linear", "param_dtype", param_dtype)
         weight = weight if density is None else _random_weight(shape, density, rngs)
         if not isinstance(weight, SparseArray) or weight.shape != shape:
             raise ValueError(
@@ -72,18 +84,21 @@ class Linear(nnx.Module):
             )
         # Kept with a row for each output, which is the faster way round for the forward pass.
         by_output = weight.T.to_sparse_csr()
-        self.values = nnx.Param(by_output.values())
+        self.values = nnx.Param(cast(by_output.values(), param_dtype))
         self.crows, self.cols = (
             nnx.Variable(x.astype(jnp.int32)) for x in (by_output.crows(), by_output.cols())
         )
-        self.bias = parameter("bias_attr", bias_attr, initializers.zeros, (out_features,), rngs)
+        self.bias = parameter(
+            "bias_attr", bias_attr, initializers.zeros, (out_features,), rngs, param_dtype
+        )
 
     @staticmethod
-    def from_dense(layer: nnx.Linear, density: float) -> "Linear":
+    def from_dense(layer: nnx.Linear, density: float, *, dtype: Any = None) -> "Linear":
         """Return a layer with the bias of an `nnx.Linear` and the largest of its weights.
 
         It keeps the share `density` of the weights, rounded up, by magnitude. Of equal weights the
-        first in row-major order stay. The parameters are copies, and keep their dtype.
+        first in row-major order stay. The parameters are copies, and keep their dtype. The new
+        layer computes in `dtype`.
 
         Example:
           >>> from flax import nnx
@@ -105,7 +120,9 @@ class Linear(nnx.Module):
         bias = value_of(layer.bias)
         bias_attr = bias is not None and (lambda *_: jnp.copy(bias))
         n_in, n_out = kernel.shape
-        return Linear(n_in, n_out, bias_attr=bias_attr, weight=weight, rngs=nnx.Rngs(0))
+        return Linear(
+            n_in, n_out, bias_attr=bias_attr, weight=weight, dtype=dtype, rngs=nnx.Rngs(0)
+        )
 
     def rewire(
         self,
@@ -165,5 +182,5 @@ class Linear(nnx.Module):
             raise ValueError(
                 f"Linear: x must be dense, of shape (..., {self.in_features}), got {x.shape}"
             )
-        out = (self._by_output() @ x[..., None])[..., 0]
-        return out if self.bias is None else out + value_of(self.bias)
+        out = (cast(self._by_output(), self.dtype) @ cast(x, self.dtype)[..., None])[..., 0]
+        return out if self.bias is None else out + value_of(self.bias, self.dtype)

@@ -10,13 +10,15 @@ from jax.nn import initializers
 
 from jsparse._arrays import CooArray
 from jsparse.nn import functional
-from jsparse.nn._layers.parameters import parameter, value_of
+from jsparse.nn._layers.parameters import cast, float_dtype, parameter, value_of
 
 
 class BatchNorm(nnx.Module):
     """A layer that applies `functional.batch_norm`, and keeps the running statistics.
 
-    It follows the model's `train()` and `eval()` modes.
+    It follows the model's `train()` and `eval()` modes. The result has `dtype`, or by default the
+    dtype of the input. The weight and the bias are kept in `param_dtype`, and the running
+    statistics in float32.
 
     Example:
       >>> x = jsparse.to_sparse_coo([[1.0], [0.0], [3.0]], sparse_dim=1)
@@ -26,6 +28,8 @@ class BatchNorm(nnx.Module):
       >>> round(layer.mean[...].item(), 3)  # It has moved from 0 towards the batch's mean, 2.
       0.2
     """
+
+    dtype: Any = None  # For layers that were pickled before they had one.
 
     def __init__(
         self,
@@ -37,11 +41,15 @@ class BatchNorm(nnx.Module):
         data_format: str | None = None,
         use_global_stats: bool | None = None,
         *,
+        dtype: Any = None,
+        param_dtype: Any = jnp.float32,
         rngs: nnx.Rngs | None = None,
     ) -> None:
-        shape = (num_features,)
-        self.weight = parameter("weight_attr", weight_attr, initializers.ones, shape, rngs)
-        self.bias = parameter("bias_attr", bias_attr, initializers.zeros, shape, rngs)
+        op, shape = type(self).__name__, (num_features,)
+        self.dtype = float_dtype(op, "dtype", dtype)
+        how = rngs, float_dtype(op, "param_dtype", param_dtype)
+        self.weight = parameter("weight_attr", weight_attr, initializers.ones, shape, *how)
+        self.bias = parameter("bias_attr", bias_attr, initializers.zeros, shape, *how)
         self.mean = nnx.BatchStat(jnp.zeros(shape, jnp.float32))
         self.variance = nnx.BatchStat(jnp.ones(shape, jnp.float32))
         self.momentum, self.epsilon, self.data_format = momentum, epsilon, data_format
@@ -58,7 +66,7 @@ class BatchNorm(nnx.Module):
         synced = functools.partial(functional.sync_batch_norm, axis_name=self.axis_name)
         normalize: Any = functional.batch_norm if self.axis_name is None else synced
         out, mean, variance = normalize(
-            x,
+            cast(x, self.dtype),
             *map(value_of, (self.mean, self.variance, self.weight, self.bias)),
             training=not self.use_running_average,
             momentum=self.momentum,
@@ -94,11 +102,12 @@ class SyncBatchNorm(BatchNorm):
         data_format: str | None = None,
         *,
         axis_name: Hashable,
+        dtype: Any = None,
+        param_dtype: Any = jnp.float32,
         rngs: nnx.Rngs | None = None,
     ) -> None:
-        super().__init__(
-            num_features, momentum, epsilon, weight_attr, bias_attr, data_format, rngs=rngs
-        )
+        settings = num_features, momentum, epsilon, weight_attr, bias_attr, data_format
+        super().__init__(*settings, dtype=dtype, param_dtype=param_dtype, rngs=rngs)
         self.axis_name = axis_name
 
     @staticmethod

@@ -6,15 +6,31 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from jsparse._ops.indexing_carry import Carry
 
 
+def float_dtype(op: str, name: str, dtype: Any) -> np.dtype | None:
+    """A layer's `dtype` or `param_dtype`."""
+    if dtype is not None and not jnp.issubdtype(dtype, jnp.inexact):
+        raise TypeError(f"{op}: {name} must be a floating dtype, got {jnp.dtype(dtype)}")
+    return None if dtype is None else jax.dtypes.canonicalize_dtype(dtype)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` in `dtype`, if there is one. What is no array is left for the op to refuse.
+
+    A sparse array's `astype` would pass over its values even if they have that dtype.
+    """
+    return x if dtype is None or getattr(x, "dtype", dtype) == dtype else x.astype(dtype)
+
+
 def parameter(
-    name: str, attr: Any, default: Any, shape: tuple[int, ...], rngs: nnx.Rngs | None
+    name: str, attr: Any, default: Any, shape: tuple[int, ...], rngs: nnx.Rngs | None, dtype: Any
 ) -> Any:
-    """A float32 `nnx.Param` from Paddle's `weight_attr` or `bias_attr`, or None for False."""
+    """An `nnx.Param` from Paddle's `weight_attr` or `bias_attr`, or None for False."""
     if attr is False:
         return None
     initialiser = default if attr is None or attr is True else attr
@@ -23,11 +39,11 @@ def parameter(
             f"{name} must be None, False or a jax.nn.initializers function, got {attr!r}"
         )
     key = jax.random.key(0) if rngs is None else rngs.params()
-    return nnx.Param(initialiser(key, shape, jnp.float32))
+    return nnx.Param(initialiser(key, shape, jnp.float32 if dtype is None else dtype))
 
 
-def value_of(variable: Any) -> Any:
-    return None if variable is None else variable.get_value()
+def value_of(variable: Any, dtype: Any = None) -> Any:
+    return None if variable is None else cast(variable.get_value(), dtype)
 
 
 def carry_state(op: str, carry: Carry, optimizer: Any, model: Any, values: nnx.Variable) -> None:
