@@ -9,11 +9,14 @@ from jsparse.nn import functional
 
 if TYPE_CHECKING:
     from jsparse.nn._layers.activations import *  # noqa: F403
+    from jsparse.nn._layers.capacities import *  # noqa: F403
     from jsparse.nn._layers.convolution import *  # noqa: F403
     from jsparse.nn._layers.graph_attention import *  # noqa: F403
     from jsparse.nn._layers.graph_convolution import *  # noqa: F403
     from jsparse.nn._layers.linear import *  # noqa: F403
     from jsparse.nn._layers.normalization import *  # noqa: F403
+    from jsparse.nn._layers.sites import *  # noqa: F403
+    from jsparse.nn._layers.spconv_weights import *  # noqa: F403
 
 __all__ = ["functional"]
 
@@ -22,9 +25,11 @@ _MODULE_OF = {
     layer: f"jsparse.nn._layers.{module}"
     for module, layers in {
         "activations": ["LeakyReLU", "ReLU", "ReLU6", "Softmax"],
+        "capacities": ["CapacityLayer", "fit_capacities", "set_capacities"],
         "convolution": [
             "Conv2D",
             "Conv3D",
+            "InverseConv2D",
             "InverseConv3D",
             "MaxPool3D",
             "SubmConv2D",
@@ -34,6 +39,8 @@ _MODULE_OF = {
         "graph_convolution": ["GCNConv", "GINEConv", "SAGEConv"],
         "linear": ["Linear"],
         "normalization": ["BatchNorm", "SyncBatchNorm"],
+        "sites": ["Dropout", "SiteLinear"],
+        "spconv_weights": ["load_spconv"],
     }.items()
     for layer in layers
 }

@@ -85,7 +85,7 @@ SECTIONS = [
     ),
     (
         "Layers",
-        "The module `nn` has these [Flax layers](convolution.md#layers). Its submodule\n"
+        "The module `nn` has these [Flax layers](layers.md). Its submodule\n"
         "`functional`, which is `F` on this page, does not need Flax.",
         "jsparse.nn",
     ),
@@ -203,9 +203,10 @@ def _signature(name, function):
 
 
 def _usage(path, value):
-    if path in LAYERS:
+    if path in LAYERS and inspect.isclass(value):
         init = value.__init__ if inspect.isfunction(value.__init__) else lambda: None
-        return f"{_signature(f'layer = {path}', init)}\n{_signature('layer', value.__call__)}"
+        calls = [_signature("layer", value.__call__)] if inspect.isfunction(value.__call__) else []
+        return "\n".join([_signature(f"layer = {path}", init), *calls])
     if inspect.isroutine(value) or path.endswith(("Config", ".Graph", ".NeighbourSampler")):
         return _signature(_short(path), value)
     if dataclasses.is_dataclass(value):

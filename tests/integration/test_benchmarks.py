@@ -29,7 +29,7 @@ def test_the_races_and_their_chart(tmp_path):
         "assembly",
         "max_with_gradients",
         "own_message",
-        *(["sage_max_step", "gatv2_step", "gine_step"] if HAS_FLAX else []),
+        *(["sage_max_step", "gatv2_step", "gine_step", "minkunet", "second"] if HAS_FLAX else []),
     } <= works
     run_python("-m", "benchmarks.chart", times, "--out", chart)
     assert chart.read_bytes().startswith(b"\x89PNG")

@@ -61,6 +61,39 @@ def test_the_unet_fits_a_scan_with_one_compilation(tmp_path):
     assert (tmp_path / "scan.png").read_bytes().startswith(b"\x89PNG")
 
 
+@needs_flax
+@pytest.mark.extended
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("bfloat16", marks=pytest.mark.exhaustive)])
+def test_minkunet_fits_a_scan_with_one_compilation(tmp_path, dtype):
+    options = "--size", "tiny", "--steps", 40, "--voxel", 0.5, "--out", tmp_path / "scan.png"
+    text = run_python("examples/minkunet.py", *options, "--dtype", dtype).stdout
+    assert float(re.search(r"\n1 compilation of the step; accuracy ([\d.]+)%", text)[1]) > 90
+    assert len(set(re.findall(r"(\d+) voxels", text))) > 1
+
+
+@needs_flax
+@pytest.mark.extended
+def test_second_gives_a_birds_eye_view():
+    text = run_python("examples/second.py", "--dtype", "bfloat16").stdout
+    assert 5 < float(re.search(r"view bfloat16\[1, 200, 176, 256\]; ([\d.]+)%", text)[1]) < 50
+
+
+@needs_flax
+def test_the_published_networks_keep_patterns_and_dtypes_under_jit(example):
+    from flax import nnx
+
+    minkunet, second = example("minkunet"), example("second")
+    x = second.voxelize(second.load(None)[:50], capacity=64)
+
+    def both(x):
+        options = {"dtype": "bfloat16", "rngs": nnx.Rngs(0)}
+        unet = minkunet.MinkUNet(4, 19, *minkunet.SIZES["tiny"], **options)
+        return unet(x).values(), second.VoxelBackBone8x(4, **options)(x)
+
+    shapes = [(out.shape, out.dtype.name) for out in jax.eval_shape(both, x)]
+    assert shapes == [((64, 19), "bfloat16"), ((1, 200, 176, 256), "bfloat16")]
+
+
 @pytest.mark.extended
 def test_topology_optimisation_stiffens_the_beam(tmp_path):
     options = "--width", 30, "--height", 12, "--steps", 25, "--out", tmp_path / "beam.png"

@@ -277,7 +277,7 @@ def test_bad_settings_are_named(make, message):
 
 
 def test_the_layers_are_listed():
-    layers = set(dir(nn)) - {"functional"}
+    layers = set(dir(nn)) - {"functional", "fit_capacities", "set_capacities", "load_spconv"}
     assert {"Conv3D", "Linear"} <= layers
     assert all(issubclass(getattr(nn, name), nnx.Module) for name in layers)
 
