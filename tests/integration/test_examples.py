@@ -63,7 +63,9 @@ def test_the_unet_fits_a_scan_with_one_compilation(tmp_path):
 
 @needs_flax
 @pytest.mark.extended
-@pytest.mark.parametrize("dtype", ["float32", pytest.param("bfloat16", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(
+    "dtype", ["float32", pytest.param("bfloat16", marks=pytest.mark.exhaustive)]
+)
 def test_minkunet_fits_a_scan_with_one_compilation(tmp_path, dtype):
     options = "--size", "tiny", "--steps", 40, "--voxel", 0.5, "--out", tmp_path / "scan.png"
     text = run_python("examples/minkunet.py", *options, "--dtype", dtype).stdout

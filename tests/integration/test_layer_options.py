@@ -127,10 +127,11 @@ def test_a_sync_batch_norm_takes_dtypes():
 def test_a_calls_capacity_or_table_comes_before_the_layers():
     x = grid()
     table = F.neighbour_table(x, 2, 2, capacity=140)
-    for layer in nn.Conv3D(2, 2, 2, 2, capacity=128, rngs=nnx.Rngs(0)), nn.MaxPool3D(2, capacity=128):
-        outs = jax.eval_shape(
-            lambda m, x: (m(x), m(x, capacity=130), m(x, table=table)), layer, x
-        )
+    for layer in (
+        nn.Conv3D(2, 2, 2, 2, capacity=128, rngs=nnx.Rngs(0)),
+        nn.MaxPool3D(2, capacity=128),
+    ):
+        outs = jax.eval_shape(lambda m, x: (m(x), m(x, capacity=130), m(x, table=table)), layer, x)
         assert [out.capacity for out in outs] == [128, 130, 140]
 
 
@@ -154,7 +155,7 @@ def test_a_fitted_sequential_runs_under_jit_and_overflows_loudly():
     nn.fit_capacities(model, [x], headroom=1, multiple=1)
     assert_close(run(model, x).to_dense(), expected, 1e-5)
     out = run(model, grid(2, 0.2))
-    assert np.isnan(out.values()).all()
+    assert np.isnan(jax.jit(jsparse.values)(out)).all()
     with pytest.raises(jsparse.CapacityError):
         jsparse.check(out)
     nn.fit_capacities(model, [grid(2, 0.2)])  # The capacities that it has are no obstacle.

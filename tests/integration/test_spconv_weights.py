@@ -150,6 +150,7 @@ def test_a_dense_head_in_bfloat16_matches_torch():
 
 
 @pytest.mark.extended
+@pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")  # In spconv's dense().
 @pytest.mark.parametrize(
     ("network", "scan"),
     [
