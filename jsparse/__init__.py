@@ -9,6 +9,7 @@ from jsparse._arrays import advice as _advice
 from jsparse._arrays import dispatch as _dispatch
 from jsparse._arrays.capacities import measure_capacities
 from jsparse._arrays.check import check
+from jsparse._arrays.checkpoint import checkpoint
 from jsparse._arrays.grad import grad, value_and_grad
 from jsparse._core.errors import BackendError, CapacityError, NativeKernelsWarning
 from jsparse._core.settings import backend
@@ -114,6 +115,7 @@ __all__ = [
     "block_diag",
     "cast",
     "check",
+    "checkpoint",
     "coalesce",
     "concatenate",
     "conj",

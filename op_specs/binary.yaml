@@ -1,6 +1,6 @@
 # Arithmetic on two arrays.
 op_defaults:
-  arguments: [x, y, "*", {capacity: null}]
+  arguments: [x, y, "*", {capacity: null}, {same_pattern: false}]
 
 ops:
   add:

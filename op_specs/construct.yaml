@@ -89,7 +89,9 @@ ops:
   voxelize:
     summary: Points, pooled into the cells of a sparse grid.
     arguments: [points, {features: null}, {voxel_size: 1.0}, "*", {batch: null}, {origin: null},
-                {shape: null}, {reduce: mean}, {capacity: null}, {count: null}]
+                {shape: null}, {reduce: mean}, {capacity: null}, {count: null}, {mask: null},
+                {bounds: null}, {batch_size: null}, {outside: error}, {max_voxels: null},
+                {max_points: null}]
     layouts: [{out: hybrid}]  # The points may be anything that NumPy converts.
     binds: [scatter_add]
     paddle: null

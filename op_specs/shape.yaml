@@ -25,13 +25,16 @@ ops:
 
   concatenate: &join
     summary: Join arrays along an axis.
-    arguments: [arrays, {axis: 0}, "*", {capacity: null}]
+    arguments: [arrays, {axis: 0}, "*", {capacity: null}, {same_pattern: false}]
     list_depth: 1
     layouts: [{arrays: [sparse, dense], out: sparse}]
     binds: [join_values, picked_values, values]
     paddle: null
 
-  stack: {<<: *join, summary: Join arrays along a new axis.}
+  stack:
+    <<: *join
+    summary: Join arrays along a new axis.
+    arguments: [arrays, {axis: 0}, "*", {capacity: null}]
 
   block_diag:
     summary: Matrices along the diagonal of a larger one.

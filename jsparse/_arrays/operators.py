@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 import jsparse
+from jsparse._arrays.broadcasting import refuse_huge_broadcast
 from jsparse._arrays.methods import Sparse
 
 
@@ -78,26 +79,26 @@ class Operators:
         return jsparse.matmul(other, self)
 
     def __lt__(self: Sparse, other: Any) -> Sparse:
-        return jsparse.less(self, _scalar("<", other))
+        return jsparse.less(self, _scalar("<", self, other))
 
     def __le__(self: Sparse, other: Any) -> Sparse:
-        return jsparse.less_equal(self, _scalar("<=", other))
+        return jsparse.less_equal(self, _scalar("<=", self, other))
 
     def __gt__(self: Sparse, other: Any) -> Sparse:
-        return jsparse.greater(self, _scalar(">", other))
+        return jsparse.greater(self, _scalar(">", self, other))
 
     def __ge__(self: Sparse, other: Any) -> Sparse:
-        return jsparse.greater_equal(self, _scalar(">=", other))
+        return jsparse.greater_equal(self, _scalar(">=", self, other))
 
     def __eq__(self: Any, other: Any) -> Any:
         if other is self or not isinstance(other, _NUMERIC):
             return other is self  # Containers and caches compare arrays with anything.
-        return jsparse.equal(self, _scalar("==", other))
+        return jsparse.equal(self, _scalar("==", self, other))
 
     def __ne__(self: Any, other: Any) -> Any:
         if other is self or not isinstance(other, _NUMERIC):
             return other is not self
-        return jsparse.not_equal(self, _scalar("!=", other))
+        return jsparse.not_equal(self, _scalar("!=", self, other))
 
     __hash__ = object.__hash__
 
@@ -141,8 +142,11 @@ class Operators:
 _NUMERIC = (Operators, Array, np.ndarray, np.generic, numbers.Number)
 
 
-def _scalar(operator: str, other: Any) -> Any:
+def _scalar(operator: str, x: Any, other: Any) -> Any:
     if np.ndim(other):
+        if not isinstance(other, Operators):
+            advice = f" With either as y, compare by (x - y) {operator} 0."
+            refuse_huge_broadcast(operator, x, np.shape(other), advice)
         raise TypeError(
             f"{operator} compares a sparse array with a scalar, got shape {np.shape(other)}. For "
             f"two arrays write (x - y) {operator} 0, whose .sum() counts the stored matches, or "

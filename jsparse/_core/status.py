@@ -25,7 +25,7 @@ FREEZE_ADVICE = (
 
 OVERWRITTEN, BAD_INDICES, BAD_CROWS, BAD_COUNT, STALE_PLAN, BAD_POINTS = -2, *range(-1005, -1000)
 # Checkpoints hold these numbers, so a new fault takes a new one.
-REPEATED_EDGE, BAD_PICK = -1006, -1007
+REPEATED_EDGE, BAD_PICK, OTHER_PATTERN = -1006, -1007, -1008
 BAD_NODE, BAD_EDGE_COUNT, BAD_EDGE_FEATURES = -1020, -1021, -1022
 BAD_RATE, REPEATED_NODE, BAD_NODE_COUNT, TOO_MANY_NODES = -1023, -1024, -1025, -1026
 BAD_POSITION, BAD_CELL, BAD_SYSTEM, BAD_CUTOFF = -1027, -1028, -1029, -1030
@@ -37,6 +37,7 @@ _FAULTS = {
     BAD_POINTS: "a point was NaN, infinite or outside the grid",
     REPEATED_EDGE: 'an edge was given twice to from_edges with duplicates="error"',
     BAD_PICK: "an index into an array was out of range",
+    OTHER_PATTERN: "an op was given same_pattern=True, but its operands' patterns differed",
     BAD_NODE: "a graph's node was negative or out of range. For padding, pass count=",
     BAD_EDGE_COUNT: "a graph's count was negative or more than the edges given",
     BAD_EDGE_FEATURES: "edge features had a row neither for each edge nor for the whole capacity",

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse._arrays import SparseArray
+from jsparse._arrays.broadcasting import BROADCAST, refuse_huge_broadcast
 from jsparse._arrays.dispatch import layout_of, public_op
 from jsparse._core.dtypes import floating, in_dtype
 from jsparse._core.inputs import as_capacity, as_dense
@@ -19,10 +20,22 @@ from jsparse._patterns import combine
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.guards import nan_grad_if_invalid
 from jsparse._patterns.index_op import with_error_of
+from jsparse._patterns.reuse import shared
 from jsparse._patterns.slots import broadcast_slots
 from jsparse.primitives import binary, indexing
 from jsparse.primitives.construct import mask_as
 from jsparse.primitives.indexing_slots import Slots
+
+
+def on_one_pattern(op: str, *operands: Any) -> list[Any]:
+    """Operands that were given with `same_pattern=True`, on the first one's pattern, checked."""
+    if not all(isinstance(x, SparseArray) for x in operands):
+        given = ", ".join(map(layout_of, operands))
+        raise TypeError(f"{op}: same_pattern=True needs operands that are all sparse, got {given}")
+    pattern = operands[0].pattern
+    for x in operands[1:]:
+        pattern = shared(op, pattern, x.pattern)
+    return [x._on(pattern, x.data) for x in operands]
 
 
 def _aligned(op: str, x: SparseArray, y: SparseArray) -> tuple[SparseArray, SparseArray]:
@@ -57,16 +70,20 @@ def _sum_with_dense(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | 
     dense, block = as_dense(op, name, y if is_left else x), sparse.data.shape[1:]
     dtype = jnp.result_type(sparse.dtype, dense)
     fills_sparse = dense.ndim == sparse.ndim and broadcasts_to(dense.shape, sparse.shape)
+    if dense.ndim >= sparse.ndim:
+        refuse_huge_broadcast(op, sparse, dense.shape)
     if fills_sparse or broadcasts_to(sparse.shape, dense.shape):
         whole = to_dense(shown_as(op, sparse)).reshape(with_rank(sparse.shape, dense.ndim))
         left, right = (whole, dense) if is_left else (dense, whole)
         return left + right if op == "add" else left - right
     if dense.ndim == 0 or not broadcasts_to(dense.shape, block):
         bias = f"the dense axes {block}, to be a bias at stored sites, or " if block else ""
+        is_per_sample = sparse.sparse_dim() > 1 and dense.shape == (sparse.shape[0], *block)
+        advice = f" For a row for each sample, pass {BROADCAST}." * (is_per_sample and bool(block))
         raise ValueError(
             f"{op}: {name} has shape {dense.shape}. It must fit {bias}the whole shape "
             f"{sparse.shape}, for a dense result. To add a number to the stored values only, "
-            "use jsparse.scale(x, 1, number)."
+            f"use jsparse.scale(x, 1, number).{advice}"
         )
     operands = (
         in_dtype(sparse.data, dtype),
@@ -92,8 +109,11 @@ def on_union(
     return pattern, x_slots, left, y_slots, right
 
 
-def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
+def _sum(
+    primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None, same_pattern: bool
+) -> Any:
     op = primitive.spec.name
+    x, y = on_one_pattern(op, x, y) if same_pattern else (x, y)
     if not (isinstance(x, SparseArray) and isinstance(y, SparseArray)):
         return _sum_with_dense(primitive, x, y, capacity)
     if op == "subtract" and x.dtype == y.dtype == jnp.bool_:
@@ -104,7 +124,7 @@ def _sum(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> An
 
 
 @public_op
-def add(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+def add(x: Any, y: Any, *, capacity: int | None = None, same_pattern: bool = False) -> Any:
     """Return `x + y`, where at least one operand is sparse.
 
     Two sparse arrays must have the same shape. Their sum stores the union of their patterns, in the
@@ -112,7 +132,13 @@ def add(x: Any, y: Any, *, capacity: int | None = None) -> Any:
 
     A dense operand that fits the dense axes of a hybrid array is a bias, which is added at the
     stored positions. A dense operand of full rank, or one to which the sparse one broadcasts,
-    gives the ordinary sum, as a dense array.
+    gives the ordinary sum, as a dense array. If that would have 2**31 elements or more, and the
+    dense operand has fewer, it is refused: see `nn.functional.broadcast`.
+
+    `same_pattern=True` says that two sparse operands store the same positions with the same
+    capacity, which jsparse cannot see once one has been through `jit`, `scan`, `cond` or
+    `nnx.remat`. The result then has the pattern and capacity of `x`. If the patterns differ, that
+    raises an error, or under `jit` makes the result invalid.
 
     Example:
       >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
@@ -122,12 +148,12 @@ def add(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       >>> jsparse.add(x, jnp.ones(3)).tolist()
       [2.0, 3.0, 1.0]
     """
-    return _sum(binary.add, x, y, capacity)
+    return _sum(binary.add, x, y, capacity, same_pattern)
 
 
 @public_op
-def subtract(x: Any, y: Any, *, capacity: int | None = None) -> Any:
-    """Return `x - y`, for the same kinds of operands as `add`.
+def subtract(x: Any, y: Any, *, capacity: int | None = None, same_pattern: bool = False) -> Any:
+    """Return `x - y`, for the same kinds of operands and options as `add`.
 
     Entries that cancel to 0 stay stored.
 
@@ -137,7 +163,7 @@ def subtract(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       >>> jsparse.subtract(x, y)
       CooArray(float32[3], nnz=3, capacity=3, {0: 1.0, 1: 0.0, 2: -4.0})
     """
-    return _sum(binary.subtract, x, y, capacity)
+    return _sum(binary.subtract, x, y, capacity, same_pattern)
 
 
 def _at_entries(op: str, name: str, dense: Array, x: SparseArray) -> Array:
@@ -187,6 +213,8 @@ def _with_dense(
 
 def _dense_quotient(op: str, x: Any, y: SparseArray) -> Array:
     dense = as_dense(op, "x", x)
+    if dense.ndim:
+        refuse_huge_broadcast(op, y, dense.shape)
     if not broadcasts_to(y.shape, dense.shape):
         raise (ValueError if dense.ndim else TypeError)(
             f"{op}: x has shape {dense.shape}, to which the sparse y {y.shape} does not broadcast. "
@@ -199,14 +227,14 @@ def _dense_quotient(op: str, x: Any, y: SparseArray) -> Array:
 
 
 @public_op
-def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+def multiply(x: Any, y: Any, *, capacity: int | None = None, same_pattern: bool = False) -> Any:
     """Return the elementwise product `x * y`, where at least one operand is sparse.
 
     The product of two sparse arrays stores the intersection of their patterns, in the layout of
     `x`. Sparse operands broadcast as in NumPy, and if only one has the result's shape, the result
     has its layout. If one operand is a scalar, or a dense array that broadcasts to the sparse one,
     the result keeps the sparse operand's pattern. Against a larger dense array, each entry of the
-    sparse one is repeated along the axes on which it is broadcast.
+    sparse one is repeated along the axes on which it is broadcast. `same_pattern` is as for `add`.
 
     Example:
       >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
@@ -219,6 +247,7 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       [[0.0, 2.0, 4.0], [0.0, 4.0, 8.0]]
     """
     op = "multiply"
+    x, y = on_one_pattern(op, x, y) if same_pattern else (x, y)
     if not isinstance(x, SparseArray):
         return _with_dense(binary.multiply, y, x, "x", capacity)
     if not isinstance(y, SparseArray):
@@ -239,12 +268,13 @@ def multiply(x: Any, y: Any, *, capacity: int | None = None) -> Any:
 
 
 @public_op
-def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+def divide(x: Any, y: Any, *, capacity: int | None = None, same_pattern: bool = False) -> Any:
     """Return `x / y`, on the pattern of `x` if that is sparse.
 
     `y` may be a scalar, a dense array that broadcasts as in `multiply`, or a sparse array that
     broadcasts to `x`. Where a sparse `y` stores nothing, the value of `x` is divided by 0. If `x`
-    is dense, so is the result, as in `(a @ features) / a.sum(1, keepdims=True)`.
+    is dense, so is the result, as in `(a @ features) / a.sum(1, keepdims=True)`. `same_pattern` is
+    as for `add`.
 
     Example:
       >>> x = jsparse.to_sparse_coo([1.0, 2.0, 0.0])
@@ -256,6 +286,7 @@ def divide(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       [[0.25, 0.0, 0.75], [0.0, 0.0, 0.0]]
     """
     op = "divide"
+    x, y = on_one_pattern(op, x, y) if same_pattern else (x, y)
     if not isinstance(y, SparseArray):
         return _with_dense(binary.divide, x, y, "y", capacity)
     if not isinstance(x, SparseArray):

@@ -6,12 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsparse._arrays import SparseArray
+from jsparse._arrays.broadcasting import refuse_huge_broadcast
 from jsparse._arrays.dispatch import layout_of, public_op
 from jsparse._core.dtypes import in_dtype
 from jsparse._core.host import is_known
 from jsparse._core.inputs import as_dense
 from jsparse._core.primitive import SparsePrimitive
-from jsparse._ops.binary import on_union
+from jsparse._ops.binary import on_one_pattern, on_union
 from jsparse._ops.construct_conversion import resized, to_dense
 from jsparse._ops.elementwise import apply
 from jsparse._ops.matmul_batches import broadcasts_to
@@ -47,6 +48,7 @@ def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: st
     op = primitive.spec.name
     dense = as_dense(op, name, other)
     dtype = _real_dtype(op, x.dtype, dense)
+    refuse_huge_broadcast(op, x, dense.shape)
     if not broadcasts_to(x.shape, dense.shape):
         raise ValueError(
             f"{op}: {name} has shape {dense.shape}, to which the sparse operand {x.shape} does not "
@@ -58,8 +60,11 @@ def _with_dense(primitive: SparsePrimitive, x: SparseArray, other: Any, name: st
     return nan_grad_if_invalid(x.pattern, primitive(None, *operands))  # For the tangent.
 
 
-def _compared(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) -> Any:
+def _compared(
+    primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None, same_pattern: bool
+) -> Any:
     op = primitive.spec.name
+    x, y = on_one_pattern(op, x, y) if same_pattern else (x, y)
     x, y, name = (x, y, "y") if isinstance(x, SparseArray) else (y, x, "x")
     if layout_of(y) == "scalar":
         return resized(_with_scalar(primitive, x, y, name), capacity)
@@ -74,11 +79,12 @@ def _compared(primitive: SparsePrimitive, x: Any, y: Any, capacity: int | None) 
 
 
 @public_op
-def maximum(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+def maximum(x: Any, y: Any, *, capacity: int | None = None, same_pattern: bool = False) -> Any:
     """Return the larger of `x` and `y` at each position, where at least one operand is sparse.
 
     Two sparse arrays must have the same shape. The result stores the union of their patterns, in
-    the layout of `x`, and a position that one of them lacks counts as 0 there.
+    the layout of `x`, and a position that one of them lacks counts as 0 there. `same_pattern` is
+    as for `add`.
 
     A scalar keeps the sparse operand's pattern. It must be concrete and at most 0, since a larger
     one would fill every position. A dense operand gives a dense result, and the sparse one must
@@ -92,11 +98,11 @@ def maximum(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       >>> jsparse.maximum(x, -1).to_dense().tolist()
       [1.0, -1.0, 0.0, 0.0]
     """
-    return _compared(binary.maximum, x, y, capacity)
+    return _compared(binary.maximum, x, y, capacity, same_pattern)
 
 
 @public_op
-def minimum(x: Any, y: Any, *, capacity: int | None = None) -> Any:
+def minimum(x: Any, y: Any, *, capacity: int | None = None, same_pattern: bool = False) -> Any:
     """Return the smaller of `x` and `y` at each position, for the operands that `maximum` takes.
 
     A scalar must be at least 0.
@@ -109,4 +115,4 @@ def minimum(x: Any, y: Any, *, capacity: int | None = None) -> Any:
       >>> jsparse.minimum(y, 3.5).to_dense().tolist()
       [3.0, 0.0, 3.5, 0.0]
     """
-    return _compared(binary.minimum, x, y, capacity)
+    return _compared(binary.minimum, x, y, capacity, same_pattern)

@@ -6,72 +6,28 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jsparse._arrays import CooArray, assemble
 from jsparse._arrays.dispatch import public_op
 from jsparse._core.dtypes import floating
 from jsparse._core.host import is_known, suits_numpy, to_device
 from jsparse._core.inputs import as_capacity, as_host_array, narrow
-from jsparse._core.limits import MAX_INDEX, require_index
+from jsparse._core.limits import require_index
 from jsparse._core.status import BAD_INDICES, BAD_POINTS, make_status
 from jsparse._ops import construct_checks as checks
 from jsparse._ops.construct_values import as_values, known_slots, with_host_values
+from jsparse._ops.construct_voxel_grids import OP as _OP
+from jsparse._ops.construct_voxel_grids import Grid, as_positive
 from jsparse._ops.pooling import pool_groups, require_reduction
-from jsparse._patterns import build
+from jsparse._patterns import build, voxels
+from jsparse._patterns.base import Pattern
 from jsparse._patterns.coo import CooPattern
 from jsparse._patterns.guards import nan_grad_if_invalid
 from jsparse._patterns.host_build import Merged, merge_coordinates
-from jsparse._patterns.index_op import capacity_for
+from jsparse._patterns.index_op import capacity_for, fit
 from jsparse.primitives import elementwise
-from jsparse.primitives.construct import voxel_cells
 from jsparse.primitives.indexing_slots import Slots
-
-_OP = "voxelize"
-
-
-def _per_axis(name: str, value: Any, rank: int) -> Any:
-    numbers = (
-        as_host_array(_OP, name, value).astype(float) if is_known(value) else jnp.asarray(value)
-    )
-    if numbers.shape not in ((), (rank,)):
-        raise ValueError(
-            f"{_OP}: {name} must be a number, or {rank} of them, got shape {numbers.shape}"
-        )
-    if (
-        is_known(numbers)
-        and not (np.isfinite(numbers) & ((numbers > 0) | (name == "origin"))).all()
-    ):
-        raise ValueError(
-            f"{_OP}: {name} must be finite{' and positive' * (name != 'origin')}, got {value}"
-        )
-    return numbers
-
-
-def _known_cells(points: np.ndarray, size: Any, origin: Any, count: int) -> np.ndarray:
-    real = points[:count].astype(float)
-    if (bad := np.flatnonzero(~np.isfinite(real).all(1))).size:
-        raise ValueError(
-            f"{_OP}: points[{bad[0]}] is {real[bad[0]]}, one of {bad.size} that are NaN or infinite"
-        )
-    cells = np.floor((real - (0 if origin is None else origin)) / size)
-    if origin is None and count:
-        cells -= cells.min(0)
-    return np.clip(cells, -1, MAX_INDEX).astype(np.int64)
-
-
-def _terms(value: Any) -> tuple[Any, ...]:
-    """Arrays that add up to `value`. Three of float32 hold every bit of a float64."""
-    if value is None:
-        return ()
-    if not is_known(value):
-        return (lax.stop_gradient(value),)
-    terms, rest = [], value.astype(float)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(3):
-            terms.append(rest.astype(np.float32))
-            rest = rest - terms[-1]
-    return tuple(terms)
 
 
 def _pooled_in_numpy(merged: Merged, features: np.ndarray, reduce: str) -> np.ndarray:
@@ -85,21 +41,71 @@ def _pooled_in_numpy(merged: Merged, features: np.ndarray, reduce: str) -> np.nd
     return means.astype(floating(features.dtype))
 
 
-def _grid(indices: np.ndarray | None, shape: Any, rank: int) -> tuple[int, ...]:
-    if shape is None:
-        axes: Any = [None] * (rank + 1) if indices is None else indices
-        shape = [max(checks.infer_extent(_OP, axis), 1) for axis in axes]
-    extents = checks.as_shape(_OP, shape)
-    if len(extents) != rank + 1:
+def _as_mask(mask: Any, n: int) -> Any:
+    mask = as_host_array(_OP, "mask", mask) if is_known(mask) else jnp.asarray(mask)
+    if mask.shape != (n,) or (n and mask.dtype != bool):
+        raise ValueError(f"{_OP}: mask must be {n} booleans, got {mask.dtype}{list(mask.shape)}")
+    return mask.astype(bool)
+
+
+def _inside(indices: np.ndarray, extents: Sequence[int]) -> np.ndarray:
+    return ((indices >= 0) & (indices < np.array(extents)[:, None])).all(0)
+
+
+def _known_voxels(
+    grid: Grid, points: np.ndarray, batch: np.ndarray, count: int, mask: Any, drops_outside: bool
+) -> Merged:
+    numbers = np.arange(count) if mask is None else np.flatnonzero(mask[:count])
+    chosen = slice(count) if mask is None else numbers
+    real = points[chosen]
+    if not drops_outside and (bad := np.flatnonzero(~np.isfinite(real).all(1))).size:
         raise ValueError(
-            f"{_OP}: shape must be the batch size and {rank} grid sizes, got {extents}"
+            f"{_OP}: points[{numbers[bad[0]]}] is {real[bad[0]].astype(float)}, one of {bad.size} "
+            "that are NaN or infinite"
         )
-    if indices is not None and (outside := ((indices.T < 0) | (extents <= indices.T)).any(1)).any():
+    indices = np.concatenate([batch[None, chosen].astype(np.int64), grid.known_cells(real)])
+    extents, crop = grid.extents(indices)
+    if not (is_in_batch := _inside(indices[:1], crop[:1])).all():
+        at = numbers[is_in_batch.argmin()]
         raise ValueError(
-            f"{_OP}: {outside.sum()} points lie outside the grid {extents}, first "
-            f"points[{outside.argmax()}]. Crop them, or change shape, origin or voxel_size."
+            f"{_OP}: {(~is_in_batch).sum()} points lie outside the grid {extents}, because of "
+            f"their sample. First, batch[{at}] is {batch[at]}."
         )
-    return extents
+    if not (inside := _inside(indices[1:], crop[1:])).all():
+        if not drops_outside:
+            raise ValueError(
+                f"{_OP}: {(~inside).sum()} points lie outside the grid {crop}, first "
+                f'points[{numbers[inside.argmin()]}]. Pass outside="drop", or change the grid.'
+            )
+        indices, numbers = indices.compress(inside, axis=1), numbers[inside]
+    merged = merge_coordinates(indices, extents)
+    return merged if len(numbers) == count else voxels.numbered_as(merged, numbers)
+
+
+def _traced_voxels(
+    grid: Grid,
+    indices: Array,
+    count: Any,
+    mask: Any,
+    drops_outside: bool,
+    limits: voxels.Limits,
+    capacity: int | None,
+) -> tuple[Pattern, Slots, Array]:
+    """The pattern, the slots of the points that are pooled, and the entry of each point."""
+    extents, crop = grid.extents(None)
+    if mask is None and not drops_outside and limits == voxels.Limits() and crop == extents:
+        how: dict[str, Any] = {"extents": extents, "canonical": False}
+        built, slots = build.from_indices(indices, count, op=_OP, capacity=capacity, **how)
+        assert slots is not None
+        error = jnp.where(built.error == BAD_INDICES, BAD_POINTS, built.error)
+        status = make_status(built.status[0], error)
+        return CooPattern(built.buffers, status, extents), slots, slots.index
+    pattern, entries, pooled = voxels.binned(
+        indices, count, mask, extents=extents, crop=crop, drops_outside=drops_outside, limits=limits
+    )
+    if capacity is None and limits.voxels is not None:
+        capacity = min(pattern.capacity, extents[0] * limits.voxels)
+    return fit(_OP, pattern, capacity), Slots(pooled), entries
 
 
 @public_op
@@ -114,14 +120,24 @@ def voxelize(
     reduce: Literal["mean", "max", "sum"] = "mean",
     capacity: int | None = None,
     count: Any = None,
+    mask: Any = None,
+    bounds: Any = None,
+    batch_size: int | None = None,
+    outside: Literal["error", "drop"] = "error",
+    max_voxels: int | None = None,
+    max_points: int | None = None,
 ) -> tuple[CooArray, Array]:
     """Pool points into the cells of a sparse grid.
 
     It returns a hybrid COO array of shape `(N, *grid, C)`, and the entry that each point fell in.
     For a result `out` on the same pattern, `out.values()[entries]` takes it back to the points.
 
-    No point is dropped. A point that is NaN or lies outside the grid raises an error, or under
-    `jit` makes the array invalid.
+    By default no point is dropped. A point that is NaN or lies outside the grid raises an error, or
+    under `jit` makes the array invalid.
+
+    A point that is left out by `count`, `mask`, `outside` or `max_voxels` has the entry -1, which
+    as an index would read the last row. Gather with
+    `jnp.where(entries[:, None] >= 0, out.values()[entries], 0)` then.
 
     Args:
       points: An array of shape `(n, spatial axes)`. The points are binned in float64, whether they
@@ -134,12 +150,21 @@ def voxelize(
       origin: The grid's lowest corner. By default it is the highest multiple of `voxel_size` that
         no point is below, so that negative coordinates work.
       shape: The sizes `(N, *grid)`. By default the grid is just large enough, but traced points
-        need an explicit shape.
+        need `shape` or `bounds`.
       reduce: How the features of a voxel's points are combined: "mean", "max" or "sum".
       capacity: The number of voxels to make room for. By default it is exact if the points are
-        known, and `n` if they are traced.
-      count: If given, only the first `count` points are real. The entry of each other point is -1,
-        so gather with `.at[entries].get(mode="fill", fill_value=0, wrap_negative_indices=False)`.
+        known. If they are traced it is `n`, or `N * max_voxels` if that is less.
+      count: If given, only the first `count` points are real.
+      mask: A boolean for each point. Those for which it is false are left out, whatever they hold.
+      bounds: A detector's point-cloud range, in place of `origin`: the lowest corner and then the
+        highest, as in `(x0, y0, z0, x1, y1, z1)`. It is rounded to whole voxels. A `shape` that is
+        given too may be larger, and its further cells stay empty.
+      batch_size: `N`, where no `shape` is given.
+      outside: "drop" leaves out the points that are NaN or outside the grid, which must then be
+        fixed by `bounds`, or by `origin` and `shape`.
+      max_voxels: The most voxels in each sample. Those that the points reach first are kept.
+      max_points: The most points that are pooled in a voxel, which are its first ones. The later
+        ones still get the voxel's entry.
 
     Example:
       >>> points = [[0.2, 0.1], [1.5, 2.5], [0.7, 0.9]]
@@ -148,8 +173,13 @@ def voxelize(
       [[2.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
       >>> entries.tolist()
       [0, 1, 0]
+      >>> grid, entries = jsparse.voxelize(points, bounds=(0, 0, 2, 2), outside="drop")
+      >>> grid.shape, entries.tolist()
+      ((1, 2, 2, 1), [0, -1, 0])
     """
     require_reduction(_OP, reduce)
+    if outside not in ("error", "drop"):
+        raise ValueError(f"{_OP}: outside must be 'error' or 'drop', got {outside!r}")
     points = as_host_array(_OP, "points", points) if is_known(points) else jnp.asarray(points)
     if points.ndim != 2 or points.shape[1] == 0 or points.dtype.kind == "c":
         raise ValueError(
@@ -160,36 +190,37 @@ def voxelize(
     features = as_values(
         _OP, "features", np.ones((n, 1), np.float32) if features is None else features
     )
+    if batch is None and shape is None and batch_size is None:
+        batch_size = 1
     batch = checks.as_indices(_OP, "batch", np.zeros(n, np.int32) if batch is None else batch, 1)
     if features.ndim != 2 or len(features) != n or len(batch) != n:
         raise ValueError(
             f"{_OP}: {n} points need features ({n}, C) and batch ({n},), "
             f"got {features.shape} and {batch.shape}"
         )
-    size, count = _per_axis("voxel_size", voxel_size, rank), checks.as_count(_OP, count, n)
-    origin = None if origin is None else _per_axis("origin", origin, rank)
-    room = as_capacity(_OP, capacity)
-    slots: Slots | None
-    if is_known((points, size, origin, count, batch)):
-        cells = _known_cells(points, size, origin, count)
-        indices = np.concatenate([batch[None, :count].astype(np.int64), cells.T])
-        merged = merge_coordinates(indices, _grid(indices, shape, rank))
-        if suits_numpy(features):
-            values = _pooled_in_numpy(merged, np.asarray(features), reduce)
-            return with_host_values(_OP, merged, values, room, features), to_device(merged.slots(n))
-        pattern = merged.pattern(capacity_for(_OP, merged.count, room))
-        slots = known_slots(merged, n, pattern.capacity)
-    else:
-        cells = voxel_cells(_terms(points), _terms(size), _terms(origin), count)
-        traced = jnp.concatenate(
-            [build.narrowed(jnp.asarray(checks.to_int32(batch)))[None], cells.T]
+    grid, drops = Grid.of(rank, voxel_size, origin, shape, bounds, batch_size), outside == "drop"
+    if drops and not grid.is_fixed:
+        raise TypeError(
+            f'{_OP}: outside="drop" needs a fixed grid. Pass bounds=, or both origin= and shape=.'
         )
-        how: dict[str, Any] = {"extents": _grid(None, shape, rank), "canonical": False}
-        pattern, slots = build.from_indices(traced, count, op=_OP, capacity=room, **how)
-        error = jnp.where(pattern.error == BAD_INDICES, BAD_POINTS, pattern.error)
-        pattern = CooPattern(pattern.buffers, make_status(pattern.status[0], error), pattern.shape)
-    assert slots is not None
-    entries = slots.index
+    count, room = checks.as_count(_OP, count, n, "count"), as_capacity(_OP, capacity)
+    mask = None if mask is None else _as_mask(mask, n)
+    limits = voxels.Limits(
+        as_positive("max_voxels", max_voxels), as_positive("max_points", max_points)
+    )
+    if is_known((points, grid.size, grid.origin, count, batch, mask)):
+        merged = _known_voxels(grid, points, batch, count, mask, drops)
+        merged = voxels.first_voxels(merged, limits.voxels)
+        pooled, entries = voxels.first_points(merged, limits.points), to_device(merged.slots(n))
+        if suits_numpy(features):
+            values = _pooled_in_numpy(pooled, np.asarray(features), reduce)
+            return with_host_values(_OP, merged, values, room, features), entries
+        pattern = merged.pattern(capacity_for(_OP, merged.count, room))
+        slots = known_slots(pooled, n, pattern.capacity)
+    else:
+        samples = build.narrowed(jnp.asarray(checks.to_int32(batch)))
+        indices = jnp.concatenate([samples[None], grid.traced_cells(points, count, mask)])
+        pattern, slots, entries = _traced_voxels(grid, indices, count, mask, drops, limits, room)
     data = pool_groups(
         _OP, slots, nan_grad_if_invalid(pattern, jnp.asarray(features)), pattern.capacity, reduce
     )

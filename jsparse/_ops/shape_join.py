@@ -11,6 +11,7 @@ from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import public_op
 from jsparse._core.host import suits_numpy, to_device
 from jsparse._core.inputs import as_axes, as_capacity, as_int
+from jsparse._ops.binary import on_one_pattern
 from jsparse._ops.construct_conversion import resized, with_sparse_dim
 from jsparse._ops.indexing_values import at_sources
 from jsparse._ops.shape_operands import as_sparse_operands, in_common_dtype
@@ -97,11 +98,14 @@ def _require_alike(op: str, parts: _Parts, but: int | None) -> None:
 
 
 @public_op
-def concatenate(arrays: Sequence[Any], axis: int = 0, *, capacity: int | None = None) -> Any:
+def concatenate(
+    arrays: Sequence[Any], axis: int = 0, *, capacity: int | None = None, same_pattern: bool = False
+) -> Any:
     """Join arrays along an axis that they have.
 
     Along a dense axis, this joins the channels of hybrid arrays. If they share a pattern, the
     result has it too. Otherwise it stores the union, with zeros for the channels that a site lacks.
+    `same_pattern=True` says that they share one where jsparse cannot see it, as for `add`.
 
     The result has the layout of the first sparse array. Dense arrays may be among the others.
 
@@ -110,9 +114,15 @@ def concatenate(arrays: Sequence[Any], axis: int = 0, *, capacity: int | None = 
       >>> jsparse.concatenate([x, 3 * x], axis=1).to_dense().tolist()
       [[1.0, 0.0, 3.0, 0.0], [0.0, 2.0, 0.0, 6.0]]
     """
-    parts = _operands(op := "concatenate", arrays)
+    op = "concatenate"
+    parts = _operands(op, on_one_pattern(op, *arrays) if same_pattern and arrays else arrays)
     (axis,) = as_axes(op, "axis", as_int(op, "axis", axis), parts[0].ndim)
     _require_alike(op, parts, but=axis)
+    if same_pattern and axis < parts[0].sparse_dim():
+        raise ValueError(
+            f"{op}: same_pattern=True is for a dense axis, but axis {axis} is one of the "
+            f"{parts[0].sparse_dim()} sparse axes of {parts[0].shape}"
+        )
     return _concatenated(op, parts, axis, capacity)
 
 
