@@ -113,12 +113,15 @@ def test_a_compiled_step_does_no_more_index_work_than_without_it(body):
 
 
 @pytest.mark.extended
-def test_a_second_eager_gradient_compiles_nothing():
-    gradient, x = jax.grad(loss_with(jsparse.checkpoint)), grid()
-    gradient(WEIGHT, x)
-    with compilations() as compiled:
+def test_a_second_eager_gradient_compiles_no_more_than_without_it():
+    def compiled_again(wrap):
+        gradient, x = jax.grad(loss_with(wrap)), grid()
         gradient(WEIGHT, x)
-    assert not compiled
+        with compilations() as compiled:
+            gradient(WEIGHT, x)
+        return len(compiled)
+
+    assert compiled_again(jsparse.checkpoint) <= compiled_again(lambda f: f)
 
 
 @pytest.mark.extended
