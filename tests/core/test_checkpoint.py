@@ -183,7 +183,8 @@ def test_a_module_updates_its_statistics_and_random_state(how):
 
     def trained(residual):
         def loss(model, x):
-            assert (out := residual(model, residual(model, x))).capacity == 48
+            out = residual(model, residual(model, x))
+            assert out.capacity == 48
             return jsparse.square(out).sum()
 
         gradient = nnx.jit(nnx.grad(loss))(model := Block(), grid())

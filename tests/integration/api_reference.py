@@ -89,7 +89,7 @@ SECTIONS = [
         "`functional`, which is `F` on this page, does not need Flax.",
         "jsparse.nn",
     ),
-    ("Gradients", "See [Differentiation](differentiation.md).", "grad value_and_grad"),
+    ("Gradients", "See [Differentiation](differentiation.md).", "grad value_and_grad checkpoint"),
     (
         "Capacities and overflow",
         "See [Overflow](arrays.md#overflow) and [Capacities](convolution.md#capacities).",
