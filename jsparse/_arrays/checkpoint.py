@@ -57,7 +57,7 @@ def _rematerialized(
     thunk: Callable[[], Any], given: Any, prevent_cse: Any, policy: _Policy | None
 ) -> Any:
     """`thunk()` under a checkpoint. `given` holds its arguments, of which `prevent_cse` speaks."""
-    results = []
+    results: list[Any] = []
 
     def run() -> Any:
         results.append(jax.tree.flatten(thunk(), is_leaf=_is_pattern))
@@ -124,6 +124,7 @@ def checkpoint(
         static = sorted({i % len(args) for i in positions})
         dynamic = tuple(x for i, x in enumerate(args) if i not in static)
         named = {name: x for name, x in kwargs.items() if name not in names}
+        tree: Any
         nodes, tree = jax.tree.flatten(
             (callee, dynamic, named), is_leaf=lambda x: _is_pattern(x) or is_stateful(x)
         )

@@ -48,7 +48,7 @@ def _as_mask(mask: Any, n: int) -> Any:
     return mask.astype(bool)
 
 
-def _inside(indices: np.ndarray, extents: Sequence[int]) -> np.ndarray:
+def _inside(indices: np.ndarray, extents: Sequence[int]) -> Any:
     return ((indices >= 0) & (indices < np.array(extents)[:, None])).all(0)
 
 
