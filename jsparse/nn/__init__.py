@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jsparse.nn._layers.graph_convolution import *  # noqa: F403
     from jsparse.nn._layers.linear import *  # noqa: F403
     from jsparse.nn._layers.normalization import *  # noqa: F403
+    from jsparse.nn._layers.normalization_local import *  # noqa: F403
     from jsparse.nn._layers.sites import *  # noqa: F403
     from jsparse.nn._layers.spconv_weights import *  # noqa: F403
 
@@ -39,6 +40,7 @@ _MODULE_OF = {
         "graph_convolution": ["GCNConv", "GINEConv", "SAGEConv"],
         "linear": ["Linear"],
         "normalization": ["BatchNorm", "SyncBatchNorm"],
+        "normalization_local": ["InstanceNorm", "LayerNorm"],
         "sites": ["Dropout", "SiteLinear"],
         "spconv_weights": ["load_spconv"],
     }.items()

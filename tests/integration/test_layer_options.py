@@ -68,6 +68,8 @@ LAYERS = {
     "SiteLinear": (lambda **o: nn.SiteLinear(2, 2, **o), lambda: [grid()]),
     "Linear": (lambda **o: nn.Linear(2, 2, 1.0, **o), lambda: [jnp.ones((3, 2))]),
     "BatchNorm": (lambda **o: nn.BatchNorm(2, **o), lambda: [grid()]),
+    "LayerNorm": (lambda **o: nn.LayerNorm(2, **o), lambda: [grid()]),
+    "InstanceNorm": (lambda **o: nn.InstanceNorm(2, **o), lambda: [grid()]),
 }
 
 
@@ -84,7 +86,7 @@ def test_dtypes_mean_what_they_do_in_flax(name):
     ]:
         flax = nnx.Linear(2, 2, **options, rngs=nnx.Rngs(0))
         expected = flax(jnp.ones(2, given)).dtype
-        if name == "BatchNorm" and "dtype" not in options:
+        if name.endswith("Norm") and "dtype" not in options:
             expected = given
         layer = make(**options, rngs=nnx.Rngs(0))
         arguments = [x.astype(given) for x in inputs()]
@@ -197,6 +199,41 @@ def test_site_linear_and_its_gradients_leave_padding_out():
     assert gradients["bias"][...].tolist() == [x.nnz()] * 3
 
 
+@pytest.mark.extended(but={"name": "LayerNorm"})
+@pytest.mark.parametrize("name", ["LayerNorm", "InstanceNorm"])
+def test_local_norms_and_their_gradients_match_numpy(name):
+    x, layer = grid(), getattr(nn, name)(2, epsilon=0.25)
+    weight, bias = np.array([2.0, -3.0]), np.array([0.5, 1.0])
+    nn.load_spconv(layer, {"weight": weight, "bias": bias})
+    layer.eval()
+    values, samples = (
+        np.asarray(x.values(), float)[: x.nnz()],
+        np.asarray(x.indices())[0, : x.nnz()],
+    )
+    axis = 1 if name == "LayerNorm" else 0
+    parts = [values[samples == n] - values[samples == n].mean(axis, keepdims=True) for n in (0, 1)]
+    standard = np.concatenate([p / np.sqrt(p.var(axis, keepdims=True) + 0.25) for p in parts])
+    expected = standard * weight + bias
+
+    def loss(layer, x):
+        out = layer(x).values()
+        return (out + out**2 / 2).sum(), out
+
+    gradients, out = nnx.jit(nnx.grad(loss, has_aux=True))(layer, x)
+    assert_close(out, np.pad(expected, [(0, x.capacity - x.nnz()), (0, 0)]), 1e-5)
+    assert_close(gradients["weight"][...], ((1 + expected) * standard).sum(0), 1e-5)
+    assert_close(gradients["bias"][...], (1 + expected).sum(0), 1e-5)
+
+
+@pytest.mark.extended
+def test_local_norms_without_parameters_are_their_functions():
+    x = grid()
+    for kind, function in (nn.LayerNorm, F.layer_norm), (nn.InstanceNorm, F.instance_norm):
+        layer = kind(2, weight_attr=False, bias_attr=False)
+        assert jax.tree.leaves(nnx.state(layer)) == []
+        assert_close(layer(x), function(x))
+
+
 @pytest.mark.extended
 def test_inverse_conv2d_is_its_function():
     x, layer = grid(sites=(2, 8, 8)), nn.InverseConv2D(2, 3, 2, 2, bias_attr=ONES, rngs=nnx.Rngs(0))
@@ -245,6 +282,10 @@ def test_layers_that_were_pickled_without_the_new_settings_still_run():
         (lambda r: nn.Linear(2, 2, rngs=r), TypeError, "use SiteLinear"),
         (lambda r: nn.SiteLinear(3, 2, rngs=r)(grid()), ValueError, r"3\), got \(2, 8, 8, 8, 2\)"),
         (lambda r: nn.SiteLinear(2, 2, rngs=r)(jnp.eye(2)), TypeError, "use nnx.Linear"),
+        (lambda r: nn.LayerNorm(3, 0, False, False)(grid()), ValueError, r"3\), got \(2, 8, 8,"),
+        (lambda r: nn.LayerNorm(2)(jnp.eye(2)), TypeError, "layer_norm"),
+        (lambda r: nn.InstanceNorm(2, -1.0), ValueError, "epsilon must be .* at least 0, got -1"),
+        (lambda r: nn.InstanceNorm(2)(grid(sites=(9,))), ValueError, r"\(N, \*spatial axes, C\)"),
         (lambda r: nn.Dropout(1.5), ValueError, "rate must be from 0 to 1, got 1.5"),
         (lambda r: nn.Dropout(0.5)(grid()), ValueError, "training needs rngs"),
         (lambda r: nn.fit_capacities(nn.MaxPool3D(2), grid()), TypeError, r"Pass \[x\]"),
