@@ -43,6 +43,60 @@ ops:
     layouts: *inverse
     paddle: null
 
+  conv_transpose3d:
+    summary: Transposed convolution, stored wherever a tap lands.
+    arguments: [x, weight, {bias: null}, {stride: 1}, {padding: 0}, {output_padding: 0},
+                {dilation: 1}, {groups: 1}, {data_format: NDHWC}, "*", {capacity: null},
+                {table: null}]
+    paddle: null
+
+  conv_transpose2d:
+    summary: The same in two dimensions.
+    arguments: [x, weight, {bias: null}, {stride: 1}, {padding: 0}, {output_padding: 0},
+                {dilation: 1}, {groups: 1}, {data_format: NHWC}, "*", {capacity: null},
+                {table: null}]
+    paddle: null
+
+  conv:
+    summary: Convolution of a grid of any rank.
+    arguments: [x, weight, {bias: null}, {stride: 1}, {padding: 0}, {dilation: 1}, {groups: 1},
+                "*", {capacity: null}, {table: null}]
+    paddle: null
+
+  subm_conv:
+    summary: Submanifold convolution of a grid of any rank.
+    arguments: [x, weight, {bias: null}, {stride: 1}, {padding: 0}, {dilation: 1}, {groups: 1},
+                "*", {table: null}]
+    paddle: null
+
+  inverse_conv:
+    summary: Transposed convolution of a grid of any rank, back onto an earlier pattern.
+    arguments: [x, weight, like, {bias: null}, {stride: 1}, {padding: 0}, {dilation: 1},
+                {groups: 1}, "*", {table: null}]
+    layouts: *inverse
+    paddle: null
+
+  conv_transpose:
+    summary: Transposed convolution of a grid of any rank, stored wherever a tap lands.
+    arguments: [x, weight, {bias: null}, {stride: 1}, {padding: 0}, {output_padding: 0},
+                {dilation: 1}, {groups: 1}, "*", {capacity: null}, {table: null}]
+    paddle: null
+
+  upsample:
+    summary: Nearest-neighbour upsampling, onto whole blocks or onto a finer pattern.
+    arguments: [x, scale_factor, "*", {like: null}, {capacity: null}]
+    layouts: [{x: hybrid, out: x}]
+    binds: [picked_values]
+    paddle: null
+
+  interpolate:
+    summary: Multilinear interpolation of a grid at points.
+    arguments: [x, points, {voxel_size: null}, "*", {batch: null}, {origin: null},
+                {normalize: false}, {count: null}, {mask: null}]
+    layouts: [{x: hybrid, points: dense, out: dense}]
+    binds: [matmul]
+    paddle: null
+
 primitives:
   conv:
     summary: Convolution through a neighbour table. Through reversed taps, the input's gradient.

@@ -1,113 +1,14 @@
 """Convolution of hybrid COO arrays with their channels last."""
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
 
 from jsparse._arrays import CooArray
 from jsparse._arrays.dispatch import public_op
-from jsparse._core.dtypes import in_dtype
-from jsparse._core.inputs import as_dense, as_int
-from jsparse._ops.binary import add
-from jsparse._ops.convolution_windows import (
-    geometry_of,
-    require_channels_last,
-    require_room_for_table,
-    require_table,
-    table_for,
-)
-from jsparse._patterns.base import Pattern
-from jsparse._patterns.index_op import with_error_of
-from jsparse._patterns.neighbours import NeighbourTable, table_between
-from jsparse._patterns.reuse import checked_against
-from jsparse.primitives.convolution import conv
-from jsparse.primitives.convolution_neighbours import Taps
-
-Sizes = int | Sequence[int]
-
-
-@dataclasses.dataclass
-class _Convolution:
-    """One call's operands, once they are checked."""
-
-    op: str
-    x: CooArray
-    weight: Array
-    bias: Array | None
-    groups: int
-
-    @classmethod
-    def of(
-        cls, op: str, x: CooArray, weight: Any, bias: Any, groups: Any, data_format: str
-    ) -> "_Convolution":
-        rank = int(op[-2])
-        require_channels_last(op, x, rank, data_format)
-        weight, groups = as_dense(op, "weight", weight), as_int(op, "groups", groups)
-        if weight.ndim != rank + 2:
-            wanted = f"{rank} kernel axes, then channels in and out"
-            raise ValueError(f"{op}: weight must have {wanted}, got shape {weight.shape}")
-        n_in, n_out = x.shape[-1], weight.shape[-1]
-        if groups < 1 or n_in % groups or n_out % groups:
-            raise ValueError(
-                f"{op}: groups={groups} must divide the {n_in} channels in and the {n_out} out"
-            )
-        if weight.shape[-2] * groups != n_in:
-            raise ValueError(
-                f"{op}: x has {n_in} channels, but weight {weight.shape} takes "
-                f"{weight.shape[-2] * groups} with groups={groups}"
-            )
-        bias = None if bias is None else as_dense(op, "bias", bias)
-        if bias is not None and bias.shape != (n_out,):
-            raise ValueError(f"{op}: bias must have shape ({n_out},), got {bias.shape}")
-        return cls(op, x, weight, bias, groups)
-
-    def _apply(self, taps: Taps, weight: Array, pattern: Pattern) -> CooArray:
-        dtype = jnp.result_type(self.x.dtype, weight)
-        dtype = np.dtype(np.int8) if dtype == np.bool_ else dtype
-        operands = in_dtype(self.x.data, dtype), in_dtype(weight, dtype)
-        out = self.x._on(pattern, conv.as_op[self.op](taps, *operands, groups=self.groups))
-        return out if self.bias is None else add(out, self.bias)
-
-    def forwards(self, *window: Any, capacity: int | None = None, table: Any) -> CooArray:
-        pattern, kernel_size = self.x.pattern, self.weight.shape[:-2]
-        submanifold = self.op.startswith("subm")
-        geometry = geometry_of(
-            self.op, pattern.shape, kernel_size, *window, submanifold=submanifold
-        )
-        table, output = table_for(self.op, pattern, geometry, capacity, table)
-        weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
-        return self._apply(table._taps_for(output), weight, output)
-
-    def backwards(self, like: CooArray, *window: Any, table: Any) -> CooArray:
-        op, coarse, fine = self.op, self.x.pattern, like.pattern
-        if like.sparse_dim() != self.x.sparse_dim():
-            raise ValueError(
-                f"{op}: like must have sparse_dim={self.x.sparse_dim()}, got {like.sparse_dim()}"
-            )
-        geometry = geometry_of(op, fine.shape, self.weight.shape[:-2], *window, ceil_mode=True)
-        if coarse.shape != geometry.out_extents:
-            geometry = geometry_of(op, fine.shape, self.weight.shape[:-2], *window)
-        if coarse.shape != geometry.out_extents:
-            raise ValueError(
-                f"{op}: {geometry.window} takes like's grid {fine.shape} to "
-                f"{geometry.out_extents}, but x has the grid {coarse.shape}"
-            )
-        output = with_error_of(op, fine, coarse)
-        if table is None:
-            require_room_for_table(op, geometry.window, fine.capacity, coarse.capacity)
-            table = table_between(fine, coarse, geometry.window)
-        else:
-            require_table(op, table, geometry)
-            output = checked_against(op, "table", output, table._input, fine)
-            output = checked_against(op, "table", output, table._output, coarse)
-        weight = self.weight.reshape(geometry.window.taps, *self.weight.shape[-2:])
-        taps, weight = table._taps_for(output).reversed(weight)
-        return self._apply(taps, weight, output)
+from jsparse._ops.convolution_call import Convolution
+from jsparse._ops.convolution_windows import Sizes
+from jsparse._patterns.neighbours import NeighbourTable
 
 
 @public_op
@@ -149,7 +50,7 @@ def conv3d(
       >>> out.to_dense().ravel().tolist()  # The pattern has grown by one site.
       [3.0, 3.0, 2.0, 0.0]
     """
-    convolution = _Convolution.of("conv3d", x, weight, bias, groups, data_format)
+    convolution = Convolution.of("conv3d", x, weight, bias, groups, data_format)
     return convolution.forwards(stride, padding, dilation, capacity=capacity, table=table)
 
 
@@ -178,7 +79,7 @@ def conv2d(
       >>> out.to_dense().ravel().tolist()  # The pattern has grown by one site.
       [3.0, 3.0, 2.0, 0.0]
     """
-    convolution = _Convolution.of("conv2d", x, weight, bias, groups, data_format)
+    convolution = Convolution.of("conv2d", x, weight, bias, groups, data_format)
     return convolution.forwards(stride, padding, dilation, capacity=capacity, table=table)
 
 
@@ -208,7 +109,7 @@ def subm_conv3d(
       >>> F.subm_conv3d(x, jnp.ones((1, 1, 3, 1, 1))).to_dense().ravel().tolist()
       [3.0, 3.0, 0.0, 0.0]
     """
-    convolution = _Convolution.of("subm_conv3d", x, weight, bias, groups, data_format)
+    convolution = Convolution.of("subm_conv3d", x, weight, bias, groups, data_format)
     return convolution.forwards(stride, padding, dilation, table=table)
 
 
@@ -236,7 +137,7 @@ def subm_conv2d(
       >>> F.subm_conv2d(x, jnp.ones((1, 3, 1, 1))).to_dense().ravel().tolist()
       [3.0, 3.0, 0.0, 0.0]
     """
-    convolution = _Convolution.of("subm_conv2d", x, weight, bias, groups, data_format)
+    convolution = Convolution.of("subm_conv2d", x, weight, bias, groups, data_format)
     return convolution.forwards(stride, padding, dilation, table=table)
 
 
@@ -269,7 +170,7 @@ def inverse_conv3d(
       >>> F.inverse_conv3d(coarse, weight, like=x, stride=(1, 1, 2)).to_dense().ravel().tolist()
       [2.0, 20.0, 0.0, 0.0]
     """
-    convolution = _Convolution.of("inverse_conv3d", x, weight, bias, groups, data_format)
+    convolution = Convolution.of("inverse_conv3d", x, weight, bias, groups, data_format)
     return convolution.backwards(like, stride, padding, dilation, table=table)
 
 
@@ -299,5 +200,5 @@ def inverse_conv2d(
       >>> F.inverse_conv2d(grown, weight, like=x, padding="SAME").to_dense().ravel().tolist()
       [6.0, 8.0, 0.0, 0.0]
     """
-    convolution = _Convolution.of("inverse_conv2d", x, weight, bias, groups, data_format)
+    convolution = Convolution.of("inverse_conv2d", x, weight, bias, groups, data_format)
     return convolution.backwards(like, stride, padding, dilation, table=table)

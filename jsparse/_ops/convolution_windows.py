@@ -1,6 +1,7 @@
 """Reads the arguments that describe a window, and gets its neighbour table."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from jsparse._core.host import copied
 from jsparse._core.inputs import as_capacity, as_ints
 from jsparse._core.limits import require_index
 from jsparse._patterns.base import Pattern
+from jsparse._patterns.generate import TransposedTable, generated, transposed_table
 from jsparse._patterns.guards import raise_if_invalid
 from jsparse._patterns.neighbours import NeighbourTable, reached, table_between, table_within
 from jsparse._patterns.reuse import checked_against
 from jsparse.kernels.window import Window
 
+Sizes = int | Sequence[int]
 DATA_FORMATS = {0: "NC", 1: "NLC", 2: "NHWC", 3: "NDHWC"}
 MOST_TAPS = 1 << 15
 
@@ -32,6 +35,16 @@ def require_channels_last(op: str, x: SparseArray, rank: int, data_format: str) 
             f"{op}: x must be {wanted}, of rank {rank + 2} with sparse_dim={rank + 1}, but has "
             f"shape {x.shape} and sparse_dim={x.sparse_dim()}"
         )
+
+
+def spatial_rank(op: str, x: SparseArray) -> int:
+    """The number of spatial axes of a grid, which may be any from 1 up."""
+    if x.ndim < 3 or x.sparse_dim() != x.ndim - 1:
+        raise ValueError(
+            f"{op}: x must have shape (N, *spatial axes, C) with only the last axis dense, but has "
+            f"shape {x.shape} and sparse_dim={x.sparse_dim()}"
+        )
+    return x.ndim - 2
 
 
 def per_axis(op: str, name: str, value: Any, rank: int) -> tuple[int, ...]:
@@ -68,6 +81,39 @@ class Geometry:
     window: Window
     out_extents: tuple[int, ...]
     is_submanifold: bool = False
+    is_transposed: bool = False  # The window then slides over the result.
+
+
+def _axes_of(op: str, rank: int, kernel_size: Any, stride: Any, dilation: Any) -> Any:
+    """The sizes, strides and dilations of a window, and how many sites it spans."""
+    named = {"kernel_size": kernel_size, "stride": stride, "dilation": dilation}
+    sizes, strides, dilations = (per_axis(op, name, value, rank) for name, value in named.items())
+    spans = [(size - 1) * step + 1 for size, step in zip(sizes, dilations, strict=True)]
+    return sizes, strides, dilations, spans
+
+
+def _padding(op: str, padding: Any, for_same: list[int]) -> list[tuple[int, ...]]:
+    """A pair for each axis. `for_same` is the total that "SAME" stands for on each."""
+    if not isinstance(padding, str):
+        return _explicit_padding(op, padding, len(for_same))
+    if padding.upper() not in ("SAME", "VALID"):
+        raise ValueError(f"{op}: padding by name must be 'SAME' or 'VALID', got {padding!r}")
+    totals = [max(total, 0) * (padding.upper() == "SAME") for total in for_same]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def _window_on(
+    op: str, grid: Sequence[int], sizes: Any, strides: Any, dilations: Any, pairs: Any
+) -> Window:
+    for n, size, stride, step, pair in zip(grid, sizes, strides, dilations, pairs, strict=True):
+        reach = n + sum(pair) + (size - 1) * step + 1 + stride
+        require_index(op, "an axis with its padding and window", reach)
+    window = Window((1, *sizes), (1, *strides), (1, *dilations), (0, *(pair[0] for pair in pairs)))
+    if window.taps > MOST_TAPS:
+        raise ValueError(
+            f"{op}: kernel {sizes} has {window.taps} taps, but the limit is {MOST_TAPS}"
+        )
+    return window
 
 
 def geometry_of(
@@ -81,41 +127,27 @@ def geometry_of(
     submanifold: bool = False,
     ceil_mode: bool = False,
 ) -> Geometry:
-    rank = len(extents) - 1
-    named = {"kernel_size": kernel_size, "stride": stride, "dilation": dilation}
-    sizes, strides, dilations = (per_axis(op, name, value, rank) for name, value in named.items())
-    spans = [(size - 1) * step + 1 for size, step in zip(sizes, dilations, strict=True)]
-    axes = list(zip(extents[1:], spans, strides, strict=True))
-    if not isinstance(padding, str):
-        pairs = _explicit_padding(op, padding, rank)
-    elif padding.upper() in ("SAME", "VALID"):
-        totals = [
-            max(span - 1 - (n - 1) % step, 0) * (padding.upper() == "SAME")
-            for n, span, step in axes
-        ]
-        pairs = [(total // 2, total - total // 2) for total in totals]
-    else:
-        raise ValueError(f"{op}: padding by name must be 'SAME' or 'VALID', got {padding!r}")
+    grid = extents[1:]
+    sizes, strides, dilations, spans = _axes_of(op, len(grid), kernel_size, stride, dilation)
+    axes = list(zip(grid, spans, strides, strict=True))
+    pairs = _padding(op, padding, [span - 1 - (n - 1) % step for n, span, step in axes])
     if submanifold:
-        strides, out = (1,) * rank, list(extents[1:])
+        strides, out = (1,) * len(grid), list(grid)
         pairs = [(size // 2 * step,) * 2 for size, step in zip(sizes, dilations, strict=True)]
     else:
-        out = [
-            _out_size(op, *axis, pair, ceil_mode) for axis, pair in zip(axes, pairs, strict=True)
-        ]
-    for (n, span, step), pair in zip(axes, pairs, strict=True):
-        require_index(op, "an axis with its padding and window", n + sum(pair) + span + step)
-    window = Window((1, *sizes), (1, *strides), (1, *dilations), (0, *(pair[0] for pair in pairs)))
-    if window.taps > MOST_TAPS:
-        raise ValueError(
-            f"{op}: kernel {sizes} has {window.taps} taps, but the limit is {MOST_TAPS}"
-        )
+        out = [_out_size(*axis, pair, ceil_mode) for axis, pair in zip(axes, pairs, strict=True)]
+        if min(out) < 1:
+            axis = out.index(min(out))
+            raise ValueError(
+                f"{op}: a window of {spans[axis]} does not fit an axis of {grid[axis]}. Kernel "
+                f"{sizes} with dilation {dilations} needs a padded grid of at least {tuple(spans)}, "
+                f"but got the grid {grid} with padding {pairs}."
+            )
+    window = _window_on(op, grid, sizes, strides, dilations, pairs)
     return Geometry(window, (extents[0], *out), submanifold)
 
 
-def _out_size(
-    op: str, n: int, span: int, stride: int, pair: tuple[int, ...], ceil_mode: bool
-) -> int:
+def _out_size(n: int, span: int, stride: int, pair: tuple[int, ...], ceil_mode: bool) -> int:
     size = (n + sum(pair) - span + (stride - 1) * ceil_mode) // stride + 1
     if (
         ceil_mode
@@ -123,11 +155,43 @@ def _out_size(
         and size > (n + sum(pair) - span) // stride + 1
     ):
         size -= 1  # Rounding up adds no window that starts past the input.
-    if size < 1:
-        raise ValueError(
-            f"{op}: a window of {span} does not fit an axis of {n} with padding {pair}"
-        )
     return size
+
+
+def transposed_geometry_of(
+    op: str,
+    extents: tuple[int, ...],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    output_padding: Any,
+    dilation: Any,
+) -> Geometry:
+    grid, extra = extents[1:], as_ints(op, "output_padding", output_padding)
+    sizes, strides, dilations, spans = _axes_of(op, len(grid), kernel_size, stride, dilation)
+    extra *= len(grid) if len(extra) == 1 else 1
+    if len(extra) != len(grid) or any(
+        not 0 <= more < max(steps) for more, *steps in zip(extra, strides, dilations, strict=True)
+    ):
+        raise ValueError(
+            f"{op}: output_padding must be an int, or {len(grid)} of them, from 0 to less than the "
+            f"stride {strides} or the dilation {dilations}, got {output_padding}"
+        )
+    overlaps = [span - step for span, step in zip(spans, strides, strict=True)]
+    pairs = _padding(op, padding, overlaps)
+    is_same = isinstance(padding, str) and padding.upper() == "SAME"
+    out = tuple(
+        n * step + more + (0 if is_same else overlap - sum(pair))
+        for n, step, overlap, pair, more in zip(grid, strides, overlaps, pairs, extra, strict=True)
+    )
+    if min(out) < 1:
+        raise ValueError(
+            f"{op}: padding {pairs} leaves nothing of the result. Kernel {sizes} with stride "
+            f"{strides} and dilation {dilations} takes the grid {grid} to {out}, but every size "
+            "must be at least 1."
+        )
+    window = _window_on(op, out, sizes, strides, dilations, pairs)
+    return Geometry(window, (extents[0], *out), is_transposed=True)
 
 
 def require_room_for_table(op: str, window: Window, *capacities: Any) -> None:
@@ -144,15 +208,21 @@ def _build(op: str, pattern: Pattern, geometry: Geometry, capacity: int | None) 
     if geometry.is_submanifold:
         raise_if_invalid(op, pattern)
         return table_within(pattern, window)
-    output = reached(pattern, op=op, window=window, extents=geometry.out_extents, capacity=capacity)
+    sites = generated if geometry.is_transposed else reached
+    output = sites(pattern, op=op, window=window, extents=geometry.out_extents, capacity=capacity)
     require_room_for_table(op, window, output.capacity)
-    return table_between(pattern, output, window)
+    return (transposed_table if geometry.is_transposed else table_between)(pattern, output, window)
 
 
 def require_table(op: str, table: Any, geometry: Geometry) -> None:
     """`table` was built for this window."""
     if not isinstance(table, NeighbourTable):
         raise TypeError(f"{op}: table must come from neighbour_table, got {type(table).__name__}")
+    if (is_transposed := isinstance(table, TransposedTable)) != geometry.is_transposed:
+        raise ValueError(
+            f"{op}: table was made with transposed={is_transposed}, but this call needs one with "
+            f"transposed={geometry.is_transposed}"
+        )
     if (table._window, table._is_submanifold) != (geometry.window, geometry.is_submanifold):
         raise ValueError(
             f"{op}: table was made for {table._window}, submanifold={table._is_submanifold}, but "
@@ -192,12 +262,16 @@ def neighbour_table(
     *,
     submanifold: bool = False,
     ceil_mode: bool = False,
+    transposed: bool = False,
+    output_padding: Any = 0,
     capacity: int | None = None,
 ) -> NeighbourTable:
     """Do the index work of a convolution or pooling ahead, to pass to it as `table=`.
 
     Only the pattern of `x` is read. If `x` is itself a table, the new table starts from the pattern
-    of that table's result. Pass `submanifold=True` for a submanifold convolution.
+    of that table's result. Pass `submanifold=True` for a submanifold convolution, and
+    `transposed=True`, with any `output_padding`, for `conv_transpose3d` and its relatives. An
+    inverse convolution takes the table of the convolution that it reverses.
 
     Example:
       >>> row = np.array([1.0, 2.0, 0.0, 0.0])
@@ -218,8 +292,16 @@ def neighbour_table(
         )
     if submanifold and capacity is not None:
         raise ValueError(f"{op}: a submanifold table keeps the capacity of x, so it takes none")
-    options = {"submanifold": bool(submanifold), "ceil_mode": bool(ceil_mode)}
-    geometry = geometry_of(op, pattern.shape, kernel_size, stride, padding, dilation, **options)
+    window = pattern.shape, kernel_size, stride, padding
+    if transposed:
+        if submanifold or ceil_mode:
+            raise ValueError(f"{op}: transposed=True goes with neither submanifold nor ceil_mode")
+        geometry = transposed_geometry_of(op, *window, output_padding, dilation)
+    elif any(as_ints(op, "output_padding", output_padding)):
+        raise ValueError(f"{op}: output_padding={output_padding} needs transposed=True")
+    else:
+        options = {"submanifold": bool(submanifold), "ceil_mode": bool(ceil_mode)}
+        geometry = geometry_of(op, *window, dilation, **options)
     table = _build(op, pattern, geometry, capacity)
     if not pattern.is_known:
         return table

@@ -9,6 +9,10 @@ from jsparse._ops.convolution import (
     subm_conv2d,
     subm_conv3d,
 )
+from jsparse._ops.convolution_any_rank import conv, conv_transpose, inverse_conv, subm_conv
+from jsparse._ops.convolution_interpolate import interpolate
+from jsparse._ops.convolution_transposed import conv_transpose2d, conv_transpose3d
+from jsparse._ops.convolution_upsample import upsample
 from jsparse._ops.convolution_windows import neighbour_table
 from jsparse._ops.elementwise_activations import (
     dropout,
@@ -34,8 +38,12 @@ __all__ = [
     "attention",
     "batch_norm",
     "broadcast",
+    "conv",
     "conv2d",
     "conv3d",
+    "conv_transpose",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "dropout",
     "edge_scores",
     "elu",
@@ -43,6 +51,8 @@ __all__ = [
     "gelu",
     "global_pool",
     "instance_norm",
+    "interpolate",
+    "inverse_conv",
     "inverse_conv2d",
     "inverse_conv3d",
     "layer_norm",
@@ -56,11 +66,13 @@ __all__ = [
     "sigmoid",
     "silu",
     "softmax",
+    "subm_conv",
     "subm_conv2d",
     "subm_conv2d_igemm",
     "subm_conv3d",
     "subm_conv3d_igemm",
     "sync_batch_norm",
+    "upsample",
 ]
 
 # Paddle's other names for the same ops.

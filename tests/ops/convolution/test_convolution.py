@@ -217,8 +217,13 @@ W = np.ones((3, 3, 3, 2, 4))
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: F.conv3d(x, W[..., :1, :]), r"conv3d: x has 2 channels, but weight .* takes 1"),
-        (lambda x: F.conv3d(x, W[0]), r"weight must have 3 kernel axes.* got shape \(3, 3, 2, 4\)"),
+        (lambda x: F.conv3d(x, W[..., :1, :]), r"kW, 2, output .* got \(3, 3, 3, 1, 4\).$"),
+        (lambda x: F.conv3d(x, W[0]), r"shape \(kD, kH, kW, 2, output .* got \(3, 3, 2, 4\).$"),
+        (lambda x: F.conv3d(x, W[..., :1, :3], groups=2), "groups=2 must divide the 3 output"),
+        (
+            lambda x: F.conv3d(x, W, dilation=(1, 3, 1)),
+            r"\(3, 7, 3\), but got the grid \(5, 5, 5\)",
+        ),
         (lambda x: F.conv2d(x, W[0]), r"conv2d: x must be NHWC, of rank 4 .* \(1, 5, 5, 5, 2\)"),
         (lambda x: F.conv3d(x, W, data_format="NCDHW"), "must be 'NDHWC', got 'NCDHW'"),
         (lambda x: F.conv3d(x, W, groups=4), "groups=4 must divide the 2 channels"),
