@@ -59,6 +59,10 @@ class Convolution:
         out = self.x._on(pattern, conv.as_op[self.op](taps, *operands, groups=self.groups))
         return out if self.bias is None else add(out, self.bias)
 
+    def _apply_reversed(self, taps: Taps, pattern: Pattern) -> CooArray:
+        taps, weight = taps.reversed(self._by_taps())
+        return self._apply(taps, weight, pattern)
+
     def _by_taps(self) -> Array:
         return self.weight.reshape(math.prod(self.weight.shape[:-2]), *self.weight.shape[-2:])
 
@@ -75,7 +79,7 @@ class Convolution:
         pattern = self.x.pattern
         geometry = transposed_geometry_of(self.op, pattern.shape, self.weight.shape[:-2], *window)
         table, output = table_for(self.op, pattern, geometry, capacity, table)
-        return self._apply(*table._taps_for(output).reversed(self._by_taps()), output)
+        return self._apply_reversed(table._taps_for(output), output)
 
     def backwards(self, like: CooArray, *window: Any, table: Any) -> CooArray:
         op, coarse, fine = self.op, self.x.pattern, like.pattern
@@ -99,4 +103,4 @@ class Convolution:
             require_table(op, table, geometry)
             output = checked_against(op, "table", output, table._input, fine)
             output = checked_against(op, "table", output, table._output, coarse)
-        return self._apply(*table._taps_for(output).reversed(self._by_taps()), output)
+        return self._apply_reversed(table._taps_for(output), output)

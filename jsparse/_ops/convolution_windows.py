@@ -140,8 +140,8 @@ def geometry_of(
             axis = out.index(min(out))
             raise ValueError(
                 f"{op}: a window of {spans[axis]} does not fit an axis of {grid[axis]}. Kernel "
-                f"{sizes} with dilation {dilations} needs a padded grid of at least {tuple(spans)}, "
-                f"but got the grid {grid} with padding {pairs}."
+                f"{sizes} with dilation {dilations} needs a padded grid of at least "
+                f"{tuple(spans)}, but got the grid {grid} with padding {pairs}."
             )
     window = _window_on(op, grid, sizes, strides, dilations, pairs)
     return Geometry(window, (extents[0], *out), submanifold)
@@ -292,16 +292,15 @@ def neighbour_table(
         )
     if submanifold and capacity is not None:
         raise ValueError(f"{op}: a submanifold table keeps the capacity of x, so it takes none")
-    window = pattern.shape, kernel_size, stride, padding
+    window = op, pattern.shape, kernel_size, stride, padding
     if transposed:
         if submanifold or ceil_mode:
             raise ValueError(f"{op}: transposed=True goes with neither submanifold nor ceil_mode")
-        geometry = transposed_geometry_of(op, *window, output_padding, dilation)
+        geometry = transposed_geometry_of(*window, output_padding, dilation)
     elif any(as_ints(op, "output_padding", output_padding)):
         raise ValueError(f"{op}: output_padding={output_padding} needs transposed=True")
     else:
-        options = {"submanifold": bool(submanifold), "ceil_mode": bool(ceil_mode)}
-        geometry = geometry_of(op, *window, dilation, **options)
+        geometry = geometry_of(*window, dilation, submanifold=bool(submanifold), ceil_mode=bool(ceil_mode))
     table = _build(op, pattern, geometry, capacity)
     if not pattern.is_known:
         return table

@@ -23,8 +23,8 @@ class TransposedTable(NeighbourTable):
 
 
 def transposed_table(input: Pattern, output: Pattern, window: Window) -> TransposedTable:
-    fields = vars(table_between(output, input, window))
-    return TransposedTable(**fields | {"_input": input, "_output": output})
+    table = TransposedTable(**vars(table_between(output, input, window)))
+    return dataclasses.replace(table, _input=input, _output=output)
 
 
 @index_op(cache=None)
