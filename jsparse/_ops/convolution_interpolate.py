@@ -86,7 +86,7 @@ def interpolate(
       >>> F.interpolate(x, queries, voxel_size=0.5, origin=0.0, normalize=True).ravel().tolist()
       [10.0, 15.0, 20.0]
     """
-    rank, dtype = spatial_rank(_OP, x), floating(x.dtype)
+    rank, dtype = spatial_rank(_OP, x), jnp.result_type(floating(x.dtype))
     raise_if_invalid(_OP, x.pattern)
     real = accumulator(jnp.finfo(dtype).dtype)
     where = locate(_OP, x.pattern, points, voxel_size, origin, batch, count, mask, real)

@@ -300,7 +300,9 @@ def neighbour_table(
     elif any(as_ints(op, "output_padding", output_padding)):
         raise ValueError(f"{op}: output_padding={output_padding} needs transposed=True")
     else:
-        geometry = geometry_of(*window, dilation, submanifold=bool(submanifold), ceil_mode=bool(ceil_mode))
+        geometry = geometry_of(
+            *window, dilation, submanifold=bool(submanifold), ceil_mode=bool(ceil_mode)
+        )
     table = _build(op, pattern, geometry, capacity)
     if not pattern.is_known:
         return table
