@@ -57,8 +57,9 @@ find_package(Threads REQUIRED)
 target_link_libraries(jsparse_cpu PRIVATE Threads::Threads)
 
 # Only the inner loops get instruction-set flags; the library picks among them when it loads.
+file(GLOB loop_sources CONFIGURE_DEPENDS "${src}/loops/*.cc")
 function(add_loops isa)
-  add_library(loops_${isa} OBJECT "${src}/loops/table.cc")
+  add_library(loops_${isa} OBJECT ${loop_sources})
   target_compile_definitions(loops_${isa} PRIVATE JSPARSE_ISA=${isa})
   # Left to the linker, where a narrow loop falls in a cache line changes its speed by a fifth.
   target_compile_options(loops_${isa} PRIVATE -falign-functions=64 -falign-loops=64 ${ARGN})

@@ -14,6 +14,32 @@ ops:
       saves_otherwise:
         x: &winners Paddle compares `x` with `out` to find the winners again. Here they are saved.
         out: *winners
+        winners: *winners
+
+  max_pool2d:
+    summary: The same in two dimensions.
+    arguments: [x, kernel_size, {stride: null}, {padding: 0}, {ceil_mode: false},
+                {data_format: NHWC}, "*", {capacity: null}, {table: null}]
+    layouts: [{x: hybrid, out: x}]
+    binds: [max_pool3d]
+    paddle: null
+
+  avg_pool3d:
+    summary: The mean of the stored values in each window.
+    arguments: [x, kernel_size, {stride: null}, {padding: 0}, {ceil_mode: false},
+                {data_format: NDHWC}, "*", {divisor_override: null}, {capacity: null},
+                {table: null}]
+    layouts: [{x: hybrid, out: x}]
+    paddle: null
+
+  avg_pool2d:
+    summary: The same in two dimensions.
+    arguments: [x, kernel_size, {stride: null}, {padding: 0}, {ceil_mode: false},
+                {data_format: NHWC}, "*", {divisor_override: null}, {capacity: null},
+                {table: null}]
+    layouts: [{x: hybrid, out: x}]
+    binds: [avg_pool3d]
+    paddle: null
 
   global_pool:
     summary: The mean, maximum or sum of each sample's stored sites.
@@ -22,18 +48,31 @@ ops:
     binds: [scatter_add]
     paddle: null
 
+primitive_defaults:
+  backends: [xla, native, pallas]
+
 primitives:
-  max_pool3d: &by_winners
+  max_pool3d:
+    summary: For each window of any rank and each channel, the largest value and its first tap.
+    operands: [taps, x]
+    attributes: [with_winners]
+    results: [out, winners]
+    when_differentiated: {with_winners: true}
+    not_differentiable: [taps]
+    gradients: {x: [taps, winners]}
+
+  max_pool_grad:
+    summary: Each window's cotangent, sent to its winner; or each winner's value, to its window.
     operands: [taps, winners, x]
+    attributes: [to_inputs]
     linear: true
     not_differentiable: [taps, winners]
     gradients: {x: [taps, winners]}
 
-  max_pool_grad:
-    <<: *by_winners
-    summary: Each window's cotangent, sent to its winner.
-
-  pool_winners:
-    summary: For each window and channel, the first entry with the largest value.
+  avg_pool3d:
+    summary: The sum of each window of any rank, over its count or a divisor; or the transpose.
     operands: [taps, x]
-    not_differentiable: all
+    attributes: [divisor, to_inputs]
+    linear: true
+    not_differentiable: [taps]
+    gradients: {x: [taps]}

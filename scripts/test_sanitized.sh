@@ -15,7 +15,7 @@ for file in "$src"/*.cc; do
 done
 mkdir -p build
 "${cxx[@]}" -std=c++17 -O1 -g1 -fsanitize=thread -pthread -Wno-psabi -DJSPARSE_ISA=baseline \
-  -I "$src" tests/kernels/races.cc "${kernels[@]}" "$src/loops/table.cc" -o build/races
+  -I "$src" tests/kernels/races.cc "${kernels[@]}" "$src"/loops/*.cc -o build/races
 # Older versions of its runtime fail on kernels that randomise many bits of an address.
 fixed_addresses=(setarch "$(uname -m)" --addr-no-randomize)
 "${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=(env)

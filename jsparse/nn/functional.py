@@ -28,7 +28,7 @@ from jsparse._ops.message_passing import aggregate, edge_scores
 from jsparse._ops.normalization import batch_norm, sync_batch_norm
 from jsparse._ops.normalization_local import broadcast, instance_norm, layer_norm
 from jsparse._ops.normalization_log_softmax import log_softmax
-from jsparse._ops.pooling import global_pool, max_pool3d
+from jsparse._ops.pooling import avg_pool2d, avg_pool3d, global_pool, max_pool2d, max_pool3d
 from jsparse._ops.reduction import softmax
 from jsparse._patterns.neighbours import NeighbourTable
 
@@ -36,6 +36,8 @@ __all__ = [
     "NeighbourTable",
     "aggregate",
     "attention",
+    "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "broadcast",
     "conv",
@@ -58,6 +60,7 @@ __all__ = [
     "layer_norm",
     "leaky_relu",
     "log_softmax",
+    "max_pool2d",
     "max_pool3d",
     "maxpool",
     "neighbour_table",

@@ -33,6 +33,7 @@ REPRESENTATIVES = {
     "conv": "conv3d-hybrid",
     "max_pool3d": "max_pool3d-hybrid",
     "batch_norm_training": "batch_norm-hybrid-relu",
+    "avg_pool3d": "avg_pool3d-hybrid",
     "attention": "attention-csr",
 }
 

@@ -6,6 +6,7 @@ from jax import Array, ShapeDtypeStruct
 
 from jsparse._core.dtypes import accumulator, require_real_float
 from jsparse._core.infer_meta import int32s
+from jsparse.kernels.cpu import depthwise
 from jsparse.kernels.cpu.calls import call, status_or_valid
 from jsparse.kernels.cpu.configs import NativeConvConfig
 from jsparse.kernels.window import Window
@@ -70,6 +71,8 @@ def convolve(
     groups: int,
     config: NativeConvConfig,
 ) -> Array:
+    if 1 < groups == x.shape[1] == weight.shape[2]:
+        return depthwise.convolve_channels(sources, status, x, weight)
     shape = sources.shape[1], weight.shape[2]
     return _run("convolve", sources, status, (x, weight), shape, groups, config)
 
@@ -77,5 +80,7 @@ def convolve(
 def correlate(
     sources: Array, status: Array | None, x: Array, g: Array, groups: int, config: NativeConvConfig
 ) -> Array:
+    if 1 < groups == x.shape[1] == g.shape[1]:
+        return depthwise.correlate_channels(sources, status, x, g)
     shape = sources.shape[0], x.shape[1] // groups, g.shape[1]
     return _run("correlate", sources, status, (x, g), shape, groups, config)

@@ -4,31 +4,41 @@
 #include <vector>
 
 #include "loops.h"
+#include "window_loops.h"
 
 namespace jsparse {
 
-namespace baseline { extern const Loops kLoops; }
-namespace avx2 { extern const Loops kLoops; }
-namespace avx512 { extern const Loops kLoops; }
+// One table for each source file in loops/.
+#define JSPARSE_DECLARE_TABLES(isa)      \
+  namespace isa {                        \
+  extern const Loops kLoops;             \
+  extern const WindowLoops kWindowLoops; \
+  }
+#define JSPARSE_TABLES(isa) {#isa, &isa::kLoops, &isa::kWindowLoops}
+
+JSPARSE_DECLARE_TABLES(baseline)
+JSPARSE_DECLARE_TABLES(avx2)
+JSPARSE_DECLARE_TABLES(avx512)
 
 namespace {
 
 struct InstructionSet {
   std::string name;
   const Loops* loops;
+  const WindowLoops* window_loops;
 };
 
 // Those that this processor runs, the fastest last.
 const std::vector<InstructionSet>& Supported() {
   static const std::vector<InstructionSet> supported = [] {
-    std::vector<InstructionSet> sets{{"baseline", &baseline::kLoops}};
+    std::vector<InstructionSet> sets{JSPARSE_TABLES(baseline)};
 #ifdef JSPARSE_X86
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
-    sets.push_back({"avx2", &avx2::kLoops});
+    sets.push_back(JSPARSE_TABLES(avx2));
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-      sets.push_back({"avx512", &avx512::kLoops});
+      sets.push_back(JSPARSE_TABLES(avx512));
     }
 #endif
     return sets;
@@ -44,6 +54,7 @@ std::atomic<const InstructionSet*>& Active() {
 }  // namespace
 
 const Loops& ActiveLoops() { return *Active().load()->loops; }
+const WindowLoops& ActiveWindowLoops() { return *Active().load()->window_loops; }
 
 }  // namespace jsparse
 
