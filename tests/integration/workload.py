@@ -41,6 +41,9 @@ def results(a, x, voxels, weight):
         functional.aggregate(scores, x.reshape(900, 3, 8)),
         functional.subm_conv3d(voxels, weight).data,
         functional.conv3d(voxels, weight, stride=2).data,
+        functional.subm_conv3d(voxels, weight[..., :1, :], groups=8).data,
+        functional.max_pool3d(voxels, 3, 2).data,
+        functional.avg_pool3d(voxels, 3, 2).data,
     ]
 
 

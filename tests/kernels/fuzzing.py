@@ -9,11 +9,13 @@ from jsparse.kernels.cpu import (
     attention,
     batch_norm,
     convolution,
+    depthwise,
     extrema,
     joins,
     matmul_sparse,
     messages,
     picks,
+    pooling,
     softmax,
 )
 from jsparse.kernels.cpu import gather_scatter as moves
@@ -171,6 +173,26 @@ def _convolution(kernel, draw):
     return getattr(convolution, kernel), sources, None, *operands, groups, config
 
 
+def _on_windows(kernel, draw):
+    taps, width = draw.one_of([1, 8, 27, 33, 70]), draw.one_of(WIDTHS)
+    n_inputs, n_outputs = draw.extent(), draw.capacity() // 16
+    x, g = draw.floats(n_inputs, width), draw.floats(n_outputs, width)
+    sources = draw.indices(n_inputs, taps, n_outputs)
+    targets, flag = draw.indices(n_outputs, taps, n_inputs), draw.one_of([False, True])
+    winners = draw.indices(taps, n_outputs, width).astype(np.int16)
+    table, moved = (targets, g) if flag else (sources, x)
+    static, *operands = {
+        "max_pool": ({"with_winners": flag}, sources, None, x),
+        "sum_winners": ({"to_inputs": flag}, table, None, winners, moved),
+        "avg_pool": ({"divisor": 3 if flag else None}, sources, None, x),
+        "avg_pool_grad": ({}, sources, targets, None, g),
+        "convolve_channels": ({}, sources, None, x, draw.floats(taps, 1, width)),
+        "correlate_channels": ({}, sources, None, x, g),
+    }[kernel]
+    module = depthwise if kernel.endswith("channels") else pooling
+    return functools.partial(getattr(module, kernel), **static), *operands
+
+
 def _find_neighbours(draw):
     extents, query_extents = ((2, draw.extent(), draw.extent()) for _ in range(2))
     numbers = [[1, draw.one_of([1, 2, 3]), draw.one_of([1, 2, 3])] for _ in range(4)]
@@ -311,6 +333,8 @@ CALLS = {
     "run_sums": _run_sums,
     **_family(_attention, "attention attention_grad"),
     **_family(_convolution, "convolve correlate"),
+    **_family(_on_windows, "max_pool sum_winners avg_pool avg_pool_grad"),
+    **_family(_on_windows, "convolve_channels correlate_channels"),
     "find_neighbours": _find_neighbours,
     "reach_sites": _reach_sites,
     **_family(_batch_norm, "channel_moments batch_norm batch_norm_sums batch_norm_grad"),

@@ -106,7 +106,7 @@ struct Array {
   Dtype dtype;
   std::vector<int64_t> dims;
   std::vector<int32_t> words;
-  int64_t item_bytes = 4;  // 1 for flags, which read the first bytes of the words.
+  int64_t item_bytes = 4;  // Less for flags and winners, which take the first bytes of the words.
 
   Array(Dtype dtype, std::vector<int64_t> shape) : dtype(dtype), dims(std::move(shape)) {
     words.resize(View().size());
@@ -227,11 +227,23 @@ void RunKernels(Workers& workers) {
         {tokens, scores, scores}, {512});
 
   const Array table = Indices({3, size}, 2 * n);
-  for (const int64_t groups : {1, 8}) {
+  for (const int64_t groups : {1, 4}) {
     const Array weight = Floats({3, 8 / groups, 8});
     Check(workers, "convolve", {table, by_row, weight, status}, {blocks}, {groups, 512});
     Check(workers, "correlate", {table, by_row, blocks, status}, {weight}, {groups, 512});
   }
+
+  const Array by_tap = Floats({3, 1, 8}), reversed = Indices({3, n}, 2 * size);
+  Check(workers, "convolve_channels", {table, by_row, by_tap, status}, {blocks});
+  Check(workers, "correlate_channels", {table, by_row, blocks, status}, {by_tap});
+  Check(workers, "avg_pool", {table, by_row, status}, {blocks}, {0});
+  Check(workers, "avg_pool_grad", {table, reversed, blocks, status}, {by_row});
+  Check(workers, "max_pool", {table, by_row, status}, {blocks});
+  Array won = Indices({size, 8});
+  won.item_bytes = 2;
+  won = Check(workers, "max_pool", {table, by_row, status}, {blocks, won})[1];
+  Check(workers, "sum_winners", {table, won, by_row, status}, {blocks}, {0});
+  Check(workers, "sum_winners", {reversed, won, blocks, status}, {by_row}, {1});
 
   const Array unsorted = Indices({4 * size}, n), count = Indices({});
   for (const char* sort : {"sort_coordinates", "merge_duplicates"}) {

@@ -46,7 +46,9 @@ CHANNELS = [
     (1, 64, 64),
     (1, 5, 65),
     (3, 7, 20),
+    (3, 1, 1),
     (21, 1, 1),
+    (150, 1, 1),
     (1, 2, 150),
 ]
 
@@ -54,7 +56,7 @@ CHANNELS = [
 @needs_native
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, jnp.bfloat16])
 def test_native(instruction_set, dtype):
-    for shape in [*((77, *channels) for channels in CHANNELS), (9001, 1, 8, 24)]:
+    for shape in [*((77, *channels) for channels in CHANNELS), (9001, 1, 8, 24), (9001, 21, 1, 1)]:
         args, expected = problem(*shape, dtype)
         with jsparse.backend("native"):
             assert_exact(both_kernels(*args), expected, dtype)

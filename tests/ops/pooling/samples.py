@@ -3,15 +3,30 @@ import numpy as np
 
 from jsparse.nn import functional
 from tests.generic.sample import Sample, Sparse
-from tests.ops.convolution.samples import VOLUME, covered, on_sites
+from tests.ops.convolution.samples import IMAGE, VOLUME, covered, on_sites
 
 
-def max_pooled(x):
-    """Windows of (2, 2, 1) with stride 1."""
-    lowest = jnp.where(x.stored, x.dense, -9)
-    largest = jnp.maximum(lowest[:, 1:], lowest[:, :-1])
-    largest = jnp.maximum(largest[:, :, 1:], largest[:, :, :-1])
-    return on_sites(largest, covered(x.stored, (2, 2, 1), (1, 1, 1), "VALID", None))
+def pool(op, x, size, divisor=None):
+    """Windows have stride 1, so they overlap."""
+    options = {"divisor_override": divisor} if divisor else {}
+
+    def under_taps(dense):
+        extents = np.array(dense.shape[1:-1]) - size + 1
+        corners = map(np.array, np.ndindex(size))
+        return jnp.stack([dense[:, *map(slice, at, at + extents)] for at in corners])
+
+    def reference(x):
+        terms, stored = under_taps(x.dense), under_taps(x.stored)
+        if op.startswith("max"):
+            pooled = jnp.where(stored, terms, -9).max(0)
+        else:
+            pooled = terms.sum(0) / (divisor or jnp.maximum(stored.sum(0), 1))
+        return on_sites(pooled, covered(x.stored, size, (1,) * len(size), "VALID", None))
+
+    def call(x):
+        return getattr(functional, op)(x, size, 1, **options)
+
+    return Sample(op, (x,), call, reference, *["divisor"] * bool(divisor))
 
 
 def globally(reduce):
@@ -27,7 +42,11 @@ def globally(reduce):
 
 
 SAMPLES = [
-    Sample("max_pool3d", (VOLUME,), lambda x: functional.max_pool3d(x, (2, 2, 1), 1), max_pooled),
+    pool("max_pool3d", VOLUME, (2, 2, 1)),
+    pool("max_pool2d", IMAGE, (3, 2)),
+    pool("avg_pool3d", VOLUME, (2, 2, 1)),
+    pool("avg_pool2d", IMAGE, (3, 2)),
+    pool("avg_pool2d", IMAGE, (2, 2), divisor=3),
     globally("mean"),
     globally("max"),
 ]

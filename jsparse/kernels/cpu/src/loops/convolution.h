@@ -149,50 +149,11 @@ void CorrelatePanel(const Convolution& job, const Pairs& pairs, const T* x, cons
   }
 }
 
-// The same where each channel is a group of its own.
-template <class T, int Lanes, int Vectors>
-void CorrelateChannels(const Convolution& job, const Pairs& pairs, const T* g, T* out,
-                       int64_t column, int64_t columns) {
-  const Panel<const T, Lanes, Vectors> inputs(job.x, job.groups, column, columns);
-  const Panel<const T, Lanes, Vectors> cotangents(g, job.groups, column, columns);
-  const Panel<T, Lanes, Vectors> to(out, 0, column, columns);
-  for (int64_t pair = 0; pair < pairs.count;) {
-    Vector<T, Lanes> sums[Vectors] = {};
-    for (const int64_t stop = Min(pair + kPairsInCache, pairs.count); pair < stop; ++pair) {
-#pragma GCC unroll 8
-      for (int v = 0; v < Vectors; ++v) {
-        sums[v] += Load<Lanes>(inputs.At(pairs.input[pair], v)) *
-                   Load<Lanes>(cotangents.At(pairs.output[pair], v));
-      }
-    }
-#pragma GCC unroll 8
-    for (int v = 0; v < Vectors; ++v) sums[v] += Load<Lanes>(to.At(0, v));
-#pragma GCC unroll 8
-    for (int v = 0; v < Vectors; ++v) Store(to.At(0, v), sums[v]);
-  }
-}
-
 // With IsGradient, `other` is the cotangent and `out` one tap's weight gradient.
 // Otherwise `other` is one tap's weight and `out` the output.
 template <class T, bool IsGradient>
 void MultiplyPairs(const Convolution& job, const Pairs& pairs, const T* other, T* out) {
   const T* x = static_cast<const T*>(job.x);
-  if (job.group_in == 1 && job.group_out == 1) {
-    if constexpr (IsGradient) {
-      ForEachPanel<T, kPanelVectors>(job.groups, [&](auto lanes, auto vectors, int64_t column,
-                                                     int64_t columns) {
-        CorrelateChannels<T, lanes, vectors>(job, pairs, other, out, column, columns);
-      });
-    } else {
-      for (int64_t pair = 0, n = job.groups; pair < pairs.count; ++pair) {
-        const T* __restrict from = x + pairs.input[pair] * n;
-        const T* __restrict by = other;
-        T* __restrict to = out + pairs.output[pair] * n;
-        for (int64_t channel = 0; channel < n; ++channel) to[channel] += from[channel] * by[channel];
-      }
-    }
-    return;
-  }
   for (int64_t group = 0; group < job.groups; ++group) {
     ForEachPanel<T, kTileVectors>(job.group_out, [&](auto lanes, auto vectors, int64_t column,
                                                      int64_t columns) {
