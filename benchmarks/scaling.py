@@ -5,6 +5,7 @@ Peak memory is what a call adds to the process, its results and the kernels' scr
 
 import argparse
 import ctypes
+import functools
 import gc
 import re
 import time
@@ -85,6 +86,9 @@ def on_voxels(count: int) -> Iterator[Work]:
     yield from _both_ways("subm_conv3d", functional.subm_conv3d, x, weight)
     yield from _both_ways("conv3d", lambda *args: functional.conv3d(*args, **halving), x, weight)
     yield from _both_ways("max_pool3d", lambda x: functional.max_pool3d(x, 2, capacity=count), x)
+    yield from _both_ways("avg_pool3d", lambda x: functional.avg_pool3d(x, 2, capacity=count), x)
+    depthwise = functools.partial(functional.subm_conv3d, groups=32)
+    yield from _both_ways("depthwise subm_conv3d", depthwise, x, weight[..., :1, :])
 
 
 def _megabytes(field: str) -> float:

@@ -23,6 +23,7 @@ PRIMITIVES_OF = {
     "attention": ("attention", "attention_grad"),
     "sums": ("gather", "scatter_add"),
     "messages": ("message_sums", "extreme_messages", "winning_messages"),
+    "pooling": ("max_pool3d", "max_pool_grad", "avg_pool3d"),
 }
 _LARGE = 1_100_000  # Rows. It is past 2**20, and far past what CUDA's y and z axes can number.
 
@@ -112,6 +113,17 @@ def _downsample(x: Any, weight: Any) -> Any:
     return functional.conv3d(x, weight, stride=2, padding=1, capacity=8 * x.capacity)
 
 
+def _voxels(scale: float, dtype: str, channels: int, sites: Any = _scan) -> tuple[Any, ...]:
+    return _cloud(scale, dtype, channels, 1, sites)[:1]
+
+
+def _pool(x: Any) -> Any:
+    window = {"kernel_size": 3, "stride": 2, "padding": 1}
+    table = functional.neighbour_table(x, capacity=4 * x.capacity, **window)
+    pools = functional.max_pool3d, functional.avg_pool3d
+    return sum(pool(x, table=table, **window).data for pool in pools)
+
+
 def _sequence(pattern: str, scale: float, dtype: str, width: int) -> tuple[Any, ...]:
     length = max(int(8192 * min(scale, 1)), 64)
     mask = (
@@ -190,6 +202,7 @@ def cases(scale: float, dtypes: Sequence[str] = DTYPES) -> Iterator[Case]:
         yield Case(f"sums columns 32 {dtype}", _sum_columns, make(_scores, scale, dtype, 32))
         build = make(_features, "power_law", scale, dtype, 64)
         yield Case(f"messages power_law 64 {dtype}", _pass_messages, build)
+        yield Case(f"pooling 64 {dtype}", _pool, make(_voxels, scale, dtype, 64))
 
 
 def _large_cases(scale: float, dtype: str) -> Iterator[Case]:
@@ -204,6 +217,7 @@ def _large_cases(scale: float, dtype: str) -> Iterator[Case]:
         ("attention large window 16", _attend, make(_long_sequence, "window", scale, dtype, 16)),
         ("sums large 32", _merge, make(_duplicates, _large_rows(scale), dtype, 32)),
         ("messages large 8", _pass_messages, make(_features, "large", scale, dtype, 8)),
+        ("pooling large 16", _pool, make(_voxels, scale, dtype, 16, _terrain)),
     ):
         yield Case(f"{name} {dtype} unfrozen", function, build)
 

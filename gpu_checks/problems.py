@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -189,23 +190,52 @@ def attention(
     )
 
 
+def _voxels(channels: int) -> Any:
+    indices, shape = np.pad(sites().T, ((1, 0), (0, 0))), (1, 14, 14, 14, channels)
+    values, capacity = np.ones((len(sites()), channels), np.float32), len(sites()) + PADDING
+    return jsparse.sparse_coo_tensor(indices, values, shape, capacity=capacity)
+
+
 def convolution(n_in: int, n_out: int, groups: int) -> Problem:
     def convolve(structure: Any, values: Any, weight: Any) -> Any:
         x, table = structure
         x = x.with_values(values)
         return functional.subm_conv3d(x, weight, groups=groups, table=table).values()
 
-    indices, shape = np.pad(sites().T, ((1, 0), (0, 0))), (1, 14, 14, 14, n_in)
-    values, capacity = np.ones((len(sites()), n_in), np.float32), len(sites()) + PADDING
-    x = jsparse.sparse_coo_tensor(indices, values, shape, capacity=capacity)
+    x = _voxels(n_in)
     return Problem(
         ("conv", "conv_weight_grad"),
         convolve,
         (x, functional.neighbour_table(x, 3, submanifold=True)),
-        [(capacity, n_in), (3, 3, 3, n_in // groups, n_out)],
+        [x.data.shape, (3, 3, 3, n_in // groups, n_out)],
         functools.partial(references.convolution, sites()),
         {"sources": _corrupting(lambda structure: [structure[1]._taps.sources])},
         uses_matrix_units=groups < n_in,
+    )
+
+
+def pooling(reduce: str, width: int, divisor: int | None = None, forward: bool = False) -> Problem:
+    """With `forward`, the maxima are taken in forward mode, as the tangent of `x` along `x`."""
+    x, window = _voxels(width), (3, 2, 1)
+    options = {"divisor_override": divisor} if divisor else {}
+
+    def pool(structure: Any, values: Any) -> Any:
+        def of(values: Any) -> Any:
+            op = getattr(functional, f"{reduce}_pool3d")
+            return op(structure[0].with_values(values), *window, table=structure[1], **options).data
+
+        return jax.jvp(of, [jax.lax.stop_gradient(values)], [values])[1] if forward else of(values)
+
+    def tables(structure: Any) -> list[Any]:
+        return [structure[1]._taps.sources, structure[1]._taps.targets]
+
+    return Problem(
+        ("max_pool3d", "max_pool_grad") if reduce == "max" else ("avg_pool3d",),
+        pool,
+        (x, functional.neighbour_table(x, *window, capacity=7**3 + 5)),
+        [x.data.shape],
+        functools.partial(references.pooling, (sites(), reduce, divisor)),
+        {"tables": _corrupting(tables)},
     )
 
 
@@ -286,6 +316,10 @@ def _named() -> Iterator[tuple[str, Callable[[], Problem]]]:
         yield f"attention with dropout by {method} 64", make(attend, 64, 64, rate=0.25)
         yield f"attention with dropout by {method} 256", make(attend, 256, 256, rate=0.5)
         yield f"attention in groups by {method}", make(attend, 20, 7, rate=0.25, heads=(4, 2))
+    for reduce, width in itertools.product(("max", "avg"), (7, 64, 264)):
+        yield f"pooling, {reduce} {width}", make(pooling, reduce, width)
+    yield "pooling, max 20 in forward mode", make(pooling, "max", 20, forward=True)
+    yield "pooling, avg 1 with a divisor", make(pooling, "avg", 1, divisor=27)
 
 
 PROBLEMS = dict(_named())

@@ -180,3 +180,26 @@ def convolution(sites: np.ndarray, x: np.ndarray, weight: np.ndarray, g: np.ndar
             (x[inputs].T @ g[outputs] * is_linked).reshape(groups, -1, g.shape[1]).sum(0)
         )
     return [out, d_x, d_weight]
+
+
+def pooling(structure: tuple[np.ndarray, str, int | None], *operands: np.ndarray) -> list[Expected]:
+    """Windows of 3 x 3 x 3 with stride 2 and padding 1.
+
+    The structure is the sites, with a row for each entry, "max" or "avg", and any divisor.
+    """
+    sites, reduce, divisor = structure
+    corners = sites[:, None] + 1 - np.array(list(np.ndindex(3, 3, 3)))
+    lands = ((corners % 2 == 0) & (corners >= 0) & (corners <= sites.max())).all(-1)
+    inputs, outputs = np.nonzero(lands)[0], np.unique(corners[lands], axis=0, return_inverse=True)[1]
+    if reduce == "max":
+        shares = _first_best(outputs, operands[0][inputs])
+    else:
+        shares = 1 / (divisor or np.bincount(outputs)[outputs, None])
+
+    def results(x: np.ndarray, g: np.ndarray) -> list[np.ndarray]:
+        out, d_x = np.zeros_like(g), np.zeros_like(x)
+        np.add.at(out, outputs, x[inputs] * shares)
+        np.add.at(d_x, inputs, g[outputs] * shares)
+        return [out, d_x]
+
+    return list(map(Expected, results(*operands), results(*map(abs, operands))))

@@ -87,7 +87,7 @@ def check(job: Job, channel: Channel, options: Any) -> None:
     """Hold a dialect's default kernels to XLA's results, and sums to repeating bit for bit."""
     with _opened(job, options) as (case, args, calls):
         must_repeat, own = (
-            case.name.startswith(("sums", "messages")),
+            case.name.startswith(("sums", "messages", "pooling")),
             dialects.primitives_of(job.kernel),
         )
         if missed := own & set(case.primitives) - {call.decision._key.op for call in calls}:

@@ -355,6 +355,7 @@ def test_any_tunable_op_takes_a_kernel_of_ones_own(op, restore_kernels):
             F.softmax(x) @ heads[0, 0],
             F.attention(heads, heads, heads, x),
             F.subm_conv2d(cloud, weight).values(),
+            F.max_pool2d(cloud, 2, 1).values() * F.avg_pool2d(cloud, 2, 1).values(),
             jsparse.matmul(x, heads[0, 0], reduce="max"),
             jsparse.graph.Graph.from_sparse(x).propagate(src=heads[0, 0]),
         )

@@ -21,6 +21,8 @@ ONE_OF_EACH = [
     "duplicates 16",
     "messages, sum of mul 20 by 20",
     "messages, max of mul 64 by 1",
+    "pooling, max 7",
+    "pooling, avg 7",
 ]
 
 

@@ -48,6 +48,7 @@ def test_random_poolings_match_lax(backend, seed, op):
     assert_same_with_gradients(sparse, dense, x, stored, covered(stored, size, stride, pairs, None))
 
 
+@pytest.mark.extended(but={"backend": "native"})
 @on_cpu_backends
 @pytest.mark.parametrize(
     ("values", "largest", "gradient"),
