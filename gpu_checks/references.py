@@ -190,7 +190,10 @@ def pooling(structure: tuple[np.ndarray, str, int | None], *operands: np.ndarray
     sites, reduce, divisor = structure
     corners = sites[:, None] + 1 - np.array(list(np.ndindex(3, 3, 3)))
     lands = ((corners % 2 == 0) & (corners >= 0) & (corners <= sites.max())).all(-1)
-    inputs, outputs = np.nonzero(lands)[0], np.unique(corners[lands], axis=0, return_inverse=True)[1]
+    inputs, outputs = (
+        np.nonzero(lands)[0],
+        np.unique(corners[lands], axis=0, return_inverse=True)[1],
+    )
     if reduce == "max":
         shares = _first_best(outputs, operands[0][inputs])
     else:

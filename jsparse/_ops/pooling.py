@@ -60,7 +60,9 @@ def _avg_pool(op: str, x: CooArray, divisor: int | None, *window: Any) -> CooArr
         require_index(op, "divisor_override", divisor)
     taps, output = _windows(op, x, *window)
     values = in_dtype(x.data, floating(x.dtype))
-    return x._on(output, pooling.avg_pool3d.as_op[op](taps, values, divisor=divisor, to_inputs=False))
+    return x._on(
+        output, pooling.avg_pool3d.as_op[op](taps, values, divisor=divisor, to_inputs=False)
+    )
 
 
 @public_op

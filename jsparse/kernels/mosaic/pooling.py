@@ -94,7 +94,13 @@ def _by_rows(
 
 
 def max_pool(
-    sources: Array, status: Any, x: Array, *, with_winners: bool, config: MosaicConfig, interpret: bool
+    sources: Array,
+    status: Any,
+    x: Array,
+    *,
+    with_winners: bool,
+    config: MosaicConfig,
+    interpret: bool,
 ) -> list[Array]:
     """Each window's maximum, and if asked, the tap that it lies under."""
 
@@ -146,7 +152,13 @@ def sum_winners(
 
 
 def avg_pool(
-    table: Array, status: Any, x: Array, *, divisor: int | None, config: MosaicConfig, interpret: bool
+    table: Array,
+    status: Any,
+    x: Array,
+    *,
+    divisor: int | None,
+    config: MosaicConfig,
+    interpret: bool,
 ) -> Array:
     """Each row's sum over `divisor`, or else over the number of its terms."""
     dtype = accumulator(x.dtype)

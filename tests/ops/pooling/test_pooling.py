@@ -14,7 +14,6 @@ from tests.helpers import build, entries_of, on_cpu_backends
 from tests.ops.convolution.clouds import assert_same_with_gradients, cloud, line
 from tests.ops.convolution.samples import covered
 
-
 POOLS = ["max_pool3d", "max_pool2d", "avg_pool3d", "avg_pool2d"]
 
 
