@@ -28,10 +28,13 @@ _MODULE_OF = {
         "activations": ["LeakyReLU", "ReLU", "ReLU6", "Softmax"],
         "capacities": ["CapacityLayer", "fit_capacities", "set_capacities"],
         "convolution": [
+            "AvgPool2D",
+            "AvgPool3D",
             "Conv2D",
             "Conv3D",
             "InverseConv2D",
             "InverseConv3D",
+            "MaxPool2D",
             "MaxPool3D",
             "SubmConv2D",
             "SubmConv3D",

@@ -132,6 +132,7 @@ def test_a_calls_capacity_or_table_comes_before_the_layers():
     for layer in (
         nn.Conv3D(2, 2, 2, 2, capacity=128, rngs=nnx.Rngs(0)),
         nn.MaxPool3D(2, capacity=128),
+        nn.AvgPool3D(2, capacity=128),
     ):
         outs = jax.eval_shape(lambda m, x: (m(x), m(x, capacity=130), m(x, table=table)), layer, x)
         assert [out.capacity for out in outs] == [128, 130, 140]

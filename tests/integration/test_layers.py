@@ -46,8 +46,12 @@ def test_each_layer_is_its_function(x):
         (nn.LeakyReLU(0.3), F.leaky_relu(x, 0.3)),
         (nn.Softmax(), F.softmax(x)),
         (nn.MaxPool3D(3, 2, ceil_mode=True), F.max_pool3d(x, 3, 2, ceil_mode=True)),
+        (nn.AvgPool3D(3, 2, 1, True), F.avg_pool3d(x, 3, 2, 1, True)),
     ]:
         assert_close(layer(x), expected)
+    assert_close(nn.MaxPool2D([2, 1])(x[0]), F.max_pool2d(x[0], (2, 1)))
+    summed = nn.AvgPool2D([2, 1], divisor_override=1)(x[0])
+    assert_close(summed, F.avg_pool2d(x[0], (2, 1), divisor_override=1))
 
 
 def test_initial_weights_are_paddles():

@@ -2,8 +2,9 @@
 
 from jsparse.nn import functional
 from jsparse.nn._layers.windows import (
+    AveragePooling,
     InverseConvolution,
-    Pooling,
+    MaxPooling,
     SpreadingConvolution,
     SubmanifoldConvolution,
 )
@@ -111,7 +112,7 @@ class SubmConv2D(SubmanifoldConvolution):
     _function = functional.subm_conv2d
 
 
-class MaxPool3D(Pooling):
+class MaxPool3D(MaxPooling):
     """A layer that applies `functional.max_pool3d`.
 
     Example:
@@ -123,3 +124,45 @@ class MaxPool3D(Pooling):
 
     _rank = 3
     _function = functional.max_pool3d
+
+
+class MaxPool2D(MaxPooling):
+    """A layer that applies `functional.max_pool2d`.
+
+    Example:
+      >>> image = np.array([[1.0, 0.0], [6.0, 2.0]])
+      >>> x = jsparse.to_sparse_coo(image.reshape(1, 2, 2, 1), sparse_dim=3)
+      >>> jsparse.nn.MaxPool2D(2)(x).values().tolist()
+      [[6.0]]
+    """
+
+    _rank = 2
+    _function = functional.max_pool2d
+
+
+class AvgPool3D(AveragePooling):
+    """A layer that applies `functional.avg_pool3d`.
+
+    Example:
+      >>> row = np.array([1.0, 2.0, 0.0, 0.0])
+      >>> x = jsparse.to_sparse_coo(row.reshape(1, 1, 1, 4, 1), sparse_dim=4)
+      >>> jsparse.nn.AvgPool3D((1, 1, 2))(x).to_dense().ravel().tolist()
+      [1.5, 0.0]
+    """
+
+    _rank = 3
+    _function = functional.avg_pool3d
+
+
+class AvgPool2D(AveragePooling):
+    """A layer that applies `functional.avg_pool2d`.
+
+    Example:
+      >>> image = np.array([[1.0, 0.0], [6.0, 2.0]])
+      >>> x = jsparse.to_sparse_coo(image.reshape(1, 2, 2, 1), sparse_dim=3)
+      >>> jsparse.nn.AvgPool2D(2)(x).values().tolist()
+      [[3.0]]
+    """
+
+    _rank = 2
+    _function = functional.avg_pool2d

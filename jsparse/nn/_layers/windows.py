@@ -185,6 +185,27 @@ class Pooling(CapacityLayer):
     _function: ClassVar[Callable[..., CooArray]]
 
     def __init__(
+        self, *window: Any, ceil_mode: bool, data_format: str | None, capacity: int | None
+    ) -> None:
+        super().__init__(capacity=capacity)
+        self.kernel_size, self.stride, self.padding = map(hashable, window)
+        self.ceil_mode, self.data_format = ceil_mode, data_format or DATA_FORMATS[self._rank]
+
+    def _options(self) -> dict[str, Any]:
+        return {"ceil_mode": self.ceil_mode, "data_format": self.data_format}
+
+    def __call__(self, x: CooArray, *, capacity: int | None = None, table: Any = None) -> CooArray:
+        window, room = (
+            (self.kernel_size, self.stride, self.padding),
+            self._capacity_for(capacity, table),
+        )
+        return type(self)._function(x, *window, capacity=room, table=table, **self._options())
+
+
+class MaxPooling(Pooling):
+    """It has the arguments of Paddle's layer."""
+
+    def __init__(
         self,
         kernel_size: Any,
         stride: Any = None,
@@ -195,23 +216,32 @@ class Pooling(CapacityLayer):
         *,
         capacity: int | None = None,
     ) -> None:
-        super().__init__(capacity=capacity)
         if return_mask:
             raise ValueError(
                 f"{type(self).__name__}: there is no mask to return. "
                 f"InverseConv{self._rank}D goes back up."
             )
-        self.kernel_size, self.stride, self.padding = map(hashable, (kernel_size, stride, padding))
-        self.ceil_mode, self.data_format = ceil_mode, data_format or DATA_FORMATS[self._rank]
+        window = kernel_size, stride, padding
+        super().__init__(*window, ceil_mode=ceil_mode, data_format=data_format, capacity=capacity)
 
-    def __call__(self, x: CooArray, *, capacity: int | None = None, table: Any = None) -> CooArray:
-        return type(self)._function(
-            x,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            ceil_mode=self.ceil_mode,
-            data_format=self.data_format,
-            capacity=self._capacity_for(capacity, table),
-            table=table,
-        )
+
+class AveragePooling(Pooling):
+    """It has the arguments of its function."""
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        data_format: str | None = None,
+        *,
+        divisor_override: int | None = None,
+        capacity: int | None = None,
+    ) -> None:
+        window = kernel_size, stride, padding
+        super().__init__(*window, ceil_mode=ceil_mode, data_format=data_format, capacity=capacity)
+        self.divisor_override = divisor_override
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"divisor_override": self.divisor_override}
