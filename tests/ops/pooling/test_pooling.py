@@ -1,6 +1,7 @@
 """Pooling against JAX's dense windows, ties, and errors."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -106,7 +107,8 @@ def test_a_table_built_ahead_gives_the_same(op):
 @pytest.mark.parametrize("op", POOLS)
 def test_a_window_that_does_not_fit_is_refused(op):
     x, _ = cloud(np.random.default_rng(0), (1, 5, 7, 8)[: int(op[-2]) + 1], 2)
-    with pytest.raises(ValueError, match=f"{op}: a window of 6 does not fit an axis of 5"):
+    needed, given = (re.escape(str(grid)) for grid in ((6,) * (x.ndim - 2), x.shape[1:-1]))
+    with pytest.raises(ValueError, match=f"{op}: a window of 6 does not fit .*{needed}.*{given}"):
         getattr(F, op)(x, 6)
 
 
