@@ -31,7 +31,11 @@ SIZES = {
 
 
 class BasicBlock(nnx.Module):
-    """ResNet's block. The shortcut is projected where the number of channels changes."""
+    """ResNet's block. The shortcut is projected where the number of channels changes.
+
+    To save memory, call it as `jsparse.checkpoint(block)(x)`. After `nnx.remat`, the skip
+    connections would no longer be seen to share a pattern with its result.
+    """
 
     def __init__(self, n_in: int, n_out: int, **options: Any) -> None:
         self.conv1 = nn.SubmConv3D(n_in, n_out, 3, bias_attr=False, **options)

@@ -19,6 +19,7 @@ from jsparse import CooArray, nn
 # In metres, along z, y and x.
 LOW, HIGH, VOXEL = (-3.0, -40.0, 0.0), (1.0, 40.0, 70.4), (0.1, 0.05, 0.05)
 GRID = (41, 1600, 1408)  # With one spare layer on top, so that two layers are left at the end.
+MAX_VOXELS, MAX_POINTS = 40_000, 5  # In a scan, and in a voxel.
 
 
 class VoxelBackBone8x(nnx.Module):
@@ -54,12 +55,19 @@ class VoxelBackBone8x(nnx.Module):
 
 
 def voxelize(points: np.ndarray, capacity: int | None = None) -> CooArray:
-    """The mean of the points `(x, y, z, ...)` in each voxel of the detector's range."""
-    # CROP: voxelize refuses points outside the grid, so they are dropped here.
-    zyx = points[:, 2::-1].astype(np.float64)
-    points = points[((zyx >= LOW) & (zyx < HIGH)).all(1)]
-    grid: dict[str, Any] = {"origin": LOW, "shape": (1, *GRID), "capacity": capacity}
-    return jsparse.voxelize(points[:, 2::-1], points, VOXEL, **grid)[0]
+    """The mean of the first points `(x, y, z, ...)` in each voxel of the detector's range."""
+    voxels, _ = jsparse.voxelize(
+        points[:, 2::-1],
+        points,
+        VOXEL,
+        bounds=(LOW, HIGH),
+        shape=(1, *GRID),
+        outside="drop",
+        max_voxels=MAX_VOXELS,
+        max_points=MAX_POINTS,
+        capacity=capacity,
+    )
+    return voxels
 
 
 def load(path: Path | None) -> np.ndarray:

@@ -205,3 +205,11 @@ def test_a_module_from_outside_the_trace_may_be_read_but_not_updated():
         )
     with pytest.raises(Exception, match="different trace level"):
         jsparse.checkpoint(lambda x: norm(x))(grid())
+
+
+@pytest.mark.extended
+def test_capacities_are_measured_inside_it():
+    nnx = pytest.importorskip("flax.nnx", reason="Flax is not installed")
+    model = nnx.Sequential(jsparse.nn.Conv3D(2, 2, 2, stride=2, rngs=nnx.Rngs(0)))
+    inside = jsparse.nn.fit_capacities(model, [grid()], lambda m, x: jsparse.checkpoint(m)(x))
+    assert inside == jsparse.nn.fit_capacities(model, [grid()]) != {}
