@@ -25,19 +25,20 @@ FREEZE_ADVICE = (
 
 OVERWRITTEN, BAD_INDICES, BAD_CROWS, BAD_COUNT, STALE_PLAN, BAD_POINTS = -2, *range(-1005, -1000)
 # Checkpoints hold these numbers, so a new fault takes a new one.
-REPEATED_EDGE, BAD_PICK, OTHER_PATTERN = -1006, -1007, -1008
+REPEATED_EDGE, BAD_PICK, OTHER_PATTERN, BAD_REWIRE_COUNT = -1006, -1007, -1008, -1009
 BAD_NODE, BAD_EDGE_COUNT, BAD_EDGE_FEATURES = -1020, -1021, -1022
 BAD_RATE, REPEATED_NODE, BAD_NODE_COUNT, TOO_MANY_NODES = -1023, -1024, -1025, -1026
 BAD_POSITION, BAD_CELL, BAD_SYSTEM, BAD_CUTOFF = -1027, -1028, -1029, -1030
 _FAULTS = {
     BAD_INDICES: "an index was negative or out of range. For padding, pass nnz=",
     BAD_CROWS: "crows did not rise from 0 to the number of entries. For padding, pass nnz=",
-    BAD_COUNT: "nnz, or the count of rewire, was negative or more than the entries given",
+    BAD_COUNT: "nnz, or the count of voxelize, was negative or more than the entries given",
     STALE_PLAN: "a plan was used with other patterns than it was made for",
     BAD_POINTS: "a point was NaN, infinite or outside the grid",
     REPEATED_EDGE: 'an edge was given twice to from_edges with duplicates="error"',
     BAD_PICK: "an index into an array was out of range",
     OTHER_PATTERN: "an op was given same_pattern=True, but its operands' patterns differed",
+    BAD_REWIRE_COUNT: "the count of rewire was negative or more than the stored entries",
     BAD_NODE: "a graph's node was negative or out of range. For padding, pass count=",
     BAD_EDGE_COUNT: "a graph's count was negative or more than the edges given",
     BAD_EDGE_FEATURES: "edge features had a row neither for each edge nor for the whole capacity",

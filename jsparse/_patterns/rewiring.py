@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsparse._core.status import BAD_COUNT, make_status
+from jsparse._core.status import BAD_REWIRE_COUNT, make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.build import narrowed
 from jsparse._patterns.convert import in_layout_of
@@ -28,7 +28,7 @@ def rewired(
     """
     count, nnz, extents = narrowed(count), pattern.status[0], pattern.shape
     is_bad = (count < 0) | (count > nnz)
-    status = make_status(nnz, pattern.error, jnp.where(is_bad, BAD_COUNT, 0))
+    status = make_status(nnz, pattern.error, jnp.where(is_bad, BAD_REWIRE_COUNT, 0))
     if pattern.capacity == 0 or 0 in extents:
         same = type(pattern)(pattern.buffers, status, extents)
         return same, jnp.full(pattern.capacity, -1, jnp.int32)

@@ -261,7 +261,7 @@ def test_a_traced_count_out_of_range_marks_the_result(count):
     weight, _, _, x, g = problem((6, 7), 15, padding=3)
     out, carry = by_gradient(weight, count, x, g)
     assert np.isnan(out.data).all() and np.isnan(carry(np.ones(18))).all()
-    with pytest.raises(ValueError, match="bad input under jit.* negative or more than the entries"):
+    with pytest.raises(ValueError, match="where the count of rewire was negative or more than the"):
         jsparse.check(out)
 
 
