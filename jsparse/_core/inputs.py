@@ -129,12 +129,12 @@ def as_ints(op: str, name: str, value: Any) -> tuple[int, ...]:
     return tuple(as_int(op, name, item) for item in (value if many else [value]))
 
 
-def as_capacity(op: str, capacity: Any) -> int | None:
+def as_capacity(op: str, capacity: Any, name: str = "capacity") -> int | None:
     if capacity is None or isinstance(capacity, CapacityProbe):
         return capacity  # type: ignore[return-value]
-    if (capacity := as_int(op, "capacity", capacity)) < 0:
-        raise ValueError(f"{op}: capacity must not be negative, got {capacity}")
-    require_index(op, "capacity", capacity)
+    if (capacity := as_int(op, name, capacity)) < 0:
+        raise ValueError(f"{op}: {name} must not be negative, got {capacity}")
+    require_index(op, name, capacity)
     return capacity
 
 

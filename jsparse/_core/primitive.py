@@ -39,16 +39,20 @@ def compile_eagerly(primitive: Primitive) -> None:
     )
 
 
+def _varying_over(x: Any, axes: frozenset[Any]) -> Any:
+    missing = axes - varying_axes(x)
+    return jax.lax.pcast(x, tuple(sorted(missing, key=str)), to="varying") if missing else x
+
+
+def varying_like(x: Any, *others: Any) -> Any:
+    """Under `shard_map`, `x` as varying over every axis that a leaf or a type in `others` does."""
+    return _varying_over(x, frozenset().union(*map(varying_axes, jax.tree.leaves(others))))
+
+
 def vary_alike(buffers: Sequence[Any]) -> list[Any]:
-    """Under `shard_map`, make all buffers vary over the same axes, so gradients are summed."""
-    varying = list(map(varying_axes, buffers))
-    union = frozenset().union(*varying)
-    return [
-        jax.lax.pcast(buffer, tuple(sorted(union - own, key=str)), to="varying")
-        if union - own
-        else buffer
-        for buffer, own in zip(buffers, varying, strict=True)
-    ]
+    """Make all buffers vary over the same axes, so that gradients are summed."""
+    union = frozenset().union(*map(varying_axes, buffers))
+    return [_varying_over(buffer, union) for buffer in buffers]
 
 
 class SparsePrimitive:

@@ -32,7 +32,7 @@ BAD_POSITION, BAD_CELL, BAD_SYSTEM, BAD_CUTOFF = -1027, -1028, -1029, -1030
 _FAULTS = {
     BAD_INDICES: "an index was negative or out of range. For padding, pass nnz=",
     BAD_CROWS: "crows did not rise from 0 to the number of entries. For padding, pass nnz=",
-    BAD_COUNT: "nnz, or the count of voxelize, was negative or more than the entries given",
+    BAD_COUNT: "nnz or count was negative or more than the entries given",
     STALE_PLAN: "a plan was used with other patterns than it was made for",
     BAD_POINTS: "a point was NaN, infinite or outside the grid",
     REPEATED_EDGE: 'an edge was given twice to from_edges with duplicates="error"',

@@ -29,6 +29,18 @@ def as_indices(op: str, name: str, value: Any, rank: int) -> Any:
     return indices
 
 
+def as_flags(op: str, name: str, value: Any, *shapes: tuple[int, ...]) -> Any:
+    """Booleans with one of these shapes: a NumPy array if they are known, else a tracer."""
+    value = unwrapped(value)
+    flags = as_host_array(op, name, value) if is_known(value) else jnp.asarray(value)
+    if flags.dtype != bool and flags.size:  # An empty list has no dtype to go by.
+        raise TypeError(f"{op}: {name} must hold booleans, got {flags.dtype}")
+    if flags.shape not in shapes:
+        wanted = " or ".join(map(str, dict.fromkeys(shapes)))
+        raise ValueError(f"{op}: {name} must have shape {wanted}, got {flags.shape}")
+    return flags.astype(bool)
+
+
 def as_count(op: str, nnz: Any, size: int, name: str = "nnz") -> Any:
     """How many of the `size` entries given are real: an int, or a traced scalar."""
     if isinstance(nnz, jax.core.Tracer):

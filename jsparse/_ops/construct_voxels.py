@@ -41,13 +41,6 @@ def _pooled_in_numpy(merged: Merged, features: np.ndarray, reduce: str) -> np.nd
     return means.astype(floating(features.dtype))
 
 
-def _as_mask(mask: Any, n: int) -> Any:
-    mask = as_host_array(_OP, "mask", mask) if is_known(mask) else jnp.asarray(mask)
-    if mask.shape != (n,) or (n and mask.dtype != bool):
-        raise ValueError(f"{_OP}: mask must be {n} booleans, got {mask.dtype}{list(mask.shape)}")
-    return mask.astype(bool)
-
-
 def _inside(indices: np.ndarray, extents: Sequence[int]) -> Any:
     return ((indices >= 0) & (indices < np.array(extents)[:, None])).all(0)
 
@@ -204,7 +197,7 @@ def voxelize(
             f'{_OP}: outside="drop" needs a fixed grid. Pass bounds=, or both origin= and shape=.'
         )
     count, room = checks.as_count(_OP, count, n, "count"), as_capacity(_OP, capacity)
-    mask = None if mask is None else _as_mask(mask, n)
+    mask = None if mask is None else checks.as_flags(_OP, "mask", mask, (n,))
     limits = voxels.Limits(
         as_positive("max_voxels", max_voxels), as_positive("max_points", max_points)
     )

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jsparse._arrays import SparseArray
 from jsparse._core._compat import inlined_jit, varying_axes
 from jsparse._core.dtypes import accumulator, floating, in_dtype
+from jsparse._core.primitive import varying_like
 from jsparse._ops.linalg_krylov import Iteration, LinearMap, iterate
 from jsparse._ops.matmul_batches import Folding
 from jsparse._patterns.bands import Bands
@@ -91,7 +92,7 @@ def _solved(system: System, times: LinearMap, solver: Any, b: Array, transposed:
         return b
     return lax.custom_linear_solve(
         times,
-        direct.varying_like(b, system),
+        varying_like(b, system),
         lambda _, b: solver(b, transposed=transposed),
         lambda _, b: solver(b, transposed=not transposed),
     )

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jsparse._core import _compat
 from jsparse._core.dtypes import in_dtype
-from jsparse._core.primitive import vary_alike
+from jsparse._core.primitive import varying_like
 from jsparse._core.settings import settings_for_call
 from jsparse._ops.message_passing_named import mean_of, working_dtype
 from jsparse.primitives.message_passing_blocks import Block, Ends, Loop, Operand
@@ -39,7 +39,7 @@ class EdgeFunction:
         """`features` are the pytrees for senders, receivers and edges."""
         tree: Any
         leaves, tree = jax.tree.flatten(features)
-        leaves = [vary_alike([leaf, ends.status])[0] for leaf in leaves]
+        leaves = [varying_like(leaf, ends.status) for leaf in leaves]
         kinds = [kind for kind, x in zip(_KINDS, features, strict=True) for _ in jax.tree.leaves(x)]
         types = [_compat.aval_beside(t, t.shape[1:], t.dtype) for t in map(jax.typeof, leaves)]
 

@@ -98,14 +98,16 @@ def _resized(pattern: AnyPattern, *, capacity: int) -> AnyPattern:
     return pattern.resized(capacity)
 
 
-def capacity_for(op: str, count: int, capacity: int | None, what: str = "entries") -> int:
-    """The capacity of a result whose count is known."""
+def capacity_for(
+    op: str, count: int, capacity: int | None, what: str = "entries", name: str = "capacity"
+) -> int:
+    """The capacity of a result whose count is known. `name` is the argument that gave it."""
     require_index(op, f"the number of {what}", count)
     if isinstance(capacity, CapacityProbe):
         return capacity.record(count)
     if capacity is not None and count > capacity:
-        advice = f"Pass capacity={count} or more."
-        raise CapacityError(f"{op}: {count} {what} do not fit capacity {capacity}. {advice}", count)
+        advice = f"Pass {name}={count} or more."
+        raise CapacityError(f"{op}: {count} {what} do not fit {name} {capacity}. {advice}", count)
     return count if capacity is None else capacity
 
 

@@ -17,7 +17,7 @@ from jsparse._ops.message_passing_named import require_reduction
 from jsparse._patterns.index_op import capacity_for
 from jsparse.graph import _features, _sorting
 from jsparse.graph._graph import Graph, Reduction
-from jsparse.graph._making import as_size, num_nodes_of, on_host, room_for
+from jsparse.graph._making import num_nodes_of, on_host
 
 _OP = "batch"
 
@@ -231,8 +231,10 @@ def batch(
     parts: list[Any] = [_parts(at, item) for at, item in enumerate(graphs)]
     lists, sizes, capacities = ([part[i] for part in parts] for i in range(3))
     counts, count = [ends.shape[1] for ends in lists], len(parts)
-    num_graphs = room_for(_OP, count, "graphs", as_size(_OP, "num_graphs", num_graphs))
-    num_nodes = room_for(_OP, sum(sizes), "nodes", as_size(_OP, "num_nodes", num_nodes))
+    num_graphs = as_capacity(_OP, num_graphs, "num_graphs")
+    num_graphs = capacity_for(_OP, count, num_graphs, "graphs", "num_graphs")
+    num_nodes = as_capacity(_OP, num_nodes, "num_nodes")
+    num_nodes = capacity_for(_OP, sum(sizes), num_nodes, "nodes", "num_nodes")
     capacity = capacity_for(_OP, sum(counts), as_capacity(_OP, capacity), "edges")
     senders, receivers = _renumbered(lists, np.array(sizes, np.int32), np.array(counts, np.intp))
     owners = np.arange(count, dtype=np.int32).repeat(sizes)

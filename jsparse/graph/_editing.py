@@ -7,45 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsparse._core.host import is_known, padded, suits_numpy, to_device
-from jsparse._core.inputs import as_capacity, as_dense, converted, unwrapped
+from jsparse._core.host import is_known, suits_numpy, to_device
+from jsparse._core.inputs import as_dense, converted, unwrapped
 from jsparse._core.settings import standard_modes
 from jsparse._core.status import BAD_RATE
-from jsparse._patterns.index_op import capacity_for, traced_capacity
 from jsparse.graph import _features
 from jsparse.graph._carrying import carried, is_key
-from jsparse.graph._graph import Graph, build, count_and_error
-from jsparse.graph._making import edges_of, num_nodes_of
-from jsparse.primitives import indexing, indexing_patterns
+from jsparse.graph._graph import Graph, count_and_error
+from jsparse.graph._making import edges_of, ends_of, kept_edges, num_nodes_of
+from jsparse.primitives import indexing_patterns
 from jsparse.primitives.indexing_masked import add_at, gather_or_zero
 from jsparse.primitives.message_passing_edges import Edges
-
-
-def ends_of(edges: Edges, *others: Any) -> tuple[Any, Any, Any, Any]:
-    """The library that does the index work, the senders, the receivers, and which are real."""
-    ends = edges.senders.index, edges.receivers.index
-    xp = np if is_known((edges.status, ends, others)) else jnp
-    senders, receivers = map(xp.asarray, ends)
-    return xp, senders, receivers, senders < edges.senders.size
-
-
-def kept_edges(
-    op: str, ends: Any, keep: Any, num_nodes: Any, capacity: Any, error: Any
-) -> tuple[Graph, Any]:
-    """The graph of the edges for which `keep` is set, and the place that each of them had."""
-    capacity = as_capacity(op, capacity)
-    if is_known((ends, keep, error)):
-        source = np.flatnonzero(keep).astype(np.int32)
-        capacity = capacity_for(op, len(source), capacity, "edges")
-        senders, receivers = (end[source] for end in ends)
-        graph = build(op, senders, receivers, num_nodes, capacity, None, error)
-        return graph, padded(source, capacity, -1)
-    capacity = traced_capacity(op, capacity, len(keep))
-    source, count = indexing_patterns.compact(jnp.asarray(keep), size=capacity)
-    error = jnp.where(error != 0, error, jnp.where(count > capacity, count, 0))
-    senders, receivers = (indexing.gather(source, jnp.asarray(end)) for end in ends)
-    count = jnp.minimum(count, capacity)
-    return build(op, senders, receivers, num_nodes, capacity, count, error), source
 
 
 def _along(op: str, graph: Graph, source: Any, edge: Any) -> tuple[Graph, Any]:

@@ -1,15 +1,18 @@
-"""What the functions that make a graph share: checks of their arguments, and graphs on the host."""
+"""What the functions that make a graph share: checks of their arguments, and ways to build one."""
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
-from jsparse._core.capacity_probe import CapacityProbe
-from jsparse._core.errors import CapacityError
-from jsparse._core.inputs import as_int
-from jsparse._core.limits import require_index
+from jsparse._core.host import is_known, padded
+from jsparse._core.inputs import as_capacity
+from jsparse._core.settings import standard_modes
+from jsparse._core.status import limited, make_status
+from jsparse._patterns.index_op import capacity_for, traced_capacity
 from jsparse.graph import _sorting
-from jsparse.graph._graph import Graph, NumNodes, sizes_of
+from jsparse.graph._graph import Graph, NumNodes, build, count_and_error, sizes_of
+from jsparse.primitives import indexing, indexing_patterns
 from jsparse.primitives.message_passing_edges import Edges
 
 
@@ -25,27 +28,6 @@ def num_nodes_of(op: str, g: Any, name: str = "g") -> int:
     if isinstance(g.num_nodes, tuple):
         raise ValueError(f"{op}: {name} must not be bipartite, but has num_nodes={g.num_nodes}")
     return g.num_nodes
-
-
-def as_size(op: str, name: str, size: Any) -> Any:
-    """A number of nodes or graphs to make room for. Like a capacity, it may be left to measure."""
-    if size is None or isinstance(size, CapacityProbe):
-        return size
-    if (size := as_int(op, name, size)) < 0:
-        raise ValueError(f"{op}: {name} must not be negative, got {size}")
-    require_index(op, name, size)
-    return size
-
-
-def room_for(op: str, count: int, what: str, size: Any) -> int:
-    """`capacity_for`, where the argument is `num_nodes` or `num_graphs`."""
-    require_index(op, f"the number of {what}", count)
-    if isinstance(size, CapacityProbe):
-        return size.record(count)
-    if size is not None and count > size:
-        advice = f"Pass num_{what}={count} or more."
-        raise CapacityError(f"{op}: {count} {what} do not fit num_{what}={size}. {advice}", count)
-    return count if size is None else size
 
 
 def require_distinct(op: str, name: str, nodes: np.ndarray) -> None:
@@ -66,3 +48,37 @@ def on_host(senders: Any, receivers: Any, num_nodes: NumNodes, capacity: int) ->
     """
     sizes = sizes_of(num_nodes)
     return Graph._unflatten(num_nodes, _sorting.sort_on_host(senders, receivers, sizes, capacity))
+
+
+def with_first_edges(
+    op: str, senders: Any, receivers: Any, num_nodes: Any, total: Any, error: Any
+) -> Graph:
+    """A graph of `total` edges, a traced number. It overflows if the buffers hold fewer."""
+    with standard_modes():
+        count, error = count_and_error(limited(make_status(total, error), len(senders)))
+    return build(op, senders, receivers, num_nodes, len(senders), count, error)
+
+
+def ends_of(edges: Edges, *others: Any) -> tuple[Any, Any, Any, Any]:
+    """The library that does the index work, the senders, the receivers, and which are real."""
+    ends = edges.senders.index, edges.receivers.index
+    xp = np if is_known((edges.status, ends, others)) else jnp
+    senders, receivers = map(xp.asarray, ends)
+    return xp, senders, receivers, senders < edges.senders.size
+
+
+def kept_edges(
+    op: str, ends: Any, keep: Any, num_nodes: Any, capacity: Any, error: Any
+) -> tuple[Graph, Any]:
+    """The graph of the edges for which `keep` is set, and the place that each of them had."""
+    capacity = as_capacity(op, capacity)
+    if is_known((ends, keep, error)):
+        source = np.flatnonzero(keep).astype(np.int32)
+        capacity = capacity_for(op, len(source), capacity, "edges")
+        senders, receivers = (end[source] for end in ends)
+        graph = build(op, senders, receivers, num_nodes, capacity, None, error)
+        return graph, padded(source, capacity, -1)
+    capacity = traced_capacity(op, capacity, len(keep))
+    source, count = indexing_patterns.compact(jnp.asarray(keep), size=capacity)
+    senders, receivers = (indexing.gather(source, jnp.asarray(end)) for end in ends)
+    return with_first_edges(op, senders, receivers, num_nodes, count, error), source

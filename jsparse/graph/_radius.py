@@ -16,12 +16,13 @@ from jsparse._core.host import is_known, padded, to_device
 from jsparse._core.inputs import as_capacity, as_dense, unwrapped
 from jsparse._core.limits import MAX_INDEX
 from jsparse._core.settings import standard_modes
-from jsparse._ops.construct_checks import as_indices, to_int32
+from jsparse._ops.construct_checks import as_flags, as_indices, to_int32
 from jsparse._patterns.build import narrowed
 from jsparse._patterns.index_op import capacity_for
 from jsparse.graph._carrying import carried
 from jsparse.graph._cell_lists import MOST_IMAGES, Pairs, close_pairs, times
 from jsparse.graph._graph import Graph, build
+from jsparse.graph._making import with_first_edges
 from jsparse.primitives import elementwise, indexing
 
 _OP = "radius_graph"
@@ -99,16 +100,6 @@ def _as_real(op: str, name: str, value: Any) -> Array:
     return in_dtype(array, floating(array.dtype))
 
 
-def _as_flags(name: str, value: Any, shapes: list[tuple[int, ...]]) -> Array:
-    flags = as_dense(_OP, name, value)
-    if flags.dtype != bool:
-        raise TypeError(f"{_OP}: {name} must hold booleans, got {flags.dtype}")
-    if flags.shape not in shapes:
-        wanted = " or ".join(map(str, dict.fromkeys(shapes)))
-        raise ValueError(f"{_OP}: {name} must have shape {wanted}, got {flags.shape}")
-    return flags
-
-
 def _as_cells(cell: Any, periodic: Any, rank: int, has_systems: bool) -> tuple[Any, Any]:
     if cell is None:
         if periodic is not None and not (is_known(periodic) and not np.any(periodic)):
@@ -122,7 +113,7 @@ def _as_cells(cell: Any, periodic: Any, rank: int, has_systems: bool) -> tuple[A
     if cell.ndim == 3 and not has_systems:
         raise TypeError(f"{_OP}: there are {len(cell)} cells, so pass each point's as systems=")
     periodic = True if periodic is None else periodic
-    return cell, _as_flags("periodic", periodic, [(), (rank,), cell.shape[:-1]])
+    return cell, as_flags(_OP, "periodic", periodic, (), (rank,), cell.shape[:-1])
 
 
 def _operands(
@@ -140,7 +131,7 @@ def _operands(
     systems = narrowed(jnp.asarray(to_int32(as_indices(_OP, "systems", systems, 1))))
     if len(systems) != count:
         raise ValueError(f"{_OP}: there are {count} points, but systems has {len(systems)} items")
-    mask = _as_flags("mask", np.ones(count, bool) if mask is None else mask, [(count,)])
+    mask = as_flags(_OP, "mask", np.ones(count, bool) if mask is None else mask, (count,))
     reals = (lax.stop_gradient(jnp.asarray(x, dtype)) for x in (positions, cutoff, cell))
     return *reals, jnp.broadcast_to(periodic, cell.shape[:-1]), systems, mask
 
@@ -199,11 +190,9 @@ def _traced(operands: tuple[Array, ...], capacity: int | None) -> tuple[Graph, A
             f"{_OP}: traced points cannot set the number of edges, so pass capacity=. A call "
             "outside jit gives the number for a typical input, as graph.count."
         )
-    pairs = _search(operands, capacity := int(capacity))
-    error = jnp.where(pairs.fault != 0, pairs.fault, pairs.total * (pairs.total > capacity))
-    count = jnp.minimum(pairs.total, capacity)
-    graph = build(_OP, pairs.senders, pairs.receivers, len(operands[0]), capacity, count, error)
-    return graph, pairs.shifts
+    pairs, num_nodes = _search(operands, int(capacity)), len(operands[0])
+    ends = pairs.senders, pairs.receivers
+    return with_first_edges(_OP, *ends, num_nodes, pairs.total, pairs.fault), pairs.shifts
 
 
 def radius_graph(

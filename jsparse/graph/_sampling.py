@@ -10,10 +10,11 @@ from jax import Array
 
 from jsparse._core.host import is_known
 from jsparse._core.inputs import as_capacity, as_host_array, as_int, as_ints
-from jsparse._ops.construct_checks import as_indices
+from jsparse._ops.construct_checks import as_flags, as_indices
+from jsparse._patterns.index_op import capacity_for
 from jsparse.graph import _sorting
 from jsparse.graph._graph import Graph
-from jsparse.graph._making import as_size, num_nodes_of, require_distinct, room_for
+from jsparse.graph._making import num_nodes_of, require_distinct
 from jsparse.graph._subgraphs import Subgraph
 from jsparse.graph._walks import Walk, sampled
 
@@ -87,10 +88,10 @@ class NeighbourSampler:
         most = int(degrees.max(initial=0))
         self._fanouts = np.array([most if k < 0 else min(k, most) for k in fanouts], np.int32)
         most_nodes, most_edges = self._bounds(np.sort(degrees)[::-1])
-        num_nodes, capacity = as_size(op, "num_nodes", num_nodes), as_capacity(op, capacity)
+        num_nodes, capacity = as_capacity(op, num_nodes, "num_nodes"), as_capacity(op, capacity)
         self._num_nodes = most_nodes if num_nodes is None else num_nodes
         self._capacity = most_edges if capacity is None else capacity
-        room_for(op, self._batch_size, "nodes", self._num_nodes)
+        capacity_for(op, self._batch_size, self._num_nodes, "nodes", "num_nodes")
         self._spare_tables: list[np.ndarray] = []
 
     def _require_sound(self, op: str, degrees: np.ndarray) -> None:
@@ -116,11 +117,7 @@ class NeighbourSampler:
         if not is_known(nodes):
             raise TypeError(f"{op}: {name} is traced. Sample on the host, before the jitted step.")
         if (nodes := as_host_array(op, name, nodes)).dtype == bool:
-            if nodes.shape != (whole,):
-                raise ValueError(
-                    f"{op}: the mask has shape {nodes.shape}, but there are {whole} nodes"
-                )
-            nodes = np.flatnonzero(nodes)
+            nodes = np.flatnonzero(as_flags(op, f"the mask of {name}", nodes, (whole,)))
         nodes = as_indices(op, name, nodes, 1)
         _sorting.require_nodes(op, name, nodes, whole)
         require_distinct(op, name, nodes)

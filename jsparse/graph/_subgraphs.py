@@ -8,18 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsparse._arrays import SparseArray
 from jsparse._core import status as statuses
 from jsparse._core.host import is_known, padded, to_device
-from jsparse._core.inputs import as_dense, as_host_array, as_host_values, unwrapped
-from jsparse._ops.construct_checks import as_count, as_indices, to_int32
+from jsparse._core.inputs import as_capacity, as_dense, as_host_array, as_host_values, unwrapped
+from jsparse._ops.construct_checks import as_count, as_flags, as_indices, to_int32
 from jsparse._patterns.base import resize
 from jsparse._patterns.build import narrowed
+from jsparse._patterns.index_op import capacity_for
 from jsparse.graph import _features, _sorting
 from jsparse.graph._carrying import carried, host_rows
-from jsparse.graph._editing import ends_of, kept_edges
 from jsparse.graph._graph import Graph, count_and_error
-from jsparse.graph._making import as_size, num_nodes_of, require_distinct, room_for
+from jsparse.graph._making import ends_of, kept_edges, num_nodes_of, require_distinct
 from jsparse.primitives import indexing_patterns
 from jsparse.primitives.indexing_masked import gather_or_zero
 
@@ -60,15 +59,12 @@ class Subgraph:
         op, size = "take_nodes", self._whole_sizes[0]
         status = self.graph._edges(op).status
 
-        def take(name: str, x: Any) -> Any:
-            if x.shape[:1] != (size,):
-                raise ValueError(
-                    f"{op}: {name} has shape {x.shape}, but it needs a row for each of the whole "
-                    f"graph's {size} nodes"
-                )
+        def take(name: str, leaf: Any) -> Any:
+            x = _as_array(op, name, leaf)
+            _features.require_rows(op, name, x, size, "nodes of the whole graph")
             return _rows(op, name, x, self.nodes, status)
 
-        return _map_features(op, take, features)
+        return _features.map_features(op, "features", take, features)
 
     def take_edges(self, features: Any) -> Any:
         """Return the part's rows of the whole graph's edge features, as `take_nodes` does.
@@ -81,38 +77,18 @@ class Subgraph:
         op, count, capacity = "take_edges", self._whole_count, self._whole_sizes[1]
         own: Any = self.graph._edges(op).status
 
-        def take(name: str, x: Any) -> Any:
-            if x.shape[:1] == (capacity,):
-                return _rows(op, name, x, self.edges, own)
-            if x.ndim == 0 or len(x) > capacity or (is_known(count) and len(x) != int(count)):
-                real = f"{int(count)} " if is_known(count) else ""
-                raise ValueError(
-                    f"{op}: {name} has shape {x.shape}, but it needs a row for each of the whole "
-                    f"graph's {real}edges, or for its capacity of {capacity}"
-                )
-            if is_known(count):
-                return _rows(op, name, x, self.edges, own)
-            fault = jnp.where(count != len(x), statuses.BAD_EDGE_FEATURES, 0)
-            status = statuses.make_status(*count_and_error(own), fault)
+        def take(name: str, leaf: Any) -> Any:
+            x, what = _as_array(op, name, leaf), "edges of the whole graph"
+            status = _features.check_edge_rows(op, name, x, own, count, capacity, what)
             return _rows(op, name, x, self.edges, status)
 
-        return _map_features(op, take, features)
+        return _features.map_features(op, "features", take, features)
 
 
-def _map_features(op: str, function: Any, features: Any) -> Any:
-    def on_leaf(path: Any, x: Any) -> Any:
-        name, x = "features" + jax.tree_util.keystr(path), unwrapped(x)
-        if isinstance(x, SparseArray):
-            raise TypeError(f"{op}: {name} must be dense, got a {type(x).__name__}")
-        return function(
-            name, as_host_array(op, name, x) if _is_on_host(x) else as_dense(op, name, x)
-        )
-
-    return jax.tree.map_with_path(on_leaf, features, is_leaf=_features._is_array)
-
-
-def _is_on_host(x: Any) -> bool:
-    return not isinstance(x, Array) and is_known(x)
+def _as_array(op: str, name: str, x: Any) -> Any:
+    """What is on the host stays there, so that a memory map is not read whole."""
+    is_on_host = not isinstance(x, Array) and is_known(x)
+    return as_host_array(op, name, x) if is_on_host else as_dense(op, name, x)
 
 
 def _rows(op: str, name: str, x: Any, source: Any, status: Any) -> Any:
@@ -127,7 +103,9 @@ def _known_nodes(op: str, nodes: Any, whole: int, num_nodes: Any) -> tuple[Any, 
     require_distinct(op, "nodes", nodes)
     numbers = np.full(whole + 1, -1, np.int32)
     numbers[nodes] = np.arange(len(nodes))
-    return padded(nodes.astype(np.int32), room_for(op, len(nodes), "nodes", num_nodes), -1), numbers
+    return padded(
+        nodes.astype(np.int32), capacity_for(op, len(nodes), num_nodes, "nodes", "num_nodes"), -1
+    ), numbers
 
 
 def _traced_nodes(nodes: Any, count: Any, whole: int, num_nodes: int) -> tuple[Any, Any, Any]:
@@ -157,8 +135,7 @@ def _listed(op: str, nodes: Any, count: Any, whole: int) -> tuple[Any, Any]:
         return nodes, as_count(op, count, len(nodes), "count")
     if count is not None:
         raise TypeError(f"{op}: count goes with a list of nodes, but nodes is a mask")
-    if nodes.shape != (whole,):
-        raise ValueError(f"{op}: the mask has shape {nodes.shape}, but there are {whole} nodes")
+    nodes = as_flags(op, "the mask of nodes", nodes, (whole,))
     if is_known(nodes):
         return np.flatnonzero(nodes), np.count_nonzero(nodes)
     return indexing_patterns.compact(nodes, size=whole)
@@ -190,7 +167,7 @@ def subgraph(
       ([2, 0], [1, 1], [0, 3])
     """
     op = "subgraph"
-    whole, num_nodes = num_nodes_of(op, g), as_size(op, "num_nodes", num_nodes)
+    whole, num_nodes = num_nodes_of(op, g), as_capacity(op, num_nodes, "num_nodes")
     (nodes, count), edges = _listed(op, nodes, count, whole), g._edges(op)
     (whole_count, error), (xp, *ends, _) = (
         count_and_error(edges.status),
@@ -201,7 +178,7 @@ def subgraph(
         nodes = to_device(nodes)
     else:
         if is_known(count):
-            room_for(op, count, "nodes", num_nodes)
+            capacity_for(op, count, num_nodes, "nodes", "num_nodes")
         size = len(nodes) if num_nodes is None else int(num_nodes)
         nodes, numbers, fault = _traced_nodes(to_int32(nodes), count, whole, size)
         error = jnp.where(error != 0, error, fault)

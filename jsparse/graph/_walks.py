@@ -9,7 +9,7 @@ from jsparse._core.host import padded
 from jsparse._core.status import NO_ERROR
 from jsparse._patterns.index_op import capacity_for
 from jsparse.graph._graph import Graph
-from jsparse.graph._making import on_host, room_for
+from jsparse.graph._making import on_host
 from jsparse.kernels.cpu import sampling as native
 
 
@@ -87,7 +87,8 @@ def sampled(op: str, walk: Walk, key: int, num_nodes: Any, capacity: Any) -> tup
     """The sample's graph, and the numbers that its nodes and edges have in the whole graph."""
 
     def room(nodes: int, edges: int) -> tuple[int, int]:
-        return room_for(op, nodes, "nodes", num_nodes), capacity_for(op, edges, capacity, "edges")
+        nodes = capacity_for(op, nodes, num_nodes, "nodes", "num_nodes")
+        return nodes, capacity_for(op, edges, capacity, "edges")
 
     if native_library.is_available() and isinstance(num_nodes, int) and isinstance(capacity, int):
         found, count, (nodes, edges, *sides) = native.walk(walk, key, num_nodes, capacity)

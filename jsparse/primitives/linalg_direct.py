@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.experimental.buffer_callback import buffer_callback
 
-from jsparse._core._compat import varying_axes
+from jsparse._core.primitive import varying_like
 from jsparse._core.status import error_of
 from jsparse.kernels import superlu
 from jsparse.kernels.cpu.calls import status_or_valid
@@ -85,9 +85,3 @@ def solve_on_host(
         default=functools.partial(_on_accelerator, function, result),
     )
     return varying_like(x, b)
-
-
-def varying_like(x: Array, *others: Any) -> Array:
-    """Under `shard_map`, `x` as varying over every axis that one of `others` does."""
-    axes = frozenset().union(*map(varying_axes, jax.tree.leaves(others))) - varying_axes(x)
-    return lax.pcast(x, tuple(sorted(axes, key=str)), to="varying") if axes else x

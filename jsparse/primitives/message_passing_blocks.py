@@ -12,6 +12,7 @@ from jax import Array, lax
 from jsparse._core import _compat
 from jsparse._core.dtypes import accumulator
 from jsparse._core.loops import ceil_div, flushed, is_long
+from jsparse._core.primitive import varying_like
 from jsparse._core.settings import Settings
 from jsparse._core.status import NO_ERROR, filler
 from jsparse.primitives import indexing
@@ -185,11 +186,6 @@ def _block_size(loop: Loop, capacity: int, is_cpu: bool) -> int:
     return size if size < capacity else capacity
 
 
-def _varying_like(aval: Any, x: Array) -> Array:
-    missing = _compat.varying_axes(aval) - _compat.varying_axes(x)
-    return lax.pcast(x, tuple(sorted(missing, key=str)), to="varying") if missing else x
-
-
 def run_in_blocks(
     loop: Loop, ends: Ends, operands: Sequence[Array], *, is_cpu: bool, is_stacked: bool
 ) -> list[Array]:
@@ -236,7 +232,7 @@ def run_in_blocks(
         return [r.add(s, block, part) for r, s, part in zip(results, states, parts, strict=True)]
 
     states = [
-        jax.tree.map(lambda x, aval=aval: _varying_like(aval, x), result.start)
+        jax.tree.map(lambda x, aval=aval: varying_like(x, aval), result.start)
         for result, aval in zip(results, loop.types, strict=True)
     ]
     if most == 1:

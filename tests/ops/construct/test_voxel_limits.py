@@ -159,8 +159,8 @@ def test_a_loader_compiles_nothing():
     [
         ({"outside": "clip"}, ValueError, "outside must be 'error' or 'drop', got 'clip'"),
         ({"outside": "drop", "shape": (1, 2, 2)}, TypeError, "needs a fixed grid"),
-        ({"mask": [True]}, ValueError, r"mask must be 3 booleans, got bool\[1\]"),
-        ({"mask": [0, 1, 2]}, ValueError, "mask must be 3 booleans, got int"),
+        ({"mask": [True]}, ValueError, r"mask must have shape \(3,\), got \(1,\)"),
+        ({"mask": [0, 1, 2]}, TypeError, "mask must hold booleans, got int"),
         ({"bounds": (0, 1, 2)}, ValueError, r"of shape \(4,\) or \(2, 2\), got \(3,\)"),
         ({"bounds": (0, 2, 4, 1)}, ValueError, r"go from \[0.0, 2.0\] to \[4.0, 1.0\]"),
         ({"bounds": BOUNDS, "origin": 0}, TypeError, "bounds sets the origin"),

@@ -245,7 +245,7 @@ def test_bad_samples():
         (lambda: sampler.sample([0, 200], 0), ValueError, r"seeds\[1\] is 200.*200 nodes"),
         (lambda: sampler.sample([4, 4], 0), ValueError, r"seeds\[0\] and seeds\[1\] are 4"),
         (lambda: sampler.sample(range(4), 0), ValueError, "4 seeds, but batch_size is 3"),
-        (lambda: sampler.sample([1, 2, 3], 0), jsparse.CapacityError, "do not fit num_nodes=5"),
+        (lambda: sampler.sample([1, 2, 3], 0), jsparse.CapacityError, "do not fit num_nodes 5"),
         (lambda: sampler.epoch([-1], 0), ValueError, r"nodes\[0\] is -1"),
         (lambda: sampler.sample([1], jnp.zeros(2, "uint32")), TypeError, "NumPy Generator"),
         (lambda: NeighbourSampler(G, [-2], 3), ValueError, "-1 for all"),
