@@ -212,5 +212,5 @@ __all__ = [
 
 _dispatch.require_all_implemented()
 _export.register_serialization()
-_export.register_graph(graph.Graph)
+_export.register_sized(graph.Graph, graph.Batch, graph.Sample, graph.Subgraph, graph.Neighbours)
 _pickling.keep_old_modules_importable()

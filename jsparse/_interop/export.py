@@ -1,4 +1,4 @@
-"""Lets `jax.export` serialise functions that take or return sparse arrays.
+"""Lets `jax.export` serialise functions that take or return sparse arrays and graphs.
 
 The bytes are versioned, since users keep them.
 """
@@ -52,12 +52,18 @@ def _register(kind: type, serialize: Any, deserialize: Any) -> None:
     )
 
 
-def register_graph(kind: type) -> None:
-    def deserialize(data: bytes) -> Any:
-        num_nodes = json.loads(data)
-        return tuple(num_nodes) if isinstance(num_nodes, list) else num_nodes
+def _with_tuples(item: Any) -> Any:
+    return tuple(map(_with_tuples, item)) if isinstance(item, list) else item
 
-    _register(kind, lambda num_nodes: json.dumps(num_nodes).encode(), deserialize)
+
+def register_sized(*kinds: type) -> None:
+    """Register pytrees whose static parts are sizes: ints, None, and tuples of these."""
+    for kind in kinds:
+        _register(
+            kind,
+            lambda sizes: json.dumps(sizes).encode(),
+            lambda data: _with_tuples(json.loads(data)),
+        )
 
 
 def register_serialization() -> None:
