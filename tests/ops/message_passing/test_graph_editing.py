@@ -216,7 +216,7 @@ def test_bad_traced_nodes_mark_the_subgraph(nodes, count, message):
         (lambda: drop_edges(G, 1.5, None), ValueError, "from 0 to 1, got 1.5"),
         (lambda: subgraph(G, [1, 9]), ValueError, r"nodes\[1\] is 9.*9 nodes"),
         (lambda: subgraph(G, [3, 1, 3]), ValueError, r"nodes\[0\] and nodes\[2\] are 3"),
-        (lambda: subgraph(G, [True, False]), ValueError, r"\(2,\), but there are 9"),
+        (lambda: subgraph(G, [True, False]), ValueError, r"shape \(9,\), got \(2,\)"),
         (lambda: subgraph(G, CHOSEN, num_nodes=4), jsparse.CapacityError, "num_nodes=5 or more"),
         (lambda: subgraph(G, CHOSEN, capacity=0), jsparse.CapacityError, "do not fit capacity 0"),
         (lambda: subgraph(G, CHOSEN).take_nodes(np.ones(5)), ValueError, r"\(5,\).*9 nodes"),
