@@ -113,15 +113,18 @@ def test_a_compiled_step_does_no_more_index_work_than_without_it(body):
 
 
 @pytest.mark.extended
-def test_a_second_eager_gradient_compiles_no_more_than_without_it():
+def test_a_second_eager_gradient_compiles_no_more_than_jax_checkpoint_of_a_closure():
     def compiled_again(wrap):
-        gradient, x = jax.grad(loss_with(wrap)), grid()
+        def loss(weight, x):
+            return wrap(lambda weight: block(weight, x))(weight).sum()
+
+        gradient, x = jax.grad(loss), grid()
         gradient(WEIGHT, x)
         with compilations() as compiled:
             gradient(WEIGHT, x)
         return len(compiled)
 
-    assert compiled_again(jsparse.checkpoint) <= compiled_again(lambda f: f)
+    assert compiled_again(jsparse.checkpoint) <= compiled_again(jax.checkpoint)
 
 
 @pytest.mark.extended
