@@ -99,6 +99,7 @@ def large_problem(op):
         "softmax": (lambda x: F.softmax(x).data, matrix),
         "attention": (lambda mask, *inputs: F.attention(*inputs, mask), matrix, *heads),
         "convolution": (lambda x, w: F.subm_conv2d(x, w).data, cloud, floats(3, 3, 16, 16)),
+        "pooling": (lambda x: F.max_pool2d(x, 2).data + F.avg_pool2d(x, 2).data, cloud),
     }[op]
 
 
@@ -117,7 +118,7 @@ def test_triton_grids_at_ten_million_rows(op, batch):
 
 
 @pytest.mark.extended(but={"op": "matmul"})
-@pytest.mark.parametrize("op", ["matmul", "mv", "softmax", "attention", "convolution"])
+@pytest.mark.parametrize("op", ["matmul", "mv", "softmax", "attention", "convolution", "pooling"])
 def test_mosaic_grids_at_ten_million_rows(op):
     with on_mosaic():
         found = launches(*both_passes(*large_problem(op), batch=(3, 2)))

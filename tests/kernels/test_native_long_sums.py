@@ -227,12 +227,17 @@ def weight_gradient(x, weight):
 
 
 @pytest.mark.parametrize(
-    ("side", "channels", "groups"), [(1, 300_001, 1), (3, 4000, 2), (45, 1, 1), (45, 2, 1)]
+    ("side", "channels", "groups"),
+    [(1, 300_001, 1), (3, 4000, 2), (45, 1, 1), (45, 2, 1), (45, 2, 2)],
 )
 def test_convolution_of_many_taps_and_channels(instruction_set, side, channels, groups):
     weight = ones(side, side, channels // groups, groups)
     out = functional.conv2d(full_image(side, side, channels), weight, groups=groups, capacity=1)
     assert_accurate(out.values(), TENTH * weight.size / groups)
+
+
+def test_the_mean_of_a_large_window(instruction_set):
+    assert_accurate(functional.avg_pool2d(full_image(45, 45, 2), 45, capacity=1).values(), TENTH)
 
 
 @pytest.mark.parametrize("long_axis", ["rows", "inner", "columns"])
