@@ -9,8 +9,10 @@ from jsparse.nn import functional
 
 if TYPE_CHECKING:
     from jsparse.nn._layers.activations import *  # noqa: F403
+    from jsparse.nn._layers.any_rank import *  # noqa: F403
     from jsparse.nn._layers.capacities import *  # noqa: F403
     from jsparse.nn._layers.convolution import *  # noqa: F403
+    from jsparse.nn._layers.generative import *  # noqa: F403
     from jsparse.nn._layers.graph_attention import *  # noqa: F403
     from jsparse.nn._layers.graph_convolution import *  # noqa: F403
     from jsparse.nn._layers.linear import *  # noqa: F403
@@ -26,6 +28,7 @@ _MODULE_OF = {
     layer: f"jsparse.nn._layers.{module}"
     for module, layers in {
         "activations": ["LeakyReLU", "ReLU", "ReLU6", "Softmax"],
+        "any_rank": ["Conv", "InverseConv", "SubmConv"],
         "capacities": ["CapacityLayer", "fit_capacities", "set_capacities"],
         "convolution": [
             "AvgPool2D",
@@ -39,6 +42,7 @@ _MODULE_OF = {
             "SubmConv2D",
             "SubmConv3D",
         ],
+        "generative": ["ConvTranspose", "ConvTranspose2D", "ConvTranspose3D", "Upsample"],
         "graph_attention": ["GATConv", "GATv2Conv", "TransformerConv"],
         "graph_convolution": ["GCNConv", "GINEConv", "SAGEConv"],
         "linear": ["Linear"],
