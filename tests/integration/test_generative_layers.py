@@ -29,7 +29,7 @@ def assert_matches_dense(layer, arrays, dense, sites):
         return jnp.sin(out).sum(), out
 
     def dense_total(weight, bias):
-        out = jnp.where(sites, dense(arrays[0].to_dense(), weight) + bias, 0)
+        out = jnp.where(sites[..., :1], dense(arrays[0].to_dense(), weight) + bias, 0)
         return jnp.sin(out).sum(), out
 
     gradients, out = nnx.jit(nnx.grad(total, has_aux=True))(layer, arrays)

@@ -103,6 +103,8 @@ def test_entries_that_do_not_fit_are_named_and_nothing_is_loaded():
         (2, "SubmConv", {"kernel_size": 1}),
         (3, "InverseConv", {"kernel_size": (3, 2, 3), "stride": 2, "padding": 1}),
         (2, "InverseConv", {"kernel_size": 2, "stride": 2}),
+        (3, "ConvTranspose", {"kernel_size": (3, 2, 3), "stride": 2, "padding": (1, 0, 0)}),
+        (2, "ConvTranspose", {"kernel_size": 1}),
     ],
 )
 def test_each_kind_of_convolution_matches_spconv(peer, rank, kind, window):
@@ -110,8 +112,8 @@ def test_each_kind_of_convolution_matches_spconv(peer, rank, kind, window):
     sites = (2, *[7] * rank)
     dense = rng.normal(size=(*sites, 3)) * (rng.random((*sites, 1)) < 0.3)
     x = jsparse.to_sparse_coo(np.float32(dense), sparse_dim=rank + 1)
-    first = "SubmConv" if kind == "SubmConv" else "Conv"
-    name = {"SubmConv": "SubMConv", "Conv": "SparseConv"}[first]
+    first = "Conv" if kind == "InverseConv" else kind
+    name = "SubMConv" if kind == "SubmConv" else f"Sparse{first}"
     ours = [getattr(nn, f"{first}{rank}D")(3, 4, **window, rngs=rngs)]
     theirs = [getattr(spconv, f"{name}{rank}d")(3, 4, **window, indice_key="key")]
     if kind == "InverseConv":
