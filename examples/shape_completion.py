@@ -54,7 +54,9 @@ class Level(nnx.Module):
             Block(nn.SubmConv3D, coarse, coarse, 3, rngs=rngs),
         )
         self.generate = Block(nn.ConvTranspose3D, coarse, fine, size, 2, size // 2 - 1, rngs=rngs)
-        self.mix = nnx.Sequential(*(Block(nn.SubmConv3D, fine, fine, 3, rngs=rngs) for _ in range(2)))
+        self.mix = nnx.Sequential(
+            *(Block(nn.SubmConv3D, fine, fine, 3, rngs=rngs) for _ in range(2))
+        )
         self.prune = Prune(fine, rngs)
         self.halve_target = nn.MaxPool3D(2)
 

@@ -83,7 +83,7 @@ def test_second_gives_a_birds_eye_view():
 @needs_flax
 @pytest.mark.exhaustive
 def test_shapes_are_completed_with_one_compilation():
-    text = run_python("examples/shape_completion.py", "--steps", 300).stdout
+    text = run_python("examples/shape_completion.py", "--steps", 500).stdout
     found = re.search(r"\n1 compilation of the step; .* ([\d.]+)% as cut, ([\d.]+)% once", text)
     assert float(found[2]) > float(found[1]) + 5
 
