@@ -1,15 +1,23 @@
 // Batch norm, with the ReLU after it and the padding mask, in one pass for each step.
-// The passes wait for memory, so they are not compiled for each instruction set.
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "chains.h"
 #include "kernel.h"
+#include "loops.h"
+#include "scratch.h"
 
 namespace jsparse {
 namespace {
 
 constexpr int64_t kGrain = 1 << 15;
+
+// Enough sites to fill whole vectors, and a few of them.
+int64_t SitesInLine(int64_t channels) {
+  const int64_t least = channels < 128 ? 16 / std::gcd<int64_t>(channels, 16) : 1;
+  return least * CeilDiv(64, least * Max(channels, 1));
+}
 
 // Values of (sites, channels), seen as lines of several sites, so that few channels still fill
 // vectors. Operand 0 holds them, and the last operand is the status.
@@ -17,11 +25,13 @@ template <class T>
 struct Lines {
   const Call& call;
   int64_t capacity, channels, stored, sites, length;
+  const NormLoops& loops;
 
-  explicit Lines(const Call& call)
+  explicit Lines(const Call& call, bool rectifies = false)
       : call(call), capacity(call.in(0).dim(0)), channels(call.in(0).size(1)),
         stored(std::clamp<int64_t>(call.operands.back().as<int32_t>()[0], 0, capacity)),
-        sites(CeilDiv(128, std::max<int64_t>(channels, 1))), length(sites * channels) {}
+        sites(SitesInLine(channels)), length(sites * channels),
+        loops(ActiveLoops().batch_norm[static_cast<int>(DtypeOf<T>())][rectifies]) {}
 
   T* Values(const Buffer& buffer) const {
     Require(buffer.size() == capacity * channels, "values differ in size");
@@ -33,61 +43,35 @@ struct Lines {
     return buffer.as<T>();
   }
 
-  // An operand with a number for each channel, repeated to the length of a line.
-  std::vector<T> Repeated(size_t operand) const {
-    std::vector<T> line(length);
-    for (int64_t site = 0; site < sites; ++site) {
-      std::copy_n(Row(call.in(operand)), channels, line.data() + site * channels);
-    }
+  template <class Number>
+  T* Repeat(const Number* row, T* line) const {
+    for (int64_t site = 0; site < sites; ++site) std::copy_n(row, channels, line + site * channels);
     return line;
   }
 
-  // Calls body(first element, elements) on the lines of the sites [begin, end).
-  template <class Body>
-  JSPARSE_INLINE void ForEach(int64_t begin, int64_t end, const Body& body) const {
-    for (; begin < end; begin += sites) body(begin * channels, Min(sites, end - begin) * channels);
-  }
-
-  // Writes value(element, place in its line) for stored sites, and 0 for padding.
-  template <class Value>
-  void Write(T* out, Value value) const {
-    call.pool.ForRange(capacity, kGrain / length * sites, [&](int64_t begin, int64_t end) {
+  // Runs a loop that writes the stored sites, and writes 0 for padding.
+  void Write(NormLoop loop, const NormLines& job) const {
+    T* out = Values(call.out(0));
+    call.pool.ForRange(CeilDiv(capacity, sites), kGrain / length, [&](int64_t first, int64_t stop) {
+      const int64_t begin = first * sites, end = Min(stop * sites, capacity);
       const int64_t split = std::clamp(stored, begin, end);
-      ForEach(begin, split, [out, value](int64_t first, int64_t count) {
-#pragma omp simd
-        for (int64_t i = 0; i < count; ++i) out[first + i] = value(first + i, i);
-      });
+      loop(job, begin * channels, split * channels, out);
       std::fill(out + split * channels, out + end * channels, T{0});
     });
   }
 
-  // Adds term(element, place in its line) to the channels' totals, for at most a chain of lines.
-  template <class Term>
-  void Sum(int64_t begin, int64_t end, Term term, T* line, double* totals) const {
-    std::fill_n(line, length, T{0});
-    // Four lines at once spare three quarters of the stores.
-    for (const int64_t step = length; begin + 4 * sites <= end; begin += 4 * sites) {
-      const int64_t first = begin * channels;
-#pragma omp simd
-      for (int64_t i = 0; i < step; ++i) {
-        const int64_t k = first + i;
-        line[i] += (term(k, i) + term(k + step, i)) + (term(k + 2 * step, i) + term(k + 3 * step, i));
-      }
-    }
-    ForEach(begin, end, [line, term](int64_t first, int64_t count) {
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) line[i] += term(first + i, i);
-    });
-    for (int64_t site = 0; site < sites; ++site) {
-      for (int64_t c = 0; c < channels; ++c) totals[c] += line[site * channels + c];
+  // Runs a loop that sums at most a chain of lines, and adds its two sums to the channels' totals.
+  void Sum(NormLoop loop, const NormLines& job, int64_t begin, int64_t end, T* two_lines,
+           double* totals) const {
+    loop(job, begin * channels, end * channels, two_lines);
+    for (int64_t site = 0; site < 2 * sites; ++site) {
+      double* to = totals + site / sites * channels;
+      for (int64_t c = 0; c < channels; ++c) to[c] += two_lines[site * channels + c];
     }
   }
 
-  // The sites that are summed at once. They stay in the first-level cache for a second sum.
-  int64_t Block() const { return sites * std::clamp<int64_t>(4096 / length / 4 * 4, 4, kChain); }
-
   // They depend on the stored sites alone, so padding and threads do not change the rounding.
-  Chunks Parts() const { return Chunks::OfAtLeast(kGrain / length * sites, stored, 32); }
+  Chunks Parts() const { return Chunks::OfAtLeast(2 * kGrain / length * sites, stored, 32); }
 };
 
 // A count, and each channel's mean and sum of squared deviations from it.
@@ -110,22 +94,29 @@ struct Moments {
   }
 };
 
+// Each block is summed about the mean of the sites before it, which are at least a quarter as many.
+// Whatever cancels in the block's own variance is then small beside the variance of them all.
 template <class T>
 Moments MomentsOf(const Lines<T>& lines, int64_t begin, int64_t end) {
+  const int64_t channels = lines.channels;
   const T* x = lines.Values(lines.call.in(0));
-  Moments all(lines.channels), block(lines.channels);
-  std::vector<T> sums(lines.length), centres(lines.length);
-  const T* centre = centres.data();
-  for (const int64_t size = lines.Block(); begin < end; begin += size) {
-    const int64_t stop = Min(begin + size, end);
-    block.count = stop - begin;
-    std::fill(block.means.begin(), block.means.end(), 0);
-    std::fill(block.squares.begin(), block.squares.end(), 0);
-    lines.Sum(begin, stop, [=](int64_t k, int64_t) { return x[k]; }, sums.data(), block.means.data());
-    for (int64_t c = 0; c < lines.channels; ++c) centres[c] = block.means[c] /= block.count;
-    for (int64_t i = lines.channels; i < lines.length; ++i) centres[i] = centre[i - lines.channels];
-    const auto square = [=](int64_t k, int64_t i) { return (x[k] - centre[i]) * (x[k] - centre[i]); };
-    lines.Sum(begin, stop, square, sums.data(), block.squares.data());
+  Moments all(channels), block(channels);
+  if (begin == end) return all;
+  all.count = 1, std::copy_n(x + begin++ * channels, channels, all.means.begin());
+  for (int64_t c = 0; c < channels; ++c) all.squares[c] = 0 * all.means[c];  // NaN if infinite.
+  const Scratch<T> centre(3 * lines.length);
+  std::vector<double> sums(2 * channels);
+  for (; begin < end; begin += block.count) {
+    block.count = Min(Min(4 * all.count, kChain * lines.sites), end - begin);
+    const NormLines job{lines.length, x, lines.Repeat(all.means.data(), centre.get())};
+    std::fill(sums.begin(), sums.end(), 0);
+    lines.Sum(lines.loops.moments, job, begin, begin + block.count, &centre[lines.length],
+              sums.data());
+    for (int64_t c = 0; c < channels; ++c) {
+      const double shift = sums[c] / block.count;
+      block.means[c] = centre[c] + shift;
+      block.squares[c] = std::max(sums[channels + c] - shift * sums[c], 0.0);
+    }
     all.Merge(block);
   }
   return all;
@@ -149,56 +140,40 @@ void ChannelMoments(const Call& call) {
   }
 }
 
-// Operands 0 to 3 are x, the mean, the factor and the bias. The attribute says whether a ReLU
-// follows. Calls body(lines, centred, normalized, passed, factor), where the three functions take
-// an element and its place in a line, and `passed` also takes the cotangent there.
+// The operands are x, the mean, the factor and the bias, and then as many as a pass needs of the
+// cotangent, a slope and an offset. The attribute says whether a ReLU follows.
 template <class T, class Body>
-void WithNormalization(const Call& call, Body body) {
-  const Lines<T> lines(call);
+void WithOperands(const Call& call, size_t count, Body body) {
+  const Lines<T> lines(call, call.attributes.at(0) != 0);
   if (lines.channels == 0) return;
-  const std::vector<T> means = lines.Repeated(1), factors = lines.Repeated(2);
-  const std::vector<T> biases = lines.Repeated(3);
-  const T *x = lines.Values(call.in(0)), *mean = means.data(), *factor = factors.data();
-  const auto centred = [=](int64_t k, int64_t i) { return x[k] - mean[i]; };
-  const auto normalized = [=, bias = biases.data()](int64_t k, int64_t i) {
-    return centred(k, i) * factor[i] + bias[i];
+  const Scratch<T> repeated(count * lines.length);
+  const auto line = [&](size_t i) {
+    return i < count ? lines.Repeat(lines.Row(call.in(i)), &repeated[i * lines.length]) : nullptr;
   };
-  if (call.attributes.at(0) == 0) {
-    return body(lines, centred, normalized, [](int64_t, int64_t, T g) { return g; }, factor);
-  }
-  const auto rectified = [=](int64_t k, int64_t i) {
-    const T value = normalized(k, i);
-    return value < 0 ? T{0} : value;  // NaN passes.
-  };
-  const auto passed = [=](int64_t k, int64_t i, T g) { return normalized(k, i) > 0 ? g : T{0}; };
-  body(lines, centred, rectified, passed, factor);
+  const T *x = lines.Values(call.in(0)), *g = count > 4 ? lines.Values(call.in(4)) : nullptr;
+  body(lines, NormLines{lines.length, x, line(1), line(2), line(3), g, line(5), line(6)});
 }
 
 template <class T>
 void BatchNorm(const Call& call) {
-  WithNormalization<T>(call, [&](const Lines<T>& lines, auto, auto normalized, auto, const T*) {
-    lines.Write(lines.Values(call.out(0)), normalized);
+  WithOperands<T>(call, 4, [](const Lines<T>& lines, const NormLines& job) {
+    lines.Write(lines.loops.results, job);
   });
 }
 
-// Operand 4 is the cotangent -> each channel's sum of it, and of it times the centred x.
+// Each channel's sum of the cotangent, and of it times the centred x.
 template <class T>
 void BatchNormSums(const Call& call) {
-  WithNormalization<T>(call, [&](const Lines<T>& lines, auto centred, auto, auto passed, const T*) {
-    const T* g = lines.Values(call.in(4));
+  WithOperands<T>(call, 5, [&](const Lines<T>& lines, const NormLines& job) {
     const Chunks parts = lines.Parts();
-    const int64_t width = lines.channels, size = lines.Block();
+    const int64_t width = lines.channels, size = kChain * lines.sites;
     std::vector<std::vector<double>> of_part(parts.count);
     call.pool.For(parts.count, [&](int64_t part) {
       std::vector<double> totals(2 * width);
-      std::vector<T> sums(lines.length), passing(size * width);
+      const Scratch<T> sums(2 * lines.length);
       for (int64_t begin = parts.begin(part); begin < parts.end(part); begin += size) {
-        const int64_t end = Min(begin + size, parts.end(part)), first = begin * width;
-        T* kept = passing.data();
-        const auto plain = [=](int64_t k, int64_t i) { return kept[k - first] = passed(k, i, g[k]); };
-        const auto weighted = [=](int64_t k, int64_t i) { return kept[k - first] * centred(k, i); };
-        lines.Sum(begin, end, plain, sums.data(), totals.data());
-        lines.Sum(begin, end, weighted, sums.data(), totals.data() + width);
+        const int64_t end = Min(begin + size, parts.end(part));
+        lines.Sum(lines.loops.sums, job, begin, end, sums.get(), totals.data());
       }
       of_part[part] = std::move(totals);
     });
@@ -210,16 +185,10 @@ void BatchNormSums(const Call& call) {
   });
 }
 
-// Operands 4 to 6 are the cotangent, a slope and an offset -> the gradient of x.
 template <class T>
 void BatchNormGrad(const Call& call) {
-  WithNormalization<T>(call, [&](const Lines<T>& lines, auto centred, auto, auto passed,
-                                 const T* factor) {
-    const std::vector<T> slopes = lines.Repeated(5), offsets = lines.Repeated(6);
-    const T *g = lines.Values(call.in(4)), *slope = slopes.data(), *offset = offsets.data();
-    lines.Write(lines.Values(call.out(0)), [=](int64_t k, int64_t i) {
-      return passed(k, i, g[k]) * factor[i] + (centred(k, i) * slope[i] + offset[i]);
-    });
+  WithOperands<T>(call, 7, [](const Lines<T>& lines, const NormLines& job) {
+    lines.Write(lines.loops.gradient, job);
   });
 }
 

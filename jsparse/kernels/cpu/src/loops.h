@@ -108,6 +108,21 @@ struct Bitmap {
   int64_t n_words;
 };
 
+// All floats or all doubles. `x` and `g` are lines of `length` numbers, and the others one line.
+struct NormLines {
+  int64_t length;
+  const void *x, *mean, *factor = nullptr, *bias = nullptr;
+  const void *g = nullptr, *slope = nullptr, *offset = nullptr;
+};
+
+// Works on the numbers [first, end) of `x`, whose first line starts at `first`.
+using NormLoop = void (*)(const NormLines&, int64_t first, int64_t end, void* out);
+
+// `moments` and `sums` write two lines of sums, and the others a number for each of `x`.
+struct NormLoops {
+  NormLoop moments, results, sums, gradient;
+};
+
 struct Loops {
   ProductLoops products[kFloatTypes];
   // Of floats and of doubles that are at most 0.
@@ -119,6 +134,7 @@ struct Loops {
   void (*head_dots[2])(const Heads&, int64_t begin, int64_t end);
   MessageLoop message_sums[kFloatTypes], best_messages[kFloatTypes];
   ExtremaLoops extrema[2], integer_extrema;
+  NormLoops batch_norm[2][2];  // Without a ReLU, and with one.
   // Of distinct keys, and an item for each.
   void (*sort_by_rank)(const int32_t* keys, const int32_t* items, int64_t size,
                        int32_t* sorted_keys, int32_t* sorted_items);

@@ -1,4 +1,5 @@
 // Compiled once per instruction set, with JSPARSE_ISA naming the namespace.
+#include "batch_norm.h"
 #include "convolution.h"
 #include "exp.h"
 #include "extrema.h"
@@ -32,6 +33,8 @@ extern const Loops kLoops = {
      ReduceMessages<Float16, true>},
     {kExtrema<float>, kExtrema<double>},
     kExtrema<int32_t>,
+    {{kNormLoops<float, false>, kNormLoops<float, true>},
+     {kNormLoops<double, false>, kNormLoops<double, true>}},
     SortByRank,
     SortByBitmap,
 };
