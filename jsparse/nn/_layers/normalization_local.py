@@ -8,6 +8,7 @@ from flax import nnx
 from jax.nn import initializers
 
 from jsparse._arrays import CooArray
+from jsparse._arrays.dispatch import layout_of
 from jsparse.nn import functional
 from jsparse.nn._layers.graph_inputs import as_width, is_number
 from jsparse.nn._layers.parameters import cast, float_dtype, parameter, value_of
@@ -37,7 +38,7 @@ class _LocalNorm(nnx.Module):
         self.bias = parameter("bias_attr", bias_attr, initializers.zeros, shape, *how)
 
     def __call__(self, x: CooArray) -> CooArray:
-        if isinstance(x, CooArray) and x.shape[-1:] != (self.num_features,):
+        if layout_of(x) == "hybrid" and x.shape[-1:] != (self.num_features,):
             raise ValueError(
                 f"{type(self).__name__}: x must have shape (..., {self.num_features}), "
                 f"got {x.shape}"

@@ -8,6 +8,7 @@ from flax import nnx
 from jax.nn import initializers
 
 from jsparse._arrays import CooArray
+from jsparse._arrays.dispatch import layout_of
 from jsparse._ops.elementwise import Sparse
 from jsparse.nn import functional
 from jsparse.nn._layers.graph_inputs import as_width, is_number
@@ -54,7 +55,7 @@ class SiteLinear(nnx.Module):
         self.bias = parameter("bias_attr", bias_attr, initializers.zeros, shape[1:], *how)
 
     def __call__(self, x: CooArray) -> CooArray:
-        if not isinstance(x, CooArray) or not x.dense_dim():
+        if layout_of(x) != "hybrid":
             raise TypeError(
                 f"SiteLinear: x must be a hybrid COO array with a dense last axis, got {x!r}. "
                 "For a dense x, use nnx.Linear."
