@@ -51,7 +51,9 @@ class VoxelBackBone8x(nnx.Module):
         x = self.conv1(self.conv_input(x))
         x = self.conv_out(self.conv4(self.conv3(self.conv2(x))))
         n, depth, height, width, channels = x.shape
-        return x.to_dense().transpose(0, 2, 3, 4, 1).reshape(n, height, width, channels * depth)
+        # Moving the depth into the channels first spares a transposition of the dense map.
+        view = jsparse.stack([x[:, layer] for layer in range(depth)], axis=-1)
+        return view.to_dense().reshape(n, height, width, channels * depth)
 
 
 def voxelize(points: np.ndarray, capacity: int | None = None) -> CooArray:

@@ -103,8 +103,9 @@ primitives:
     linear: true
     not_differentiable: [status, coordinates]
     gradients: {x: [status, coordinates]}
+    backends: [xla, native]
 
-  mask_as: {<<: *by_coordinates, attributes: []}
+  mask_as: {<<: *by_coordinates, attributes: [], backends: [xla]}
 
   voxel_cells:
     summary: The cell of a grid that each point lies in.

@@ -61,8 +61,8 @@ class Kernel:
         return cls("xla", "xla", None, function)
 
     @classmethod
-    def native(cls, function: Function, config: Configs | None = None) -> Self:
-        return cls("native", "native", ("cpu",), function, config)
+    def native(cls, function: Function, config: Configs | None = None, **fields: Any) -> Self:
+        return cls("native", "native", ("cpu",), function, config, **fields)
 
     @classmethod
     def pallas(cls, function: Function, config: Configs | None, name: str = "pallas") -> Self:

@@ -1,5 +1,6 @@
 """Primitives that move values to and from dense arrays, and that make coordinates."""
 
+import math
 from typing import Any
 
 import jax
@@ -16,8 +17,11 @@ from jsparse._core.infer_meta import (
     require_status,
 )
 from jsparse._core.kernel_choice import Kernel
+from jsparse._core.limits import MAX_INDEX
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import filler, mask_padding
+from jsparse.kernels.cpu import gather_scatter as native
+from jsparse.kernels.cpu.calls import status_or_valid
 from jsparse.primitives.indexing_masked import Coordinates, gather_or_zero
 
 Terms = tuple[Array, ...]  # Their sum is the number, so that float64 can pass without x64.
@@ -50,6 +54,22 @@ def _to_dense(status: Array | None, coordinates: Coordinates, x: Array, *, exten
     return dense.at[coordinates].set(
         mask_padding(status, x), mode="drop", wrap_negative_indices=False
     )
+
+
+def _to_dense_native(
+    status: Array | None, coordinates: Coordinates, x: Array, *, extents: Any
+) -> Array:
+    """Writes each position once. On huge pages that is several times quicker than XLA's fill."""
+    if not 0 < math.prod(extents) <= MAX_INDEX:
+        return _to_dense(status, coordinates, x, extents=extents)
+    entries = jnp.arange(1, len(x) + 1, dtype=jnp.int32)
+    source = _to_dense(status, coordinates, entries, extents=extents).ravel() - 1
+    return native.take_if_valid(status_or_valid(status), source, x).reshape(extents + x.shape[1:])
+
+
+def _has_wide_blocks(status: Any, coordinates: Any, x: Any) -> bool:
+    is_known = all(isinstance(size, int) for size in x.shape)
+    return is_known and x.dtype in (jnp.float32, jnp.float64) and math.prod(x.shape[1:]) >= 16
 
 
 def _sample(status: Array | None, coordinates: Coordinates, x: Array) -> Array:
@@ -95,5 +115,7 @@ def _uniform_indices(words: Array, *, extents: Any) -> Coordinates:
 
 uniform_indices = SparsePrimitive("uniform_indices", [Kernel.xla(_uniform_indices)])
 voxel_cells = SparsePrimitive("voxel_cells", [Kernel.xla(_voxel_cells)])
-to_dense = SparsePrimitive("to_dense", [Kernel.xla(_to_dense)])
+to_dense = SparsePrimitive(
+    "to_dense", [Kernel.xla(_to_dense), Kernel.native(_to_dense_native, suits=_has_wide_blocks)]
+)
 mask_as = SparsePrimitive("mask_as", [Kernel.xla(_sample)])

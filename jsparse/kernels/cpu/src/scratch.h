@@ -10,14 +10,16 @@
 
 namespace jsparse {
 
-// First-touch faults on 4 kB pages cost more than most kernels do.
+// First-touch faults on 4 kB pages cost more than most kernels do. The advice includes the huge
+// pages at a buffer's ends, since XLA lays its temporaries side by side in one mapping.
 inline void PreferHugePages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr uintptr_t kHugePage = uintptr_t{1} << 21;
+  if (bytes < int64_t{kHugePage}) return;
   const auto address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t begin = (address + kHugePage - 1) & ~(kHugePage - 1);
-  const uintptr_t end = (address + bytes) & ~(kHugePage - 1);
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+  const uintptr_t begin = address & ~(kHugePage - 1);
+  madvise(reinterpret_cast<void*>(begin), ((address + bytes - 1) | (kHugePage - 1)) + 1 - begin,
+          MADV_HUGEPAGE);
 #endif
 }
 
