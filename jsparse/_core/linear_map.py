@@ -21,8 +21,10 @@ from jsparse._core.settings import standard_modes
 Linear = Callable[[Any, list[Any]], Sequence[Any]]  # (residuals, inputs) -> outputs
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class _Map:
+    """Equal maps share a compiled program, so a gradient outside `jit` compiles only once."""
+
     function: Linear
     is_transposed: bool  # Whether `function` goes from the outputs to the inputs.
     residual_tree: Any

@@ -11,6 +11,7 @@ import jsparse
 from tests.helpers import (
     assert_close,
     build,
+    compilations,
     compiled_text,
     entries_of,
     from_mask,
@@ -151,6 +152,17 @@ def test_a_constant_matrix_costs_no_sddmm(backend, matrix):
         assert "jsparse_sddmm" not in compiled_text(jax.grad(loss, 1), matrix, x)
         assert "jsparse_sddmm" in compiled_text(jsparse.grad(loss), matrix, x)
         assert "jsparse_spmm_transposed" not in compiled_text(jsparse.grad(loss), matrix, x)
+
+
+def test_a_gradient_outside_jit_compiles_only_at_its_first_call():
+    gradient = jsparse.grad(lambda a: jsparse.tanh(a * a).values().sum())
+    first, second = (from_mask(MASK, DENSE[MASK] * scale) for scale in (1, 0.25))
+    gradient(first)
+    with compilations() as seen:
+        found = gradient(second)
+    assert not seen
+    values = DENSE[MASK] / 4
+    assert_close(found.data, 2 * values / np.cosh(values**2) ** 2)
 
 
 def test_grad_takes_pytrees_argnums_and_aux(layout):
