@@ -60,7 +60,8 @@ class SparseArray(Accessors, Methods, Operators, Habits):
     data: Array
     shape: tuple[int, ...]
     index_dtype: np.dtype
-    _rectified: Callable[[], Array]  # Set by an op that can give `relu` of its values for free.
+    # Set by an op that can give `relu` of its values for free: those values, and how.
+    _rectified: tuple[Array, Callable[[], Array]]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError(

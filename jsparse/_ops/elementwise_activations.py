@@ -25,8 +25,8 @@ def relu(x: Sparse) -> Sparse:
       >>> F.relu(x)
       CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 0.0})
     """
-    if hasattr(x, "_rectified"):
-        return x._with_data(x._rectified())
+    if hasattr(x, "_rectified") and x._rectified[0] is x.data:
+        return x._with_data(x._rectified[1]())
     return apply(primitives.relu, x, ordered_dtype("relu", x))
 
 

@@ -29,6 +29,8 @@ def for_each_channel(op: str, x: CooArray, given: dict[str, Any]) -> dict[str, A
         raise TypeError(f"{op}: x must be real, got {x.dtype}")
     arrays = {name: as_dense(op, name, value) for name, value in given.items() if value is not None}
     for name, array in arrays.items():
+        if array.dtype.kind == "c":
+            raise TypeError(f"{op}: {name} must be real, got {array.dtype}")
         if array.shape != x.shape[-1:]:
             raise ValueError(
                 f"{op}: x has {x.shape[-1]} channels, so {name} must have shape {x.shape[-1:]}, "
@@ -56,7 +58,8 @@ def _awaiting_relu(x: CooArray, normalize: Callable[..., Array]) -> CooArray:
     """
     out = x._with_data(normalize(rectifies=False))
     if isinstance(out.data, jax.core.Tracer):
-        out._rectified = using(current_settings())(functools.partial(normalize, rectifies=True))
+        both = using(current_settings())(functools.partial(normalize, rectifies=True))
+        out._rectified = out.data, both
     return out
 
 

@@ -9,14 +9,23 @@ from jax.typing import ArrayLike
 from jsparse._arrays import CooArray
 from jsparse._arrays.dispatch import public_op
 from jsparse._core.dtypes import accumulator, floating, in_dtype
-from jsparse._core.inputs import as_dense
+from jsparse._core.host import is_known
+from jsparse._core.inputs import as_dense, as_host_array
 from jsparse._core.settings import standard_modes
+from jsparse._core.status import fill_padding
 from jsparse._ops.elementwise import through_masks
 from jsparse._ops.normalization import for_each_channel
 from jsparse._ops.pooling import pool_groups
 from jsparse._patterns.guards import nan_grad_if_invalid, raise_if_invalid
 from jsparse._patterns.slots import sample_slots
 from jsparse.primitives import elementwise, indexing
+
+
+def _require_epsilon(op: str, epsilon: Any) -> None:
+    if is_known(epsilon):
+        number = as_host_array(op, "epsilon", epsilon)
+        if number.ndim or number.dtype.kind == "c" or not number >= 0:
+            raise ValueError(f"{op}: epsilon must be a number of at least 0, got {epsilon!r}")
 
 
 @standard_modes()
@@ -50,12 +59,16 @@ def layer_norm(
       [[0. 2.]
        [0. 0.]]
     """
+    op = "layer_norm"
+    _require_epsilon(op, epsilon)
 
     def standardize(values: Array) -> Array:
         centred = values - values.mean(-1, keepdims=True)
-        return centred * lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
+        variance = jnp.square(centred).mean(-1, keepdims=True)
+        # Padding has no variance, so with no epsilon it would put NaN in the gradient of `scale`.
+        return centred * lax.rsqrt(fill_padding(x.pattern.padding_status, variance, 1) + epsilon)
 
-    return _normalize("layer_norm", x, scale, bias, standardize)
+    return _normalize(op, x, scale, bias, standardize)
 
 
 @public_op
@@ -82,6 +95,7 @@ def instance_norm(
             f"{op}: x must have shape (N, *spatial axes, C), with only C dense, but has shape "
             f"{x.shape} and sparse_dim={x.sparse_dim()}"
         )
+    _require_epsilon(op, epsilon)
     samples = sample_slots(x.pattern)
 
     def mean(terms: Array) -> Array:

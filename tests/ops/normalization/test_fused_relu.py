@@ -73,3 +73,14 @@ def test_the_result_before_the_relu_can_still_be_used():
     plain = np.array([[-1], [1], [0]]) / np.sqrt(1 + 1e-5)
     expected = np.maximum(plain, 0), plain, np.maximum(-plain, 0)
     assert_close(both(sites(np.array([[1.0], [3.0]]), 3)), expected)
+
+
+def test_relu_reads_values_that_were_assigned_after_the_norm():
+    @jax.jit
+    def shifted(x):
+        out = normalized(x, np.ones(1), np.zeros(1))
+        out.data = -out.data
+        return functional.relu(out).data
+
+    expected = np.array([[1], [0], [0]]) / np.sqrt(1 + 1e-5)
+    assert_close(shifted(sites(np.array([[1.0], [3.0]]), 3)), expected)
