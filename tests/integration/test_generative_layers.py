@@ -95,7 +95,7 @@ def test_a_decoder_is_fitted_and_stays_in_bfloat16():
         (lambda r: nn.ConvTranspose3D(1, 2, (2, 2), rngs=r), "3D: kernel_size .* or 3 of them"),
         (
             lambda r: nn.SubmConv(1, 2, (3, 3), rngs=r)(line({0: 1})),
-            r"shape \(kD, kH, kW, 1, output channels\) .* got \(3, 3, 1, 2\)",
+            r"x must have shape \(N, 2 spatial axes, 1\), got \(1, 4, 1, 1, 1\)",
         ),
         (lambda r: nn.Upsample(0)(line({0: 1})), "scale_factor must be a positive int"),
     ],

@@ -290,7 +290,7 @@ def test_layers_that_were_pickled_without_the_new_settings_still_run():
         (lambda r: nn.Dropout(1.5), ValueError, "rate must be from 0 to 1, got 1.5"),
         (lambda r: nn.Dropout(0.5)(grid()), ValueError, "training needs rngs"),
         (lambda r: nn.fit_capacities(nn.MaxPool3D(2), grid()), TypeError, r"Pass \[x\]"),
-        (lambda r: nn.fit_capacities(nn.MaxPool3D(2), []), ValueError, "in 0 samples"),
+        (lambda r: nn.fit_capacities(nn.MaxPool3D(2), []), ValueError, "samples is empty"),
         (lambda r: nn.fit_capacities(F.relu, [grid()]), TypeError, "must be an nnx.Module"),
         (
             lambda r: nn.fit_capacities(nn.MaxPool3D(2), [grid()], run),
@@ -307,3 +307,22 @@ def test_layers_that_were_pickled_without_the_new_settings_still_run():
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call(nnx.Rngs(0))
+
+
+@pytest.mark.parametrize(
+    ("channels", "kernel_size", "wanted"),
+    [(4, (3, 3, 3), "3 spatial axes, 4"), (2, (3, 3), "2 spatial axes, 2")],
+)
+def test_a_convolution_blames_an_input_that_does_not_fit_it(channels, kernel_size, wanted):
+    layer = nn.SubmConv(channels, 2, kernel_size, groups=2, weight_attr=ONES, rngs=nnx.Rngs(0))
+    message = rf"SubmConv: x must have shape \(N, {wanted}\), got \(2, 8, 8, 8, 2\)"
+    with pytest.raises(ValueError, match=message):
+        layer(grid())
+
+
+def test_fitting_capacities_to_a_loader_that_is_used_up_says_so():
+    model, loader = nnx.Sequential(nn.MaxPool3D(2)), iter([grid()])
+    found = nn.fit_capacities(model, loader, headroom=1, multiple=1)
+    assert list(found.values()) == sites_after(grid(), 2)
+    with pytest.raises(ValueError, match="fit_capacities: samples is empty, or is an iterator"):
+        nn.fit_capacities(model, loader)

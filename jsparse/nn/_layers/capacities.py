@@ -1,5 +1,6 @@
 """Layers that hold a capacity, and how the capacities of a whole model are measured and set."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -82,6 +83,10 @@ def fit_capacities(
         raise TypeError(f"{op}: samples must be a list of inputs, got one array. Pass [x].")
     if not layers:
         return {}
+    rest = iter(samples)
+    if not (first := list(itertools.islice(rest, 1))):
+        raise ValueError(f"{op}: samples is empty, or is an iterator that has been used up")
+    samples = itertools.chain(first, rest)
     trial, used = nnx.clone(model), set[str]()
     copies = _layers_of(op, trial)
 

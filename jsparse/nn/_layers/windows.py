@@ -14,6 +14,7 @@ from flax import nnx
 from jax.nn import initializers
 
 from jsparse._arrays import CooArray
+from jsparse._arrays.dispatch import layout_of
 from jsparse._ops.convolution_windows import DATA_FORMATS, per_axis
 from jsparse.nn._layers.capacities import CapacityLayer
 from jsparse.nn._layers.parameters import cast, float_dtype, parameter, value_of
@@ -83,6 +84,13 @@ class Convolution(nnx.Module):
 
     def _apply(self, x: CooArray, **options: Any) -> CooArray:
         weight, bias = value_of(self.weight, self.dtype), value_of(self.bias, self.dtype)
+        # The op would blame the weight's layout, which a layer's user did not choose.
+        rank, n_in = weight.ndim - 2, weight.shape[-2] * self.groups
+        if layout_of(x) == "hybrid" and (x.ndim, x.shape[-1]) != (rank + 2, n_in):
+            raise ValueError(
+                f"{type(self).__name__}: x must have shape (N, {rank} spatial axes, {n_in}), "
+                f"got {x.shape}"
+            )
         window = {"stride": self.stride, "padding": self.padding, "dilation": self.dilation}
         x = cast(x, self.dtype)
         return type(self)._function(x, weight, bias=bias, groups=self.groups, **window, **options)
