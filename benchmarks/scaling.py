@@ -89,6 +89,47 @@ def on_voxels(count: int) -> Iterator[Work]:
     yield from _both_ways("avg_pool3d", lambda x: functional.avg_pool3d(x, 2, capacity=count), x)
     depthwise = functools.partial(functional.subm_conv3d, groups=32)
     yield from _both_ways("depthwise subm_conv3d", depthwise, x, weight[..., :1, :])
+    yield from on_finer_grids(x, weight[:2, :2, :2])
+    frames = np.insert(sites, 1, (i + j) % 3, axis=0)
+    video = jsparse.sparse_coo_tensor(frames, x.data, (1, 3, *x.shape[1:]))
+    (across_time,) = to_jax(random(3, 3, 3, 3, 32, 32))
+    yield from _both_ways("4-D subm_conv", functional.subm_conv, video, across_time)
+    yield from norms(x)
+    yield from on_points(x, sites[1:].T)
+
+
+def on_finer_grids(x: Any, weight: Any) -> Iterator[Work]:
+    coarse = functional.max_pool3d(x, 2)
+    doubling = functools.partial(functional.conv_transpose3d, stride=2)
+    yield from _both_ways("conv_transpose3d", doubling, coarse, weight)
+    yield from _both_ways("upsample", lambda x: functional.upsample(x, 2), coarse)
+
+
+def norms(x: Any) -> Iterator[Work]:
+    scale, bias, per_sample = to_jax(random(32), random(32), random(1, 32))
+
+    def rectified(x: Any, scale: Any, bias: Any) -> Any:
+        running = np.zeros(32, np.float32), np.ones(32, np.float32)
+        return functional.relu(functional.batch_norm(x, *running, scale, bias, training=True)[0])
+
+    yield from _both_ways("batch_norm and relu", rectified, x, scale, bias)
+    yield from _both_ways("layer_norm", functional.layer_norm, x, scale, bias)
+    yield from _both_ways("instance_norm", functional.instance_norm, x, scale, bias)
+    yield from _both_ways("broadcast", lambda x, v: x * functional.broadcast(x, v), x, per_sample)
+
+
+def on_points(x: Any, cells: np.ndarray) -> Iterator[Work]:
+    """Two points for each voxel, in random order. The limits drop some voxels and some points."""
+    rng, n = np.random.default_rng(0), 2 * len(cells)
+    scattered = rng.choice(cells, n) + rng.random((n, 3))
+    points, features = to_jax(scattered.astype(np.float32), random(n, 4))
+    yield from _both_ways("interpolate", functional.interpolate, x, points)
+
+    def capped(points: Any, features: Any) -> Any:
+        limits: Any = {"outside": "drop", "max_voxels": n // 4, "max_points": 2}
+        return jsparse.voxelize(points, features, origin=0.0, shape=x.shape[:-1], **limits)[0]
+
+    yield from _both_ways("voxelize with limits", capped, points, features)
 
 
 def _megabytes(field: str) -> float:
@@ -133,10 +174,10 @@ def main() -> None:
         | compilations(entries)
         for entries in (options.entries, 10 * options.entries)
     )
-    print(f"{'':30}{'ms':>9}{'at 10x':>9}{'growth':>9}{'MB':>9}{'at 10x':>9}{'growth':>9}")
+    print(f"{'':38}{'ms':>9}{'at 10x':>9}{'growth':>9}{'MB':>9}{'at 10x':>9}{'growth':>9}")
     for name in small:
         pairs = zip(small[name], large[name], (1e3, 1), strict=True)
-        print(f"{name:30}", *(f"{a * k:8.1f}{b * k:9.1f}{b / a:8.1f}x" for a, b, k in pairs))
+        print(f"{name:38}", *(f"{a * k:8.1f}{b * k:9.1f}{b / a:8.1f}x" for a, b, k in pairs))
 
 
 if __name__ == "__main__":

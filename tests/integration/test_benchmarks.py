@@ -47,3 +47,4 @@ def test_floors():
 def test_scaling():
     text = run_python("-m", "benchmarks.scaling", "--entries", 3000, "--seconds", 0, **QUICK).stdout
     assert "conv3d with gradients" in text
+    assert "voxelize with limits with gradients" in text
