@@ -83,7 +83,7 @@ def races(options: Any) -> Iterator[Race]:
     for name in options.matrices if options.wants("max_with_gradients") else ():
         for width in options.widths:
             contenders = list(max_with_gradients(options.matrices[name], width))
-            yield Race("max_with_gradients", f"{name} x {width}", contenders)
+            yield Race("max_with_gradients", f"{name} x {width}", contenders, width=width)
     for name in options.matrices if options.wants("own_message") else ():
         yield own_message(name, options.matrices[name])
     if wanted := [work for work in STEPS if options.wants(work)]:

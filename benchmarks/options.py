@@ -23,8 +23,10 @@ from benchmarks import (
     structure,
     training,
 )
+from benchmarks.summary import GRADIENT_WIDTHS
 from benchmarks.timing import Race
 
+WIDTHS = [16, 24, 64, 128, 256]
 SUITES = {
     "products": products,
     "structure": structure,
@@ -48,6 +50,11 @@ class Options(argparse.Namespace):
     def matrices(self) -> dict[str, Any]:
         return matrices.load(self.sources, self.scale)
 
+    @property
+    def gradient_widths(self) -> list[int]:
+        """Every width that was asked for, but of the default ones only those in the headline."""
+        return [w for w in self.widths if self.widths is not WIDTHS or w in GRADIENT_WIDTHS]
+
     def wants(self, work: str) -> bool:
         return not self.work or work in self.work
 
@@ -70,7 +77,7 @@ def parse(prog: str, description: str | None, **defaults: Any) -> Options:
         default=["generated"],
         help="folders of SciPy .npz files, single files, or 'generated' (the default)",
     )
-    add("--widths", nargs="+", type=int, default=[1, 7, 16, 64, 100, 256])
+    add("--widths", nargs="+", type=int, default=WIDTHS)
     add("--clouds", help="a folder of .npz files with `points`; by default a generated scan")
     add(
         "--graph",
@@ -79,6 +86,7 @@ def parse(prog: str, description: str | None, **defaults: Any) -> Options:
     )
     add("--channels", nargs="+", type=int, default=[32, 64])
     add("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
+    add("--all", action="store_true", help="also time BCOO, BCSR, our COO and `mkl kept`")
     add("--seconds", type=float, default=0.12, help="time to spend on each contender")
     add("--scale", type=float, default=1.0, help="the size of generated data")
     add("--json", type=Path, help="also write the times to this file")

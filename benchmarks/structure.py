@@ -58,10 +58,10 @@ def softmax(matrix: Any) -> Iterator[Contender]:
 
 
 def _square_by_peers(matrix: Any) -> Iterator[Contender]:
-    yield Contender("best peer", lambda: matrix @ matrix)
+    yield Contender("scipy", lambda: matrix @ matrix)
     if torch:
         theirs = torch_csr(matrix)
-        yield Contender("best peer", lambda: theirs @ theirs)
+        yield Contender("torch", lambda: theirs @ theirs)
 
 
 def square(matrix: Any) -> Iterator[Contender]:

@@ -2,14 +2,19 @@
 
 import dataclasses
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-PAUSE = 0.05  # OpenMP workers spin after a call, and would take the next library's cores.
+from benchmarks import clock
+
+# jsparse's own forms, and times that are not those of the same work.
+NOT_PEERS = {"jsparse", "frozen", "coo", "preparing", "mkl kept"}
+ROUNDS = 3
+HOPELESS = 2  # A peer that takes this many times as long as the fastest gets no more rounds.
+BLOCK = 1 << 16  # Results are compared in pieces that stay in the cache.
 
 
 @dataclasses.dataclass
@@ -21,6 +26,7 @@ class Contender:
     read: Callable[[Any], Any] = lambda result: result  # Makes results comparable. Not timed.
     operands: tuple[Any, ...] = ()  # With `flops`, what its floor is worked out from.
     flops: int = 0
+    sample: Callable[[float], list[float]] | None = None  # For one that times itself.
 
 
 @dataclasses.dataclass
@@ -31,6 +37,7 @@ class Race:
     case: str
     contenders: list[Contender]
     tolerance: float = 1e-4
+    width: int | None = None  # Of the dense operand, where the summary is to go by it.
 
 
 def jitted(name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Contender:
@@ -49,38 +56,42 @@ def _arrays(contender: Contender) -> list[np.ndarray]:
     return [np.asarray(leaf.detach() if hasattr(leaf, "detach") else leaf) for leaf in leaves]
 
 
+def _largest_difference(expected: np.ndarray, actual: np.ndarray) -> float:
+    one, other = (array.ravel() for array in np.broadcast_arrays(expected, actual))
+    blocks = (slice(start, start + BLOCK) for start in range(0, one.size, BLOCK))
+    return np.max([np.abs(one[block] - other[block]).max() for block in blocks], initial=0)
+
+
 def _check_agreement(race: Race) -> None:
     ours = _arrays(race.contenders[0])
+    scales = [max(float(x.max(initial=1e-30)), -float(x.min(initial=0))) for x in ours]
     for contender in race.contenders[1:]:
-        for expected, actual in zip(ours, _arrays(contender), strict=True):
-            error = np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=1e-30)
+        for expected, scale, actual in zip(ours, scales, _arrays(contender), strict=True):
+            error = _largest_difference(expected, actual) / scale
             if not error <= race.tolerance:
                 raise AssertionError(f"{race.work} on {race.case}: {contender.name} is {error} off")
 
 
-def _sample(run: Callable[[], Any], seconds: float) -> list[float]:
-    time.sleep(PAUSE)
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times) < 2:
-        run()
-        times.append(time.perf_counter() - start)
-    return times[1:] if len(times) > 2 else times
-
-
 def median_time(run: Callable[[], Any], seconds: float) -> float:
     run()
-    return statistics.median(_sample(run, seconds))
+    return statistics.median(t for _ in range(ROUNDS) for t in clock.sample(run, seconds / ROUNDS))
 
 
-def run_race(race: Race, seconds: float, rounds: int = 2) -> dict[str, float]:
+def best_peer(times: dict[str, float]) -> str | None:
+    return min((name for name in times if name not in NOT_PEERS), key=times.get, default=None)
+
+
+def run_race(race: Race, seconds: float) -> dict[str, float]:
     """Each name's median time. Contenders take turns, so that a noisy moment is shared."""
-    _check_agreement(race)
-    samples: list[list[float]] = [[] for _ in race.contenders]
-    for _ in range(rounds):
-        for contender, times in zip(race.contenders, samples, strict=True):
-            times += _sample(contender.run, seconds / rounds)
-    best: dict[str, float] = {}
-    for contender, times in zip(race.contenders, samples, strict=True):
-        best[contender.name] = min(statistics.median(times), best.get(contender.name, np.inf))
+    _check_agreement(race)  # It also warms them up.
+    entrants: list[tuple[Contender, list[float]]] = [(one, []) for one in race.contenders]
+    share, fastest = seconds / ROUNDS, np.inf
+    for _ in range(ROUNDS):
+        for one, times in entrants:
+            if one.name in NOT_PEERS or min(times, default=0) < HOPELESS * fastest:
+                times += one.sample(share) if one.sample else clock.sample(one.run, share)
+        best: dict[str, float] = {}
+        for one, times in entrants:
+            best[one.name] = min(statistics.median(times), best.get(one.name, np.inf))
+        fastest = best.get(best_peer(best), np.inf)
     return best
