@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jsparse.primitives import indexing, indexing_patterns
+from jsparse.primitives import binary, indexing, indexing_patterns
 from tests.helpers import on_cpu_backends
 from tests.kernels.matrices import skewed
 
@@ -69,6 +69,43 @@ def test_compressing_expanding_and_transposing(backend, shape):
             padded(mirror.tocoo().col, shape[1]),
         ),
     )
+
+
+def test_transposing_rows_that_are_not_sorted(backend):
+    rng = np.random.default_rng(0)
+    rows, cols = np.sort(rng.integers(0, 900, 50_000)), rng.integers(0, 70, 50_000, np.int32)
+    offsets, source = np.searchsorted(rows, np.arange(901)), np.argsort(cols, kind="stable")
+    assert_equal(
+        indexing_patterns.transpose_rows(offsets.astype(np.int32), cols, n_cols=70),
+        (np.searchsorted(cols[source], np.arange(71)), rows[source], source, cols[source]),
+    )
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 40_000), (30_000, 50)])
+def test_uniting_rows_that_agree_in_places(backend, shape):
+    rng, size, room = np.random.default_rng(0), shape[0] * shape[1], 60_000
+    x = np.unique((size * rng.random(min(size, 50_000)) ** 2).astype(int))
+    # The first half is shared, the third quarter has a few more, and the last is unrelated.
+    extra = rng.integers(size // 2, size, len(x) // 100), rng.integers(size * 3 // 4, size, 9000)
+    y = np.unique(np.concatenate([x[x < size * 3 // 4], *extra]))
+    union = np.union1d(x, y)
+
+    def padded(buffer, fill, capacity=room):
+        return np.pad(buffer.astype(np.int32), (0, capacity - len(buffer)), constant_values=fill)
+
+    def compressed(sites, capacity=room):
+        offsets = np.searchsorted(sites // shape[1], np.arange(shape[0] + 1)).astype(np.int32)
+        return offsets, padded(sites % shape[1], shape[1], capacity)
+
+    *rows, x_slots, y_slots = indexing_patterns.unite_rows(
+        *compressed(x), *compressed(y), n_cols=shape[1]
+    )
+    assert_equal(rows, compressed(union, 2 * room))
+    assert_equal((x_slots, y_slots), [padded(np.searchsorted(union, v), -1) for v in (x, y)])
+    values = [padded(v % 999, 7).astype(np.float32) for v in (x, y)]
+    difference = binary.subtract(None, x_slots, values[0], y_slots, values[1], size=2 * room)
+    expected = union % 999 * (1 * np.isin(union, x) - np.isin(union, y))
+    assert_equal(difference, padded(expected, 0, 2 * room))
 
 
 @pytest.mark.parametrize("size", [0, 3, 900])

@@ -5,21 +5,10 @@
 #include "kernel.h"
 #include "long_sums.h"
 #include "rows.h"
+#include "stretches.h"
 
 namespace jsparse {
 namespace {
-
-constexpr int64_t kStretch = 16;
-
-// Whether the next sources are consecutive and in range, as they are inside a long picked row.
-inline bool IsStretch(const int32_t* source, int64_t size) {
-  const int64_t first = source[0];
-  if (source[kStretch - 1] != first + kStretch - 1) return false;
-  uint32_t differs = 0;
-#pragma omp simd reduction(| : differs)
-  for (uint32_t k = 0; k < kStretch; ++k) differs |= uint32_t(source[k]) ^ (uint32_t(first) + k);
-  return !differs && first >= 0 && first + kStretch <= size;
-}
 
 // With Bytes = 0 the size of a block is `bytes`; otherwise copies compile to single moves.
 template <int64_t Bytes>
