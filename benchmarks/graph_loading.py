@@ -13,7 +13,6 @@ import numpy as np
 import jsparse
 from benchmarks.peers import to_torch
 from benchmarks.timing import Contender, Race
-from benchmarks.training import generated_graph, graph_data
 from jsparse.graph import Graph, NeighbourSampler, batch
 
 GRAPHS, SEEDS = 128, 512
@@ -140,8 +139,7 @@ def races(options: Any) -> Iterator[Race]:
     if options.wants("graph_batching"):
         for form, as_graphs in (("edge lists", False), ("Graph objects", True)):
             yield Race("graph_batching", f"{GRAPHS} {form}", list(batching(as_graphs)))
-    if options.wants("neighbour_sampling"):
-        data = graph_data.load(options.graph) if options.graph else generated_graph(options.scale)
+    for data in options.graphs if options.wants("neighbour_sampling") else ():
         for fanouts in FANOUTS:
             case = f"{data.name} {'-'.join(map(str, fanouts))}"
             yield Race("neighbour_sampling", case, list(sampling(data, fanouts)))

@@ -1,7 +1,6 @@
 """Training steps of networks of the graph layers, with dropout and Adam, here and in PyG."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +12,7 @@ import scipy.sparse
 from flax import nnx
 
 import jsparse
-from benchmarks.peers import random, to_torch, torch, torch_csr
+from benchmarks.peers import pyg_layers, random, to_torch, torch, torch_csr
 from benchmarks.timing import Contender, Race
 from benchmarks.training import node_classification
 from jsparse.graph import Graph
@@ -67,17 +66,7 @@ def _their_layer(kind: str, *sizes: Any, **options: Any) -> Any:
     if kind == "MLP":
         layers = torch.nn.Linear(sizes[0], HIDDEN), torch.nn.Linear(HIDDEN, sizes[1])
         return torch.nn.Sequential(layers[0], torch.nn.ReLU(), layers[1])
-    return getattr(torch.nn if kind == "Linear" else _pyg(), kind)(*sizes, **options)
-
-
-@functools.cache
-def _pyg() -> Any:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            from torch_geometric import nn
-    except ImportError:
-        return None
-    return nn
+    return getattr(torch.nn if kind == "Linear" else pyg_layers(), kind)(*sizes, **options)
 
 
 class _Network(nnx.Module):
@@ -199,7 +188,7 @@ def races(works: list[str], data: Any) -> Iterator[Race]:
     for work in works:
         for is_sparse in (False, True):
             contenders = [_in_jsparse(work, data, is_sparse)]
-            for form in {False, is_sparse} if _pyg() else ():
+            for form in {False, is_sparse} if pyg_layers() else ():
                 # Of these layers, only SAGEConv has a fused path for an adjacency matrix.
                 for as_matrix in {False, work == "sage_max_step"}:
                     contenders.append(_in_pyg(work, data, form, as_matrix))

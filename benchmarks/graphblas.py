@@ -15,7 +15,6 @@ except ImportError:
 else:
     ffi, lib, NULL = binding.ffi, binding.lib, binding.ffi.NULL
     if not binding.is_initialized():
-        # Its results then get the huge pages that NumPy asks for, as SciPy's and MKL's do.
         binding.initialize(blocking=True, memory_manager="numpy")
 
 

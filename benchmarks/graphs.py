@@ -6,7 +6,6 @@ from typing import Any
 import jax
 
 import jsparse
-from benchmarks import training
 from benchmarks.peers import random, to_jax, to_torch, torch, torch_csr
 from benchmarks.timing import Contender, Race, jitted
 from jsparse.graph import Graph
@@ -94,6 +93,5 @@ def races(options: Any) -> Iterator[Race]:
             return
         from benchmarks import graph_networks
 
-        path = options.graph
-        data = training.graph_data.load(path) if path else training.generated_graph(options.scale)
-        yield from graph_networks.races(wanted, data)
+        for data in options.graphs:
+            yield from graph_networks.races(wanted, data)

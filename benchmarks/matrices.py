@@ -40,6 +40,13 @@ def lidar_rings(scale: float) -> np.ndarray:
     return np.stack([ring.real, ring.imag, np.sin(ring.real / 3) / 2], -1).reshape(-1, 3)
 
 
+def npz_files(source: str, what: str) -> list[Path]:
+    paths = sorted(Path(source).glob("*.npz")) if Path(source).is_dir() else [Path(source)]
+    if not paths or not paths[0].exists():
+        raise SystemExit(f"no .npz {what} at {source}")
+    return paths
+
+
 def load(sources: list[str], scale: float) -> dict[str, Any]:
     """Canonical float32 CSR with int32 indices and random values, by name."""
     found: dict[str, Any] = {}
@@ -47,9 +54,7 @@ def load(sources: list[str], scale: float) -> dict[str, Any]:
         if source == "generated":
             found.update((name, make(scale)) for name, make in GENERATORS.items())
             continue
-        paths = sorted(Path(source).glob("*.npz")) if Path(source).is_dir() else [Path(source)]
-        if not paths or not paths[0].exists():
-            raise SystemExit(f"no .npz matrices at {source}")
+        paths = npz_files(source, "matrices")
         found.update((path.stem, scipy.sparse.load_npz(path)) for path in paths)
     return {name: prepared(matrix) for name, matrix in found.items()}
 

@@ -50,6 +50,10 @@ class Options(argparse.Namespace):
     def matrices(self) -> dict[str, Any]:
         return matrices.load(self.sources, self.scale)
 
+    @functools.cached_property
+    def graphs(self) -> list[Any]:
+        return training.load_graphs(self.graph, self.scale)
+
     @property
     def gradient_widths(self) -> list[int]:
         """Every width that was asked for, but of the default ones only those in the headline."""
@@ -81,13 +85,14 @@ def parse(prog: str, description: str | None, **defaults: Any) -> Options:
     add("--clouds", help="a folder of .npz files with `points`; by default a generated scan")
     add(
         "--graph",
-        type=Path,
-        help="a graph to train on, as for examples/gcn.py; by default generated",
+        nargs="+",
+        default=["generated"],
+        help="graph files as for examples/gcn.py, folders of them, or 'generated' (the default)",
     )
     add("--channels", nargs="+", type=int, default=[32, 64])
     add("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
-    add("--all", action="store_true", help="also time BCOO, BCSR, our COO and `mkl kept`")
-    add("--seconds", type=float, default=0.12, help="time to spend on each contender")
+    add("--all", action="store_true", help="also time slow forms, such as BCOO and our COO")
+    add("--seconds", type=float, default=0.1, help="time to spend on each contender")
     add("--scale", type=float, default=1.0, help="the size of generated data")
     add("--json", type=Path, help="also write the times to this file")
     parser.set_defaults(**defaults)

@@ -1,5 +1,6 @@
 """The same data in each library's own form."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -12,6 +13,17 @@ except ImportError:
     torch = None  # type: ignore[assignment]
 
 warnings.filterwarnings("ignore", message="Sparse .*(beta state|invariant checks)")
+
+
+@functools.cache
+def pyg_layers() -> Any:
+    """`torch_geometric.nn`, or None. It takes seconds to import."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            from torch_geometric import nn
+    except ImportError:
+        return None
+    return nn
 
 
 def random(*shape: int, seed: int = 0) -> np.ndarray:

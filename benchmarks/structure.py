@@ -90,4 +90,4 @@ def races(options: Any) -> Iterator[Race]:
                 contenders = list(work(matrix))
                 for contender in contenders:
                     contender.read = fingerprint
-                yield Race(work.__name__, name, contenders)
+                yield Race(work.__name__, name, contenders, followed="scipy")

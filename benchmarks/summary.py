@@ -55,7 +55,8 @@ HEADLINES = [
     ),
     Line("Transpose, beside SciPy", "transpose", over="scipy"),
     Line("A + A.T given the transpose, beside SciPy", "add_transpose", over="scipy"),
-    Line("GCN step, beside PyG", "gcn_step", over="pyg"),
+    Line("GCN step, unfrozen, beside PyG", "gcn_step", over="pyg"),
+    Line("GCN step, frozen, beside PyG", "gcn_step", "frozen", over="pyg"),
     Line("GAT step, beside PyG", "gat_step", over="pyg"),
 ]
 
@@ -70,7 +71,10 @@ def _sections(records: list[Record]) -> Iterator[tuple[str, list[Line]]]:
         for work in works
         for form, suffix in (("jsparse", ""), ("frozen", ", frozen"))
     ]
-    yield "Other work", [line for line in against_best if (line.work, line.under) not in shown]
+    yield (
+        "Other work, beside the fastest peer",
+        [line for line in against_best if (line.work, line.under) not in shown],
+    )
     for title, widths in ("Widths below 16", range(16)), ("Widths above 256", range(257, 2**31)):
         with_width = {record["work"] for record in records if record.get("width")}
         lines = [line._replace(widths=widths) for line in against_best if line.work in with_width]

@@ -38,6 +38,8 @@ class Race:
     contenders: list[Contender]
     tolerance: float = 1e-4
     width: int | None = None  # Of the dense operand, where the summary is to go by it.
+    followed: str | None = None  # A peer that has a headline of its own, even if it loses.
+    effort: int = 1  # Multiplies the time that each contender gets.
 
 
 def jitted(name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Contender:
@@ -85,13 +87,13 @@ def run_race(race: Race, seconds: float) -> dict[str, float]:
     """Each name's median time. Contenders take turns, so that a noisy moment is shared."""
     _check_agreement(race)  # It also warms them up.
     entrants: list[tuple[Contender, list[float]]] = [(one, []) for one in race.contenders]
-    share, fastest = seconds / ROUNDS, np.inf
+    share, best = race.effort * seconds / ROUNDS, {}
     for _ in range(ROUNDS):
         for one, times in entrants:
-            if one.name in NOT_PEERS or min(times, default=0) < HOPELESS * fastest:
+            rival = one.name if one.name in {*NOT_PEERS, race.followed} else best_peer(best)
+            if not times or min(times) <= HOPELESS * best[rival]:
                 times += one.sample(share) if one.sample else clock.sample(one.run, share)
-        best: dict[str, float] = {}
+        best = {}
         for one, times in entrants:
             best[one.name] = min(statistics.median(times), best.get(one.name, np.inf))
-        fastest = best.get(best_peer(best), np.inf)
     return best

@@ -1,4 +1,4 @@
-"""Whole training steps of the examples' graph networks, with dropout and Adam, beside torch."""
+"""Whole training steps of the examples' graph networks, with dropout and Adam, beside PyG."""
 
 import functools
 import sys
@@ -12,8 +12,9 @@ import numpy as np
 import scipy.sparse
 from jax.experimental import sparse as jax_sparse
 
-from benchmarks import matrices
-from benchmarks.peers import to_torch, torch, torch_csr
+import jsparse
+from benchmarks import matrices, torch_networks
+from benchmarks.peers import to_torch, torch
 from benchmarks.timing import Contender, Race
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
@@ -22,7 +23,7 @@ import gcn
 import graph_data
 import node_classification
 
-Product = Callable[[Any, Any], Any]
+STEP_EFFORT = 3  # A step is long, so it needs more time than a product for a steady median.
 
 
 def generated_graph(scale: float) -> graph_data.Graph:
@@ -34,27 +35,36 @@ def generated_graph(scale: float) -> graph_data.Graph:
     return graph_data.Graph("generated", adjacency, features, rng.integers(0, 3, n), *[nodes] * 3)
 
 
+def load_graphs(sources: list[str], scale: float) -> list[graph_data.Graph]:
+    graphs = []
+    for source in sources:
+        if source == "generated":
+            graphs.append(generated_graph(scale))
+        else:
+            graphs += map(graph_data.load, matrices.npz_files(source, "graphs"))
+    return graphs
+
+
 def _initial(model: Any, graph: graph_data.Graph) -> Any:
     return model.init(jax.random.key(0), graph.features.shape[1], graph.n_classes)
 
 
-def _in_jsparse(model: Any, graph: graph_data.Graph) -> Contender:
+def _in_jsparse(name: str, model: Any, graph: graph_data.Graph, inputs: Any) -> Contender:
     step, params = node_classification.make_step(model), _initial(model, graph)
-    inputs, targets = model.prepare(graph), (jnp.asarray(graph.labels), jnp.asarray(graph.train))
+    targets = jnp.asarray(graph.labels), jnp.asarray(graph.train)
     carry = [params, model.optimizer.init(params), node_classification.seeded(0)]
 
     def run() -> None:
         carry[:] = jax.block_until_ready(step(*carry, inputs, *targets))[:3]
 
-    def loss_without_dropout(params: Any) -> Any:
+    def loss_without_dropout(params: Any, inputs: Any) -> Any:
         return node_classification.cross_entropy(model.apply(params, inputs, None), *targets)
 
-    return Contender("jsparse", run, lambda _: jax.grad(loss_without_dropout)(params))
+    return Contender(name, run, lambda _: jax.jit(jax.grad(loss_without_dropout))(params, inputs))
 
 
-def _in_torch(model: Any, graph: graph_data.Graph, apply: Callable[..., Any]) -> Contender:
+def _in_torch(name: str, apply: torch_networks.Apply, initial: Any, graph: Any) -> Contender:
     def fresh() -> Any:
-        initial = jax.device_get(_initial(model, graph))
         return jax.tree.map(functools.partial(torch.tensor, requires_grad=True), initial)
 
     params, (labels, nodes) = fresh(), to_torch(graph.labels.astype(int), graph.train.astype(int))
@@ -69,88 +79,30 @@ def _in_torch(model: Any, graph: graph_data.Graph, apply: Callable[..., Any]) ->
         optimizer.step()
 
     def gradients_without_dropout(_: Any) -> Any:
-        initial = fresh()
-        return torch.autograd.grad(loss(initial, False), jax.tree.leaves(initial))
+        untrained = fresh()
+        return torch.autograd.grad(loss(untrained, False), jax.tree.leaves(untrained))
 
-    return Contender("torch", run, gradients_without_dropout)
-
-
-def _csr(matrix: Any) -> Any:
-    return torch_csr(scipy.sparse.csr_array(matrix, dtype=np.float32).sorted_indices())
+    return Contender(name, run, gradients_without_dropout)
 
 
-def _with_values(matrix: Any, values: Any) -> Any:
-    return torch.sparse_csr_tensor(
-        matrix.crow_indices(), matrix.col_indices(), values, matrix.shape
-    )
+def _on_sparse(method: Callable[[Any], Any], inputs: Any) -> Any:
+    return [method(x) if isinstance(x, jsparse.SparseArray) else x for x in inputs]
 
 
-def _dropout(x: Any, rate: float, training: bool) -> Any:
-    if x.is_sparse_csr:
-        return _with_values(x, _dropout(x.values(), rate, training))
-    # On a CPU this is quicker than torch's own dropout.
-    return x * ((torch.rand_like(x) >= rate) / (1 - rate)) if training else x
+def gcn_step(graph: graph_data.Graph, also_dense: bool) -> Iterator[Contender]:
+    inputs, initial = gcn.GCN.prepare(graph), jax.device_get(_initial(gcn.GCN, graph))
+    yield _in_jsparse("jsparse", gcn.GCN, graph, _on_sparse(jsparse.SparseArray.thaw, inputs))
+    yield _in_jsparse("frozen", gcn.GCN, graph, _on_sparse(jsparse.SparseArray.freeze, inputs))
+    data = gcn.normalized(graph), graph.features
+    for name, apply in torch_networks.gcn_forms(*data, gcn.DROPOUT, initial, also_dense):
+        yield _in_torch(name, apply, initial, graph)
 
 
-def _products() -> Iterator[Product]:
-    yield torch.matmul
-    yield lambda a, x: torch.sparse.mm(a, x, "sum")
-
-
-def _torch_gcn(graph: graph_data.Graph, times: Product) -> Callable[..., Any]:
-    adjacency, features = _csr(gcn.normalized(graph)), _csr(graph.features)
-
-    def apply(params: Any, training: bool) -> Any:
-        drop = functools.partial(_dropout, rate=gcn.DROPOUT, training=training)
-        hidden = times(adjacency, times(drop(features), params[0])).relu()
-        return times(adjacency, drop(hidden) @ params[1])
-
-    return apply
-
-
-def _torch_gat(graph: graph_data.Graph, times: Product, by_edges: bool) -> Callable[..., Any]:
-    edges, features = _csr(graph.adjacency), _csr(graph.features)
-    crows, (rows, cols) = edges.crow_indices(), edges.to_sparse_coo().indices()
-
-    def layer(params: Any, x: Any, drop: Callable[[Any], Any]) -> Any:
-        product = times if x.is_sparse_csr else torch.matmul
-        x = product(drop(x), params["weight"]).reshape(-1, *params["attention"].shape[1:])
-        own, other = torch.einsum("nhd,shd->snh", x, params["attention"])
-        scores = own.index_select(0, rows) + other.index_select(0, cols)
-        scores = torch.nn.functional.leaky_relu(scores, 0.2)
-        peaks = torch.segment_reduce(scores.detach(), "max", offsets=crows)
-        terms = (scores - peaks.index_select(0, rows)).exp()
-        totals = torch.zeros_like(own).index_add_(0, rows, terms)
-        weights, x = drop(terms / totals.index_select(0, rows)), drop(x)
-        if by_edges:
-            out = torch.zeros_like(x).index_add_(
-                0, rows, weights[..., None] * x.index_select(0, cols)
-            )
-        else:
-            heads = zip(weights.T.contiguous(), x.transpose(0, 1).contiguous(), strict=True)
-            out = torch.stack(
-                [torch.sparse.mm(_with_values(edges, w), h, "sum") for w, h in heads], 1
-            )
-        return out.flatten(1) + params["bias"]
-
-    def apply(params: Any, training: bool) -> Any:
-        drop = functools.partial(_dropout, rate=gat.DROPOUT, training=training)
-        return layer(params[1], torch.nn.functional.elu(layer(params[0], features, drop)), drop)
-
-    return apply
-
-
-def gcn_step(graph: graph_data.Graph) -> Iterator[Contender]:
-    yield _in_jsparse(gcn.GCN, graph)
-    for times in _products() if torch else ():
-        yield _in_torch(gcn.GCN, graph, _torch_gcn(graph, times))
-
-
-def gat_step(graph: graph_data.Graph) -> Iterator[Contender]:
-    yield _in_jsparse(gat.GAT, graph)
-    for times in _products() if torch else ():
-        for by_edges in (True, False):
-            yield _in_torch(gat.GAT, graph, _torch_gat(graph, times, by_edges))
+def gat_step(graph: graph_data.Graph, also_dense: bool) -> Iterator[Contender]:
+    yield _in_jsparse("jsparse", gat.GAT, graph, gat.GAT.prepare(graph))
+    data, initial = (graph.adjacency, graph.features), jax.device_get(_initial(gat.GAT, graph))
+    for name, apply in torch_networks.gat_forms(*data, gat.DROPOUT, initial, also_dense):
+        yield _in_torch(name, apply, initial, graph)
 
 
 def gcn_compilation(graph: graph_data.Graph) -> Iterator[Contender]:
@@ -178,7 +130,13 @@ def gcn_compilation(graph: graph_data.Graph) -> Iterator[Contender]:
 
 
 def races(options: Any) -> Iterator[Race]:
-    graph = graph_data.load(options.graph) if options.graph else generated_graph(options.scale)
-    for work in (gcn_step, gat_step, gcn_compilation):
-        if options.wants(work.__name__):
-            yield Race(work.__name__, graph.name, list(work(graph)))
+    for graph in options.graphs:
+        for work in (gcn_step, gat_step):
+            if options.wants(work.__name__):
+                contenders = list(work(graph, also_dense=options.all))
+                yield Race(
+                    work.__name__, graph.name, contenders, followed="pyg", effort=STEP_EFFORT
+                )
+    if options.wants("gcn_compilation"):  # Its time hardly depends on the graph.
+        graph = options.graphs[0]
+        yield Race("gcn_compilation", graph.name, list(gcn_compilation(graph)))
