@@ -1,25 +1,33 @@
-"""Draws the ratios in the JSON files of `python -m benchmarks`: a dot for each case."""
+"""Draws the ratios in the JSON files of `python -m benchmarks`: a dot for each case.
+
+Each is a ratio to the fastest peer, and a row names the peers that were the fastest in any case.
+"""
 
 import argparse
-import json
-import statistics
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-ROWS = {
-    "SpMV (torch)": ("spmv", "torch"),
-    "SpMM (torch)": ("spmm", "torch"),
-    "SDDMM (torch)": ("sddmm", "torch"),
-    "SpMM with gradients (torch)": ("spmm_with_gradients", "torch"),
-    "SpMM with gradients (BCOO)": ("spmm_with_gradients", "bcoo"),
-    "GCN step (torch)": ("gcn_step", "torch"),
-    "GAT step (torch)": ("gat_step", "torch"),
-    "Convolution with its table (spconv)": ("submanifold_with_table", "spconv"),
-    "Convolution, table given (spconv)": ("submanifold", "spconv"),
-    "Graph attention (torch)": ("graph_attention", "torch"),
-    "A @ A (torch or SciPy)": ("square", "best peer"),
-}
+from benchmarks.summary import GRADIENT_WIDTHS, Line, load, mean, winners
+
+ROWS = [
+    Line("SpMV, frozen", "spmv", "frozen"),
+    Line("SpMM", "spmm"),
+    Line("SpMM, frozen", "spmm", "frozen"),
+    Line("Transposed SpMM", "transposed_spmm"),
+    Line("Transposed SpMM, frozen", "transposed_spmm", "frozen"),
+    Line("SDDMM", "sddmm"),
+    Line("SpMM with gradients", "spmm_with_gradients", widths=GRADIENT_WIDTHS),
+    Line("Transpose", "transpose"),
+    Line("A + A.T", "add_transpose"),
+    Line("A @ A", "square"),
+    Line("GCN step", "gcn_step"),
+    Line("GAT step", "gat_step"),
+    Line("Convolution, building its table", "submanifold_with_table"),
+    Line("Convolution, table given", "submanifold"),
+    Line("Graph attention", "graph_attention"),
+]
+NAMES = {"graphblas": "GraphBLAS", "mkl": "MKL", "pyg": "PyG", "scipy": "SciPy"}
 
 
 def main() -> None:
@@ -27,20 +35,26 @@ def main() -> None:
     parser.add_argument("json", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, default=Path("docs/speed.png"))
     options = parser.parse_args()
-    records = [record for path in options.json for record in json.loads(path.read_text())]
+    records = load(options.json)
+    rows = [(line, ratios) for line in ROWS if (ratios := line.ratios(records))]
+    if not rows:
+        raise SystemExit("these files hold none of the work that the chart shows")
 
-    figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")
-    for row, (work, peer) in enumerate(ROWS.values()):
-        times = [r["seconds"] for r in records if r["work"] == work and peer in r["seconds"]]
-        if ratios := [seconds[peer] / seconds["jsparse"] for seconds in times]:
-            axes.plot(ratios, [row] * len(ratios), "o", color="tab:blue", alpha=0.35, markersize=4)
-            axes.plot(statistics.geometric_mean(ratios), row, "k|", markersize=14, mew=2)
+    figure, axes = plt.subplots(figsize=(9, 1 + 0.28 * len(rows)), layout="constrained")
+    labels = []
+    for row, (line, ratios) in enumerate(rows):
+        dots = [ratio for ratio, _ in ratios]
+        axes.plot(dots, [row] * len(dots), "o", color="tab:blue", alpha=0.35, markersize=4)
+        axes.plot(mean(ratios), row, "k|", markersize=14, mew=2)
+        labels.append(f"{line.label} ({', '.join(NAMES.get(n, n) for n in winners(ratios))})")
     axes.axvline(1, color="grey", linewidth=1)
     axes.set_xscale("log")
-    ticks = [0.5, 1, 2, 5, 10, 20, 50]
+    least, most = axes.get_xlim()
+    ticks = [tick for tick in (0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50) if least <= tick <= most]
+    axes.minorticks_off()
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
-    axes.set_xlabel("Peer's time over jsparse's. A bar is the geometric mean.")
-    axes.set_yticks(range(len(ROWS)), list(ROWS))
+    axes.set_xlabel("The fastest peer's time over jsparse's. A bar is the geometric mean.")
+    axes.set_yticks(range(len(rows)), labels)
     axes.invert_yaxis()
     figure.savefig(options.out, dpi=110)
 

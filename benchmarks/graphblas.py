@@ -1,9 +1,10 @@
 """SuiteSparse:GraphBLAS as a peer, through its C interface."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from benchmarks.timing import Contender
 
@@ -81,3 +82,63 @@ def product(matrix: Any, x: np.ndarray) -> Iterator[Contender]:
         return out
 
     yield Contender("graphblas", run, lambda out: _values(out, shape))
+
+
+def _to_scipy(handle: Any, shape: tuple[int, int]) -> Any:
+    _call("GrB_Matrix_nvals", count := ffi.new("uint64_t*"), handle[0])
+    (rows, cols), values = np.empty((2, count[0]), np.uint64), np.empty(count[0], np.float32)
+    indices = (ffi.from_buffer("uint64_t[]", axis) for axis in (rows, cols))
+    into = *indices, ffi.from_buffer("float[]", values), count
+    _call("GrB_Matrix_extractTuples_FP32", *into, handle[0])
+    return scipy.sparse.csr_array((values, (rows.view(np.int64), cols.view(np.int64))), shape)
+
+
+def _sparse_result(
+    shape: tuple[int, int],
+    compute: Callable[[Any], None],
+    read: Callable[[Any], Any] = lambda result: result,
+) -> Contender:
+    def run() -> Any:
+        out = _empty(shape)
+        compute(out[0])
+        return out
+
+    return Contender("graphblas", run, lambda out: read(_to_scipy(out, shape)))
+
+
+def sampled_product(mask: Any, left: np.ndarray, right: np.ndarray) -> Iterator[Contender]:
+    """The values of `left @ right.T` at the entries of `mask`."""
+    if not binding:
+        return
+    pattern, x, y = _sparse(mask), _dense(left), _dense(right)
+    semiring, how = lib.GrB_PLUS_TIMES_SEMIRING_FP32, lib.GrB_DESC_ST1
+    yield _sparse_result(
+        mask.shape,
+        lambda out: _call("GrB_mxm", out, pattern[0], NULL, semiring, x[0], y[0], how),
+        lambda result: result.data,
+    )
+
+
+def transpose(matrix: Any) -> Iterator[Contender]:
+    if binding:
+        a = _sparse(matrix)
+        yield _sparse_result(
+            matrix.shape[::-1], lambda out: _call("GrB_transpose", out, NULL, NULL, a[0], NULL)
+        )
+
+
+def add(left: Any, right: Any) -> Iterator[Contender]:
+    if binding:
+        yield _binary("GrB_Matrix_eWiseAdd_BinaryOp", lib.GrB_PLUS_FP32, left, right)
+
+
+def square(matrix: Any) -> Iterator[Contender]:
+    if binding:
+        yield _binary("GrB_mxm", lib.GrB_PLUS_TIMES_SEMIRING_FP32, matrix, matrix)
+
+
+def _binary(function: str, operator: Any, left: Any, right: Any) -> Contender:
+    a, b = _sparse(left), _sparse(right)
+    return _sparse_result(
+        left.shape, lambda out: _call(function, out, NULL, NULL, operator, a[0], b[0], NULL)
+    )

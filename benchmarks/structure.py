@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 import jsparse
+from benchmarks import graphblas
 from benchmarks.peers import to_jax, to_torch, torch, torch_csr
 from benchmarks.timing import Contender, Race, jitted
 
@@ -27,6 +28,7 @@ def add_transpose(matrix: Any) -> Iterator[Contender]:
     mirror = matrix.T.tocsr()
     yield jitted("jsparse", jsparse.add, jsparse.from_scipy(matrix), jsparse.from_scipy(mirror))
     yield Contender("scipy", lambda: matrix + mirror)
+    yield from graphblas.add(matrix, mirror)
     if torch:
         a, b = torch_csr(matrix), torch_csr(mirror)
         yield Contender("torch", lambda: a + b)
@@ -35,6 +37,7 @@ def add_transpose(matrix: Any) -> Iterator[Contender]:
 def transpose(matrix: Any) -> Iterator[Contender]:
     yield jitted("jsparse", jsparse.transpose, jsparse.from_scipy(matrix))
     yield Contender("scipy", lambda: matrix.T.tocsr())
+    yield from graphblas.transpose(matrix)
 
 
 def from_shuffled_coo(matrix: Any) -> Iterator[Contender]:
@@ -59,6 +62,7 @@ def softmax(matrix: Any) -> Iterator[Contender]:
 
 def _square_by_peers(matrix: Any) -> Iterator[Contender]:
     yield Contender("scipy", lambda: matrix @ matrix)
+    yield from graphblas.square(matrix)
     if torch:
         theirs = torch_csr(matrix)
         yield Contender("torch", lambda: theirs @ theirs)
@@ -89,5 +93,6 @@ def races(options: Any) -> Iterator[Race]:
             if options.wants(work.__name__):
                 contenders = list(work(matrix))
                 for contender in contenders:
-                    contender.read = fingerprint
-                yield Race(work.__name__, name, contenders, followed="scipy")
+                    contender.read = lambda out, read=contender.read: fingerprint(read(out))
+                followed = "scipy" if work in (transpose, add_transpose) else None
+                yield Race(work.__name__, name, contenders, followed=followed)

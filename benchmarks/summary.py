@@ -104,6 +104,11 @@ def mean(ratios: list[tuple[float, str]]) -> float:
     return statistics.geometric_mean(ratio for ratio, _ in ratios)
 
 
+def winners(ratios: list[tuple[float, str]]) -> dict[str, int]:
+    """How many cases each peer was the fastest in, from the most to the fewest."""
+    return dict(collections.Counter(name for _, name in ratios).most_common())
+
+
 def summarize(records: list[Record]) -> str:
     text = [f"{'':46}{'geometric mean':>16}{'least':>8}{'most':>8}{'cases':>7}  fastest peer"]
     for title, lines in _sections(records):
@@ -111,7 +116,7 @@ def summarize(records: list[Record]) -> str:
         text += [f"\n{title}"] if found else []
         for line, ratios in found:
             figures = f"{mean(ratios):8.2f}{min(ratios)[0]:8.2f}{max(ratios)[0]:8.2f}"
-            wins = collections.Counter(name for _, name in ratios).most_common()
+            wins = winners(ratios).items()
             peers = ", ".join(f"{name} {count}" for name, count in wins if line.over == BEST)
             text.append(f"  {line.label:52}{figures}{len(ratios):7}  {peers}".rstrip())
     table = list(_by_width(records))

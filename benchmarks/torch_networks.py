@@ -111,29 +111,30 @@ def _gat_in_pyg(edges: Any, features: Any, rate: float, initial: Any) -> Apply:
     return apply
 
 
-def _pyg_inputs(adjacency: Any, features: Any, also_dense: bool) -> Iterator[tuple[list[Any], Any]]:
+def _pyg_inputs(adjacency: Any, features: Any, also_slow: bool) -> Iterator[tuple[list[Any], Any]]:
     """The graph as a CSR tensor, and as an edge list with weights. Each comes with features."""
     coo, sparse = adjacency.tocoo(), _csr(features)
     listed = to_torch(np.array(coo.coords[::-1], np.int64), coo.data.astype(np.float32))
-    for x in [sparse, sparse.to_dense()] if also_dense else [sparse]:
+    for x in [sparse, sparse.to_dense()] if also_slow else [sparse]:
         yield [_csr(adjacency, "int64")], x
         yield listed, x
 
 
 def gcn_forms(
-    adjacency: Any, features: Any, rate: float, initial: Any, also_dense: bool
+    adjacency: Any, features: Any, rate: float, initial: Any, also_slow: bool
 ) -> Iterator[tuple[str, Apply]]:
-    for graph, x in _pyg_inputs(adjacency, features, also_dense) if pyg_layers() else ():
+    for graph, x in _pyg_inputs(adjacency, features, also_slow) if pyg_layers() else ():
         yield "pyg", _gcn_in_pyg(graph, x, rate, initial)
     for times in _products() if torch else ():
         yield "torch", _gcn_by_hand(_csr(adjacency), _csr(features), rate, times)
 
 
 def gat_forms(
-    adjacency: Any, features: Any, rate: float, initial: Any, also_dense: bool
+    adjacency: Any, features: Any, rate: float, initial: Any, also_slow: bool
 ) -> Iterator[tuple[str, Apply]]:
-    for graph, x in _pyg_inputs(adjacency, features, also_dense) if pyg_layers() else ():
+    for graph, x in _pyg_inputs(adjacency, features, also_slow) if pyg_layers() else ():
         yield "pyg", _gat_in_pyg(graph[0], x, rate, initial)
     for times in _products() if torch else ():
-        for by_edges in (True, False):
+        # With a sparse product for each head, the backward pass takes seconds on a large graph.
+        for by_edges in (True, False) if also_slow else (True,):
             yield "torch", _gat_by_hand(_csr(adjacency), _csr(features), rate, times, by_edges)

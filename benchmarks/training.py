@@ -89,19 +89,19 @@ def _on_sparse(method: Callable[[Any], Any], inputs: Any) -> Any:
     return [method(x) if isinstance(x, jsparse.SparseArray) else x for x in inputs]
 
 
-def gcn_step(graph: graph_data.Graph, also_dense: bool) -> Iterator[Contender]:
+def gcn_step(graph: graph_data.Graph, also_slow: bool) -> Iterator[Contender]:
     inputs, initial = gcn.GCN.prepare(graph), jax.device_get(_initial(gcn.GCN, graph))
     yield _in_jsparse("jsparse", gcn.GCN, graph, _on_sparse(jsparse.SparseArray.thaw, inputs))
     yield _in_jsparse("frozen", gcn.GCN, graph, _on_sparse(jsparse.SparseArray.freeze, inputs))
     data = gcn.normalized(graph), graph.features
-    for name, apply in torch_networks.gcn_forms(*data, gcn.DROPOUT, initial, also_dense):
+    for name, apply in torch_networks.gcn_forms(*data, gcn.DROPOUT, initial, also_slow):
         yield _in_torch(name, apply, initial, graph)
 
 
-def gat_step(graph: graph_data.Graph, also_dense: bool) -> Iterator[Contender]:
+def gat_step(graph: graph_data.Graph, also_slow: bool) -> Iterator[Contender]:
     yield _in_jsparse("jsparse", gat.GAT, graph, gat.GAT.prepare(graph))
     data, initial = (graph.adjacency, graph.features), jax.device_get(_initial(gat.GAT, graph))
-    for name, apply in torch_networks.gat_forms(*data, gat.DROPOUT, initial, also_dense):
+    for name, apply in torch_networks.gat_forms(*data, gat.DROPOUT, initial, also_slow):
         yield _in_torch(name, apply, initial, graph)
 
 
@@ -133,7 +133,7 @@ def races(options: Any) -> Iterator[Race]:
     for graph in options.graphs:
         for work in (gcn_step, gat_step):
             if options.wants(work.__name__):
-                contenders = list(work(graph, also_dense=options.all))
+                contenders = list(work(graph, also_slow=options.all))
                 yield Race(
                     work.__name__, graph.name, contenders, followed="pyg", effort=STEP_EFFORT
                 )
