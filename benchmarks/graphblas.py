@@ -90,7 +90,7 @@ def _to_scipy(handle: Any, shape: tuple[int, int]) -> Any:
     indices = (ffi.from_buffer("uint64_t[]", axis) for axis in (rows, cols))
     into = *indices, ffi.from_buffer("float[]", values), count
     _call("GrB_Matrix_extractTuples_FP32", *into, handle[0])
-    return scipy.sparse.csr_array((values, (rows.view(np.int64), cols.view(np.int64))), shape)
+    return scipy.sparse.coo_array((values, (rows.view(np.int64), cols.view(np.int64))), shape)
 
 
 def _sparse_result(
@@ -115,7 +115,7 @@ def sampled_product(mask: Any, left: np.ndarray, right: np.ndarray) -> Iterator[
     yield _sparse_result(
         mask.shape,
         lambda out: _call("GrB_mxm", out, pattern[0], NULL, semiring, x[0], y[0], how),
-        lambda result: result.data,
+        lambda result: result.tocsr().data,
     )
 
 

@@ -92,7 +92,7 @@ def parse(prog: str, description: str | None, **defaults: Any) -> Options:
     add("--channels", nargs="+", type=int, default=[32, 64])
     add("--skip", nargs="+", default=[], metavar="PEER", help="peers to leave out")
     add("--all", action="store_true", help="also time slow forms, such as BCOO and our COO")
-    add("--seconds", type=float, default=0.1, help="time to spend on each contender")
+    add("--seconds", type=float, default=0.075, help="time to spend on each contender")
     add("--scale", type=float, default=1.0, help="the size of generated data")
     add("--json", type=Path, help="also write the times to this file")
     parser.set_defaults(**defaults)

@@ -80,7 +80,8 @@ def sddmm(matrix: Any, width: int, options: Any) -> Iterator[Contender]:
     if torch:
         mask, (x, y) = torch_csr(matrix), to_torch(left, right)
         yield Contender("torch", lambda: torch.sparse.sampled_addmm(mask, x, y.T, beta=0).values())
-    yield from graphblas.sampled_product(matrix, left, right)
+    if options.all:
+        yield from graphblas.sampled_product(matrix, left, right)
 
 
 def spmm_with_gradients(matrix: Any, width: int, options: Any) -> Iterator[Contender]:

@@ -18,6 +18,9 @@ def fingerprint(result: Any) -> Any:
     """Any library's matrix times a fixed vector, or its vector as a dense one."""
     if isinstance(result, jsparse.SparseArray):
         result = jsparse.to_scipy(result)
+    elif getattr(result, "is_sparse_csr", False):
+        buffers = result.values(), result.col_indices(), result.crow_indices()
+        result = scipy.sparse.csr_array(tuple(one.numpy() for one in buffers), result.shape)
     elif not scipy.sparse.issparse(result):
         coo = result.to_sparse_coo().coalesce()
         result = scipy.sparse.coo_array((coo.values().numpy(), coo.indices().numpy()), coo.shape)

@@ -23,7 +23,7 @@ import gcn
 import graph_data
 import node_classification
 
-STEP_EFFORT = 3  # A step is long, so it needs more time than a product for a steady median.
+STEP_EFFORT = 4  # A step is long, so it needs more time than a product for a steady median.
 
 
 def generated_graph(scale: float) -> graph_data.Graph:
