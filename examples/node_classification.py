@@ -25,11 +25,7 @@ class Model(NamedTuple):
 
 def dropout(x: Any, rate: float, key: jax.Array | None) -> Any:
     """Dropout of a dense array, or of a sparse one's stored values. No key means no dropout."""
-    if key is None:
-        return x
-    if isinstance(x, jsparse.SparseArray):
-        return jsparse.nn.functional.dropout(x, rate, key)
-    return jnp.where(jax.random.bernoulli(key, 1 - rate, x.shape), x / (1 - rate), 0)
+    return jsparse.nn.functional.dropout(x, rate, key, training=key is not None)
 
 
 def seeded(seed: int) -> jax.Array:
@@ -38,8 +34,7 @@ def seeded(seed: int) -> jax.Array:
 
 
 def to_sparse(matrix: Any) -> Any:
-    """XLA's CPU loops are several times faster on a length that divides among its threads."""
-    return jsparse.from_scipy(matrix, capacity=matrix.nnz + -matrix.nnz % 64)
+    return jsparse.from_scipy(matrix)
 
 
 def split(key: jax.Array | None, count: int) -> Any:

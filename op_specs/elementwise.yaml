@@ -75,11 +75,10 @@ ops:
   silu: {summary: Each value times its sigmoid., module: jsparse.nn.functional, paddle: null}
 
   dropout:
-    summary: Set stored numbers to 0 at random, and scale up the others.
+    summary: Set stored or dense numbers to 0 at random, and scale up the others.
     module: jsparse.nn.functional
     arguments: [x, rate, key, "*", {training: true}]
-    layouts: [{x: sparse, rate: scalar, out: x}]
-    binds: [values]
+    layouts: [{x: sparse, rate: scalar, out: x}, {x: dense, rate: scalar, out: dense}]
     paddle: null
 
   map_values:
@@ -209,6 +208,15 @@ primitives:
     operands: [status, x, scalar]
     linear: true
     gradients: {x: [status, scalar], scalar: [status, scalar, out]}
+
+  dropout:
+    summary: The numbers that a hash of `draws` and of their place keeps, times `factor`.
+    operands: [status, draws, x, factor]
+    infer_meta: dropout
+    linear: true
+    not_differentiable: [status, draws]
+    gradients: {x: [status, draws, factor], factor: [status, draws, x]}
+    backends: [xla, native]
 
   full_like:
     operands: [status, value]

@@ -46,6 +46,7 @@ primitives:
     operands: [status, coordinates, row_terms, col_terms]
     not_differentiable: [status, coordinates]
     gradients: {row_terms: [status, coordinates], col_terms: [status, coordinates]}
+    backends: [xla, native]
 
   aggregate:
     operands: [rows, values, dense]

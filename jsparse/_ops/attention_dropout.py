@@ -29,6 +29,11 @@ def checked_rate(op: str, rate: Any, key: Any, training: bool, dtype: np.dtype) 
     return jnp.asarray(as_scalar(op, "dropout_rate", rate, dtype))
 
 
+def least_kept(rate: Array) -> Array:
+    """The threshold that drops this share of the draws."""
+    return jnp.round(rate.astype(jnp.float32) * DRAWS).astype(jnp.int32)
+
+
 def drawn(op: str, rate: Array, key: Any, shape: tuple[int, ...]) -> Dropout:
     """The dropout for queries of `shape`."""
     try:
@@ -36,8 +41,7 @@ def drawn(op: str, rate: Array, key: Any, shape: tuple[int, ...]) -> Dropout:
     except (TypeError, ValueError) as error:
         raise type(error)(f"{op}: dropout_key must be one jax.random.key. {error}") from None
     starts, salts = lax.bitcast_convert_type(words, jnp.int32)
-    threshold = jnp.round(rate.astype(jnp.float32) * DRAWS).astype(jnp.int32)
-    return Dropout(starts, salts, threshold[None])
+    return Dropout(starts, salts, least_kept(rate)[None])
 
 
 def on_block_diagonal(dropout: Dropout, length: int, n_keys: int) -> Dropout:
@@ -46,9 +50,11 @@ def on_block_diagonal(dropout: Dropout, length: int, n_keys: int) -> Dropout:
     return dropout._replace(starts=dropout.starts - rows // max(length, 1) * n_keys)
 
 
+def factor_on_kept(rate: Array) -> Array:
+    """`1 / (1 - rate)`, which makes up for what is dropped. A rate out of range gives NaN."""
+    return 1 / jnp.where((rate >= 0) & (rate <= 1), jnp.where(rate == 1, 1, 1 - rate), jnp.nan)
+
+
 def scaled_up(x: Array, rate: Array | None) -> Array:
-    """`x / (1 - rate)`, which makes up for what is dropped. A rate out of range gives NaN."""
-    if rate is None:
-        return x
-    divisor = jnp.where((rate >= 0) & (rate <= 1), jnp.where(rate == 1, 1, 1 - rate), jnp.nan)
-    return in_dtype(x, accumulator(x.dtype)) * (1 / divisor)
+    """`x` with that factor, if there is a rate."""
+    return x if rate is None else in_dtype(x, accumulator(x.dtype)) * factor_on_kept(rate)

@@ -1,16 +1,10 @@
-"""Activations and dropout, on the stored values."""
+"""Activations, on the stored values."""
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
 
 from jsparse._arrays.dispatch import public_op
-from jsparse._core.dtypes import accumulator, floating, in_dtype
-from jsparse._core.host import is_known
-from jsparse._core.inputs import as_scalar
-from jsparse._ops.elementwise import Sparse, apply, ordered_dtype, through_masks
+from jsparse._core.dtypes import floating
+from jsparse._ops.elementwise import Sparse, apply, ordered_dtype
 from jsparse.primitives import elementwise as primitives
 
 
@@ -115,38 +109,3 @@ def silu(x: Sparse) -> Sparse:
       [ 0.311  0.    -0.269]
     """
     return apply(primitives.silu, x, floating(ordered_dtype("silu", x)))
-
-
-@public_op
-def dropout(x: Sparse, rate: ArrayLike, key: Array | None, *, training: bool = True) -> Sparse:
-    """Set each stored number to 0 with probability `rate`, and divide the others by `1 - rate`.
-
-    The pattern is kept, so dropped entries stay stored. Each number of a dense block is drawn on
-    its own. If `training` is false, `x` is returned as it is and `key` may be None. `rate` may be
-    traced, and the values are then NaN if it is not between 0 and 1.
-
-    Example:
-      >>> x = jsparse.to_sparse_coo(np.ones(1000))
-      >>> dropped = F.dropout(x, 0.75, jax.random.key(0))
-      >>> np.unique(dropped.values()).tolist(), dropped.nnz()
-      ([0.0, 4.0], 1000)
-    """
-    op, dtype = "dropout", floating(x.dtype)
-    if jnp.issubdtype(jnp.result_type(rate), jax.dtypes.prng_key):
-        raise TypeError(f"{op}: rate is a random key. The order is dropout(x, rate, key).")
-    if is_known(rate) and not 0 <= np.asarray(rate) <= 1:
-        raise ValueError(f"{op}: rate must be from 0 to 1, got {rate}")
-    if not training:
-        return x
-    if key is None:
-        raise TypeError(f"{op}: key is None. Pass a jax.random.key, or training=False.")
-    wide = accumulator(dtype)
-    chance = 1 - jnp.asarray(as_scalar(op, "rate", rate, jnp.finfo(dtype).dtype))
-    is_kept = jax.random.bernoulli(key, in_dtype(chance, np.dtype(np.float32)), x.data.shape)
-    divisor = jnp.where((chance >= 0) & (chance <= 1), jnp.where(chance == 0, 1, chance), jnp.nan)
-
-    def drop(values: Array) -> Array:
-        kept = jnp.where(is_kept, in_dtype(values, wide), 0)
-        return in_dtype(kept / in_dtype(divisor, wide), dtype)
-
-    return x._with_data(through_masks(op, x, drop))

@@ -1,6 +1,6 @@
 """Which attention weights are dropped, as XLA and both GPU dialects work it out.
 
-`cpu/src/attention_dropout.h` has the same hash.
+`cpu/src/dropout_draws.h` has the same hash.
 """
 
 from typing import Any, NamedTuple

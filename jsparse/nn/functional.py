@@ -15,7 +15,6 @@ from jsparse._ops.convolution_transposed import conv_transpose2d, conv_transpose
 from jsparse._ops.convolution_upsample import upsample
 from jsparse._ops.convolution_windows import neighbour_table
 from jsparse._ops.elementwise_activations import (
-    dropout,
     elu,
     gelu,
     leaky_relu,
@@ -24,6 +23,7 @@ from jsparse._ops.elementwise_activations import (
     sigmoid,
     silu,
 )
+from jsparse._ops.elementwise_dropout import dropout
 from jsparse._ops.message_passing import aggregate, edge_scores
 from jsparse._ops.normalization import batch_norm, sync_batch_norm
 from jsparse._ops.normalization_local import broadcast, instance_norm, layer_norm

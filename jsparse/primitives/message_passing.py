@@ -20,6 +20,7 @@ from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.settings import current_settings
 from jsparse._core.sharding import Split
 from jsparse._core.status import mask_padding
+from jsparse.kernels.cpu import gather_scatter
 from jsparse.kernels.cpu import matmul as native
 from jsparse.primitives import indexing
 from jsparse.primitives import matmul as products
@@ -71,6 +72,15 @@ def _edge_scores(
     return mask_padding(status, indexing.gather(rows, row_terms) + indexing.gather(cols, col_terms))
 
 
+def _edge_scores_native(
+    status: Any, coordinates: tuple[Slots, Slots], row_terms: Array, col_terms: Array
+) -> Array:
+    if row_terms.dtype not in (np.float32, np.float64):
+        return _edge_scores(status, coordinates, row_terms, col_terms)
+    rows, cols = coordinates
+    return gather_scatter.edge_scores(status, rows.index, cols.index, row_terms, col_terms)
+
+
 def _head_by_head(product: SparsePrimitive, rows: Rows, *operands: Array, **how: Any) -> Array:
     return jax.vmap(functools.partial(product, rows, **how), 1, 1)(*operands)
 
@@ -86,8 +96,8 @@ def _suits_all_heads_at_once(dense: Array) -> bool:
 def _sums_native(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> Array:
     if not _suits_all_heads_at_once(dense):
         return _head_by_head(products.matmul, rows, values, dense, transposed=transposed)
-    rows, values = products.oriented(rows, values, transposed)
-    return native.head_sums(rows.offsets, rows.cols, rows.status, values, dense)
+    rows, order = rows.transposed() if transposed else (rows, None)
+    return native.head_sums(rows.offsets, rows.cols, rows.status, values, dense, order)
 
 
 def _dots_native(rows: Rows, left: Array, right: Array) -> Array:
@@ -101,6 +111,8 @@ def _over_heads(name: str, product: SparsePrimitive, on_cpu: Any, *split: str) -
     return SparsePrimitive(name, kernels, split=Split(dict.fromkeys(split, 1), 1))
 
 
-edge_scores = SparsePrimitive("edge_scores", [Kernel.xla(_edge_scores)])
+edge_scores = SparsePrimitive(
+    "edge_scores", [Kernel.xla(_edge_scores), Kernel.native(_edge_scores_native)]
+)
 aggregate = _over_heads("aggregate", products.matmul, _sums_native, "values", "dense")
 head_dots = _over_heads("head_dots", products.masked_matmul, _dots_native, "left", "right")

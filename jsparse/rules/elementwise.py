@@ -9,9 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse._core.autodiff import Gradient, Saved, define_rule
+from jsparse._core.dtypes import accumulator
 from jsparse._core.pointwise import define_pointwise
 from jsparse._core.status import nan_if_invalid
 from jsparse.primitives import elementwise as primitives
+from jsparse.primitives.elementwise_dropout import dropout
 
 
 def _abs(g: Array, saved: Saved) -> Array:
@@ -30,6 +32,13 @@ def _pow_base(g: Array, saved: Saved) -> Array:
 def _pow_exponent(g: Array, saved: Saved) -> Array:
     base = jnp.where(saved.x == 0, 1, saved.x)
     return g * (jnp.log(base) * primitives.pow(None, base, saved.factor))
+
+
+def _dropout_factor(g: Array, saved: Saved) -> Array:
+    dtype = saved.type_of("factor").dtype
+    wide_x, wide_g = (x.astype(accumulator(g.dtype)) for x in (saved.x, g))
+    kept = dropout(saved.status, saved.draws, wide_x, jnp.ones((), dtype))
+    return jnp.sum(kept * primitives.values(saved.status, wide_g)).real
 
 
 def _only_where(condition: Array, g: Array) -> Array:
@@ -104,3 +113,4 @@ define_pointwise(primitives.values, x=lambda g, s: g)
 define_pointwise(primitives.cast, x=lambda g, s: g)
 define_pointwise(primitives.full_like, value=lambda g, s: g)
 define_rule(primitives.identity, x=lambda g, s: nan_if_invalid(s.status, g))
+define_rule(dropout, x=lambda g, s: dropout(s.status, s.draws, g, s.factor), factor=_dropout_factor)

@@ -22,6 +22,7 @@ from jsparse.kernels.cpu import gather_scatter as moves
 from jsparse.kernels.cpu import indexing as index
 from jsparse.kernels.cpu import matmul as products
 from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, NativeRowsConfig
+from jsparse.kernels.cpu.dropout import dropout as native_dropout
 from jsparse.kernels.cpu.run_sums import run_sums
 from jsparse.kernels.window import Window
 
@@ -102,7 +103,23 @@ def _heads(kernel, draw):
     heads, width = draw.one_of([2, 3, 8, 17]), draw.one_of([1, 3, 8, 13, 32])
     first = (capacity, heads) if kernel == "head_sums" else (n_rows, heads, width)
     operands = draw.floats(*first), draw.floats(n_cols, heads, width)
-    return getattr(products, kernel), *rows, None, *operands
+    order = [draw.indices(capacity, capacity)] * (kernel == "head_sums" and draw.one_of([0, 1]))
+    return getattr(products, kernel), *rows, None, *operands, *order
+
+
+def _edge_scores(draw):
+    capacity, heads = draw.capacity(), draw.one_of([(), (1,), (3,), (8,), (17,)])
+    extents = draw.extent(), draw.extent()
+    status = np.int32([draw.indices(capacity + 1, 1)[0], -1])
+    indices = [draw.indices(extent, capacity) for extent in extents]
+    return moves.edge_scores, status, *indices, *(draw.floats(n, *heads) for n in extents)
+
+
+def _dropout(draw):
+    capacity, block = draw.capacity(), draw.one_of([(), (0,), (3,), (8,)])
+    status = np.int32([draw.indices(capacity + 1, 1)[0], -1])
+    x, factor = draw.floats(capacity, *block), draw.floats()
+    return native_dropout, status, draw.indices(2**24, 3), x, factor
 
 
 def _messages(kernel, draw):
@@ -327,6 +344,8 @@ def _family(make, names):
 CALLS = {
     **_family(_product, "spmm spmm_transposed sddmm"),
     **_family(_heads, "head_sums head_dots"),
+    "edge_scores": _edge_scores,
+    "dropout": _dropout,
     **_family(_messages, "reduce_messages edge_products winning_messages"),
     **_family(_softmax, "softmax softmax_grad"),
     **_family(_winners, "run_winners slot_winners"),

@@ -199,6 +199,10 @@ void RunKernels(Workers& workers) {
   const Array by_head = Floats({n, 8, 2});
   Check(workers, "head_sums", {offsets, cols, blocks, by_head, status}, {by_head});
   Check(workers, "head_dots", {offsets, cols, by_head, by_head, status}, {blocks});
+  Check(workers, "head_sums", {offsets, cols, blocks, by_head, Indices({size}, size), status},
+        {by_head});
+  Check(workers, "edge_scores", {cols, cols, by_row, by_row, status}, {blocks});
+  Check(workers, "dropout", {Indices({3}, 1 << 24), blocks, Floats({1}), status}, {blocks});
 
   const Array wide = Floats({n, 40}), weights = Floats({size, 1}), order = Indices({size}, size);
   const Array receivers = Indices({size}, n), winners = Indices({n, 40}, size);

@@ -16,6 +16,15 @@ def take_if_valid(status: Array, source: Array, x: Array) -> Array:
     return call("take_if_valid", [source, x, status], [result])[0]
 
 
+def edge_scores(
+    status: Array | None, rows: Array, cols: Array, row_terms: Array, col_terms: Array
+) -> Array:
+    """`row_terms[rows] + col_terms[cols]` in float32 or float64, with zeros for padding."""
+    result = ShapeDtypeStruct(rows.shape + row_terms.shape[1:], row_terms.dtype)
+    operands = [rows, cols, row_terms, col_terms, status_or_valid(status)]
+    return call("edge_scores", operands, [result])[0]
+
+
 def scatter_add(target: Array, x: Array, *, size: int) -> Array:
     require_real_float(x.dtype)
     result = ShapeDtypeStruct((size, *x.shape[1:]), accumulator(x.dtype))

@@ -64,11 +64,20 @@ def sddmm(
 
 
 def head_sums(
-    offsets: Array, cols: Array, status: Array | None, weights: Array, dense: Array
+    offsets: Array,
+    cols: Array,
+    status: Array | None,
+    weights: Array,
+    dense: Array,
+    order: Array | None = None,
 ) -> Array:
-    """SpMM for each head, of `(entries, heads)` and `(columns, heads, width)`."""
+    """SpMM for each head, of `(entries, heads)` and `(columns, heads, width)`.
+
+    With an `order`, entry `k` has the weights `weights[order[k]]`.
+    """
     result = ShapeDtypeStruct((offsets.shape[0] - 1, *dense.shape[1:]), dense.dtype)
-    return call("head_sums", [offsets, cols, weights, dense, status_or_valid(status)], [result])[0]
+    operands = [offsets, cols, weights, dense, *([] if order is None else [order])]
+    return call("head_sums", [*operands, status_or_valid(status)], [result])[0]
 
 
 def head_dots(

@@ -46,11 +46,20 @@ def comparison(op, relation):
     return samples(op, lambda v: jnp.where(relation(v, 0.5), v, 0), call=call)
 
 
+def uniform_draws(key, count):
+    """Dropout's hash, in unsigned arithmetic and scaled to lie from 0 to 1."""
+    start, salt = jax.random.bits(key, (2,), np.uint32)
+    word = (start + np.arange(count, dtype=np.uint32)) * np.uint32(0x61C88647)
+    word = (word ^ word >> 16 ^ salt) * np.uint32(0x21F0AAAD)
+    word = (word ^ word >> 15) * np.uint32(0x735A2D97)
+    return (word >> 8).astype(np.float32) / 2**24
+
+
 def dropped(x):
     """The draws go to the stored numbers in their order, whatever the capacity is."""
-    draws = jax.random.uniform(jax.random.key(3), (x.dense.size,), np.float32)
+    draws = uniform_draws(jax.random.key(3), x.dense.size)
     places = np.cumsum(x.stored).reshape(x.stored.shape) - 1
-    return Masked(jnp.where(draws[places] < 0.75, x.dense / 0.75, 0), x.stored)
+    return Masked(jnp.where(draws[places] >= 0.25, x.dense / 0.75, 0), x.stored)
 
 
 def unit_blocks(x, weight):
@@ -120,6 +129,13 @@ SAMPLES = [
             is_redundant=layout != "hybrid",
         )
         for layout in SHAPES
+    ),
+    Sample(
+        "dropout",
+        (Dense((5, 3)),),
+        lambda x: functional.dropout(x, 0.25, jax.random.key(3)),
+        lambda x: x / 0.75 * (uniform_draws(jax.random.key(3), 15) >= 0.25).reshape(5, 3),
+        "dense",
     ),
     Sample(
         "map_values",

@@ -5,8 +5,8 @@
 #include <limits>
 #include <vector>
 
-#include "attention_dropout.h"
 #include "chains.h"
+#include "dropout_draws.h"
 #include "loops.h"
 #include "row_tasks.h"
 
@@ -113,7 +113,7 @@ class Run {
     const int32_t* cols = rows_.cols;
     ForEachRow([&](int64_t row, int64_t begin, int64_t end) {
       row += first_row();
-      const RowDropout dropout(job_.starts[row], job_.salts[row], job_.threshold);
+      const DropoutDraws dropout(job_.starts[row], job_.salts[row], job_.threshold);
       for (int64_t i = begin; i < end; ++i) {
         const T factor = static_cast<T>(dropout.IsKept(cols[i]));
         ((arrays[i] *= factor), ...);

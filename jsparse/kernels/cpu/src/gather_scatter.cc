@@ -77,6 +77,7 @@ __attribute__((noinline)) void AddBlocks(const int32_t* target, const T* values,
   for (int64_t i = 0; i < size; ++i) {
     const int64_t place = target[i] - begin;
     if (uint64_t(place) >= uint64_t(places)) continue;
+#pragma omp simd
     for (int64_t j = 0; j < width; ++j) sums[place * width + j] += values[i * width + j];
     long_sums.Count(place, 1);
   }
@@ -99,7 +100,12 @@ void ScatterAddKernel(const Call& call) {
         AddBlocks(target.as<int32_t>(), values.as<T>(), target.size(), fixed_width, out.as<T>(),
                   parts.begin(part), parts.end(part));
       };
-      width == 1 ? add(std::integral_constant<int, 1>()) : add(width);
+      switch (width) {
+        case 1: return add(std::integral_constant<int, 1>());
+        case 4: return add(std::integral_constant<int, 4>());
+        case 8: return add(std::integral_constant<int, 8>());
+        default: return add(width);
+      }
     });
   });
 }

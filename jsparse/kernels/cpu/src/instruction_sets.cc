@@ -3,18 +3,23 @@
 #include <string>
 #include <vector>
 
+#include "dropout_loops.h"
+#include "head_loops.h"
 #include "loops.h"
 #include "window_loops.h"
 
 namespace jsparse {
 
 // One table for each source file in loops/.
-#define JSPARSE_DECLARE_TABLES(isa)      \
-  namespace isa {                        \
-  extern const Loops kLoops;             \
-  extern const WindowLoops kWindowLoops; \
+#define JSPARSE_DECLARE_TABLES(isa)        \
+  namespace isa {                          \
+  extern const Loops kLoops;               \
+  extern const WindowLoops kWindowLoops;   \
+  extern const DropoutLoops kDropoutLoops; \
+  extern const HeadLoops kHeadLoops;       \
   }
-#define JSPARSE_TABLES(isa) {#isa, &isa::kLoops, &isa::kWindowLoops}
+#define JSPARSE_TABLES(isa) \
+  {#isa, &isa::kLoops, &isa::kWindowLoops, &isa::kDropoutLoops, &isa::kHeadLoops}
 
 JSPARSE_DECLARE_TABLES(baseline)
 JSPARSE_DECLARE_TABLES(avx2)
@@ -26,6 +31,8 @@ struct InstructionSet {
   std::string name;
   const Loops* loops;
   const WindowLoops* window_loops;
+  const DropoutLoops* dropout_loops;
+  const HeadLoops* head_loops;
 };
 
 // Those that this processor runs, the fastest last.
@@ -55,6 +62,8 @@ std::atomic<const InstructionSet*>& Active() {
 
 const Loops& ActiveLoops() { return *Active().load()->loops; }
 const WindowLoops& ActiveWindowLoops() { return *Active().load()->window_loops; }
+const DropoutLoops& ActiveDropoutLoops() { return *Active().load()->dropout_loops; }
+const HeadLoops& ActiveHeadLoops() { return *Active().load()->head_loops; }
 
 }  // namespace jsparse
 
