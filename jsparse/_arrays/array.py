@@ -54,7 +54,15 @@ class SparseArray(Accessors, Methods, Operators, Habits):
       CooArray(float32[3], nnz=2, capacity=2, {0: 2.0, 2: 3.0})
     """
 
-    __slots__ = ("__weakref__", "_rectified", "data", "index_dtype", "pattern", "shape")
+    __slots__ = (
+        "__weakref__",
+        "_rectified",
+        "_transposed_from",
+        "data",
+        "index_dtype",
+        "pattern",
+        "shape",
+    )
 
     pattern: Pattern
     data: Array
@@ -62,6 +70,8 @@ class SparseArray(Accessors, Methods, Operators, Habits):
     index_dtype: np.dtype
     # Set by an op that can give `relu` of its values for free: those values, and how.
     _rectified: tuple[Array, Callable[[], Array]]
+    # Set on a traced transpose of a matrix: its values, the trace that it is in, and that matrix.
+    _transposed_from: tuple[Array, Any, "SparseArray"]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError(

@@ -34,6 +34,11 @@ def eagerly() -> Iterator[None]:
         yield
 
 
+def current_trace() -> Any:
+    """A value that is equal within one traced function, and differs in the functions it calls."""
+    return core.get_opaque_trace_state()
+
+
 def varying_axes(buffer: Any) -> frozenset[Any]:
     """The axes of an enclosing `shard_map` over which a buffer, or its type, varies."""
     return (buffer if isinstance(buffer, jax.core.ShapedArray) else jax.typeof(buffer)).mat.varying

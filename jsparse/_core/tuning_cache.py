@@ -68,7 +68,8 @@ def _bucket(size: Any) -> Any:
 
 def key_of(op: str, platform: str | None, operands: Any, attributes: dict[str, Any]) -> Key:
     """A float attribute, such as attention's scale, does not change the speed."""
-    leaves = jax.tree.leaves_with_path(operands)
+    keyed = [x.as_keyed() if hasattr(x, "as_keyed") else x for x in operands]
+    leaves = jax.tree.leaves_with_path(keyed)
     buffers = [x for path, x in leaves if _DONE_AHEAD.isdisjoint(map(str, path))]
     dtype = next((buffer.dtype for buffer in buffers if buffer.dtype.kind not in "ib"), "int32")
     sizes = " ".join("x".join(str(_bucket(size)) for size in buffer.shape) for buffer in buffers)

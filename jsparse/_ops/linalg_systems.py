@@ -20,8 +20,8 @@ from jsparse._core.primitive import varying_like
 from jsparse._ops.linalg_krylov import Iteration, LinearMap, iterate
 from jsparse._ops.matmul_batches import Folding
 from jsparse._patterns.bands import Bands
-from jsparse._patterns.convert import as_rows
 from jsparse._patterns.guards import raise_if_invalid
+from jsparse._patterns.inspection import rows_for_products
 from jsparse.primitives import indexing
 from jsparse.primitives import linalg_direct as direct
 from jsparse.primitives.indexing_rows import Rows
@@ -42,8 +42,9 @@ class System:
         if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
             raise ValueError(f"{op}: a must be a square matrix or a batch, got shape {a.shape}")
         raise_if_invalid(op, a.pattern)
-        rows = as_rows(op, a.pattern, tuple(range(a.ndim - 2)))
-        return cls(rows, in_dtype(a.data, accumulator(floating(a.dtype))))
+        dtype = accumulator(floating(a.dtype))
+        rows = rows_for_products(op, a.pattern, dtype, tuple(range(a.ndim - 2)))
+        return cls(rows, in_dtype(a.data, dtype))
 
     def times(self, x: Array, *, transposed: bool = False) -> Array:
         """The product with `x`, of shape `(blocks, n)` or `(blocks, n, sides)`."""

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import layout_of, public_op
+from jsparse._core._compat import current_trace
 from jsparse._core.dtypes import accumulator, in_dtype
 from jsparse._core.inputs import as_dense, as_scalar
 from jsparse._ops.binary import add
@@ -20,6 +21,7 @@ from jsparse._ops.matmul_sparse import sparse_times_sparse
 from jsparse._ops.message_passing_named import mean_of, require_reduction, working_dtype
 from jsparse._patterns.convert import as_rows
 from jsparse._patterns.guards import raise_if_invalid
+from jsparse._patterns.inspection import rows_for_products
 from jsparse._patterns.product import MatmulPlan
 from jsparse.primitives import matmul as primitives
 from jsparse.primitives.indexing_rows import Rows
@@ -33,12 +35,14 @@ def _operands(op: str, sparse: SparseArray, dense: Array) -> tuple[Array, Array]
     return in_dtype(sparse.data, dtype), in_dtype(dense, dtype)
 
 
-def _reduce_rows(op: str, rows: Rows, values: Array, dense: Array, reduce: str) -> Array:
-    if reduce in ("sum", "mean"):
-        dtype = dense.dtype if reduce == "sum" else working_dtype(op, dense.dtype, reduce)
-        operands = in_dtype(values, dtype), in_dtype(dense, dtype)
-        sums = primitives.matmul.as_op[op](rows, *operands, transposed=False)
-        return sums if reduce == "sum" else mean_of(sums, rows.offsets, dense.dtype)
+def _means(op: str, rows: Rows, values: Array, dense: Array) -> Array:
+    dtype = working_dtype(op, dense.dtype, "mean")
+    operands = in_dtype(values, dtype), in_dtype(dense, dtype)
+    sums = primitives.matmul.as_op[op](rows, *operands, transposed=False)
+    return mean_of(sums, rows.offsets, dense.dtype)
+
+
+def _extrema(op: str, rows: Rows, values: Array, dense: Array, reduce: str) -> Array:
     columns = dense[:, None] if dense.ndim == 1 else dense
     best, _ = extreme_messages.as_op[op](
         Edges.of_rows(rows),
@@ -51,14 +55,31 @@ def _reduce_rows(op: str, rows: Rows, values: Array, dense: Array, reduce: str) 
     return best[:, 0] if dense.ndim == 1 else best
 
 
+def _as_stored(x: SparseArray) -> tuple[SparseArray, bool]:
+    """`x`, or the matrix that it has just been transposed from, and whether it is the latter.
+
+    JAX then drops the transposition. One from outside a loop is done once, and is better used.
+    """
+    data, trace, origin = getattr(x, "_transposed_from", (None,) * 3)
+    return (origin, True) if data is x.data and trace == current_trace() else (x, False)
+
+
 def _sparse_times_dense(op: str, x: SparseArray, y: Array, reduce: str = "sum") -> Array:
-    values, y = _operands(op, x, y)
+    stored, transposed = _as_stored(x) if reduce == "sum" else (x, False)
+    values, y = _operands(op, stored, y)
+
+    def times(dense: Array, blocks: tuple[int, ...] = ()) -> Array:
+        if reduce in ("max", "min"):
+            return _extrema(op, as_rows(op, x.pattern, blocks), values, dense, reduce)
+        rows = rows_for_products(op, stored.pattern, dense.dtype, blocks)
+        if reduce == "mean":
+            return _means(op, rows, values, dense)
+        return primitives.matmul.as_op[op](rows, values, dense, transposed=transposed)
+
     if y.ndim == 1 or x.ndim == y.ndim == 2:
-        out = _reduce_rows(op, as_rows(op, x.pattern), values, y, reduce)
-        return out if x.ndim == 2 else out.reshape(x.shape[:-1])
+        return times(y) if x.ndim == 2 else times(y).reshape(x.shape[:-1])
     folding = Folding.of(x.shape[:-2], y.shape[:-2])
-    rows = as_rows(op, x.pattern, folding.blocks(len(x.shape[:-2])))
-    out = _reduce_rows(op, rows, values, folding.fold(y), reduce)
+    out = times(folding.fold(y), folding.blocks(len(x.shape[:-2])))
     out = folding.unfold(out, math.prod(x.shape[-2:-1]), y.shape[-1])
     return out[..., 0, :] if x.ndim == 1 else out
 
@@ -67,15 +88,20 @@ def _dense_times_sparse(op: str, x: Array, y: SparseArray) -> Array:
     """The transpose of `y.T @ x.T`, in which each batch of `y` is a block of its own."""
     if y.ndim == 1:
         return _sparse_times_dense(op, y, x if x.ndim == 1 else x.mT)
-    values, x = _operands(op, y, x)
+    stored, transposed = _as_stored(y)
+    values, x = _operands(op, stored, x)
+
+    def times(dense: Array, blocks: tuple[int, ...] = ()) -> Array:
+        rows = rows_for_products(op, stored.pattern, dense.dtype, blocks)
+        return primitives.matmul(rows, values, dense, transposed=not transposed)
+
     if x.ndim == 1 and y.ndim == 2:
-        return primitives.matmul(as_rows(op, y.pattern), values, x, transposed=True)
+        return times(x)
     columns = x[:, None] if x.ndim == 1 else x.mT
     batch = jnp.broadcast_shapes(columns.shape[:-2], y.shape[:-2])
     folding = Folding.of(y.shape[:-2], batch)
     columns = jnp.broadcast_to(columns, batch + columns.shape[-2:])
-    rows = as_rows(op, y.pattern, folding.blocks(y.ndim - 2))
-    out = primitives.matmul(rows, values, folding.fold(columns), transposed=True)
+    out = times(folding.fold(columns), folding.blocks(y.ndim - 2))
     out = folding.unfold(out, y.shape[-1], columns.shape[-1])
     return out[..., 0] if x.ndim == 1 else out.mT
 
@@ -249,5 +275,5 @@ def masked_matmul(x: Any, y: Any, mask: Sparse) -> Sparse:
     dtype, folding = jnp.result_type(x, y), Folding.of(batch, y.shape[:-2])
     left = _stacked(in_dtype(x, dtype), batch)
     right = _stacked(in_dtype(y, dtype).mT, folding.dense)
-    rows = as_rows(op, mask.pattern, folding.blocks(len(batch)))
+    rows = rows_for_products(op, mask.pattern, dtype, folding.blocks(len(batch)))
     return mask._on(mask.pattern, primitives.masked_matmul(rows, left, right))

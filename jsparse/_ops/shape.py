@@ -8,6 +8,8 @@ import numpy as np
 
 from jsparse._arrays import SparseArray
 from jsparse._arrays.dispatch import public_op
+from jsparse._core._compat import current_trace
+from jsparse._core.host import is_known
 from jsparse._core.inputs import as_axes, as_ints
 from jsparse._core.limits import require_index
 from jsparse._ops.construct_conversion import resized, with_sparse_dim
@@ -26,6 +28,7 @@ def transpose(
     """Put the axes of `x` in the order `perm`, or by default reverse them.
 
     A dense axis that moves ahead of a sparse one becomes sparse, with all of its values stored.
+    Under `jit`, the product of a transposed matrix with a dense array transposes nothing.
 
     Example:
       >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])
@@ -44,7 +47,10 @@ def transpose(
     x = with_sparse_dim("transpose", x, rank)
     if axes[:rank] != tuple(range(rank)):
         pattern, source = permuted(x.pattern, perm=axes[:rank])
+        origin = x._with_data(x.data)
         x = x._on(pattern, indexing.gather.as_op["transpose"](Slots.distinct(source), x.data))
+        if x.ndim == 2 and not is_known(x.data):
+            x._transposed_from = x.data, current_trace(), origin
     else:
         x = shown_as("transpose", x)
     return resized(x, capacity)

@@ -60,6 +60,12 @@ def is_worth_compressing(size: int, *patterns: Pattern) -> bool:
     )
 
 
+def require_one_matrix(op: str, pattern: Pattern, blocks: tuple[int, ...]) -> None:
+    require_index(op, "the number of rows", math.prod(pattern.shape[:-1]))
+    n_cols = math.prod(pattern.shape[axis] for axis in (*blocks, -1))
+    require_index(op, "the number of columns in all batches", n_cols)
+
+
 def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
     """A pattern as one matrix, whose rows are all axes but the last.
 
@@ -68,18 +74,17 @@ def as_rows(op: str, pattern: Pattern, blocks: tuple[int, ...] = ()) -> Rows:
     """
     if pattern.layout == "csr" and not blocks and not pattern.frozen:
         return Rows(pattern.buffers[0], pattern.buffers[1], pattern.status, pattern.shape[-1])
-    require_index(op, "the number of rows", math.prod(pattern.shape[:-1]))
-    n_cols = math.prod(pattern.shape[axis] for axis in (*blocks, -1))
-    require_index(op, "the number of columns in all batches", n_cols)
+    require_one_matrix(op, pattern, blocks)
     if pattern.frozen:
         rows = _frozen_rows(pattern, blocks=blocks, for_gpu=expects_gpu_kernels())
     else:
-        rows = _as_rows(pattern, blocks=blocks)
+        rows = bare_rows(pattern, blocks=blocks)
     return dataclasses.replace(rows, status=pattern.padding_status)
 
 
 @index_op(jit=False)
-def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
+def bare_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
+    """Without a status, or anything worked out ahead."""
     extents = [pattern.shape[axis] for axis in (*blocks, -1)]
     cols = _block_columns(pattern, blocks=blocks) if blocks else pattern.buffers[-1]
     if pattern.layout == "csr":
@@ -91,7 +96,7 @@ def _as_rows(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
 @index_op(jit=False)
 def _frozen_rows(pattern: Pattern, *, blocks: tuple[int, ...], for_gpu: bool) -> Rows:
     """With all that follows from the rows worked out."""
-    rows = _as_rows(pattern, blocks=blocks)
+    rows = bare_rows(pattern, blocks=blocks)
     mirror, source = rows.transposed()
     return dataclasses.replace(
         rows,
@@ -111,7 +116,7 @@ def as_rows_for_attention(op: str, pattern: Pattern) -> Rows:
 
 @index_op(cache="recent", jit=False)
 def _known_blocks(pattern: Pattern) -> Blocks | None:
-    rows = _as_rows(pattern, blocks=tuple(range(len(pattern.shape) - 2)))
+    rows = bare_rows(pattern, blocks=tuple(range(len(pattern.shape) - 2)))
     return exact_blocks(rows, pattern.host_status[0])
 
 

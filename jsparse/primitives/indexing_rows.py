@@ -27,6 +27,8 @@ class Rows:
     row_of: Array | None = None
     cached_transpose: tuple[Array, Array, Array] | None = None  # Offsets, columns and sources.
     transposed_row_of: Array | None = None
+    # For the native products, of the rows and of their transpose. Some patterns suit none.
+    schedules: tuple[Array | None, Array | None] | None = None
     # For attention. If the blocks were sought and there are none, the pattern does not suit them.
     blocks: Blocks | None = None
     were_blocks_sought: bool = dataclasses.field(default=False, metadata={"static": True})
@@ -38,6 +40,14 @@ class Rows:
     @property
     def capacity(self) -> int:
         return self.cols.shape[0]
+
+    def as_keyed(self) -> "Rows":
+        """The tuning cache knows a frozen pattern by the transpose that schedules replace."""
+        if self.schedules is None:
+            return self
+        offsets: Any = jax.ShapeDtypeStruct((self.n_cols + 1,), self.offsets.dtype)
+        mirror = offsets, self.cols, self.cols
+        return dataclasses.replace(self, row_of=self.cols, cached_transpose=mirror, schedules=None)
 
     def entry_rows(self) -> Array:
         """The row of each entry; `n_rows` for padding."""

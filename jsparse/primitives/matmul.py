@@ -1,5 +1,6 @@
 """Primitives for products of compressed rows and dense matrices."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct, lax
 
+from jsparse._core import native_library
 from jsparse._core.dtypes import accumulator
 from jsparse._core.infer_meta import (
     infer_meta,
@@ -25,6 +27,7 @@ from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.sharding import Split
 from jsparse._core.status import filler, mask_padding
 from jsparse.kernels.cpu import matmul as native
+from jsparse.kernels.cpu import schedules
 from jsparse.kernels.cpu.configs import NativeProductConfig
 from jsparse.kernels.mosaic import defaults
 from jsparse.kernels.mosaic import matmul as mosaic
@@ -155,10 +158,19 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
     return lanes.if_any_is_long(counts, in_double if is_narrow else in_lanes, in_sequence)
 
 
+def _schedule(rows: Rows, dense: Any, transposed: bool) -> Array | None:
+    return (
+        rows.schedules[transposed] if rows.schedules and dense.dtype in schedules.DTYPES else None
+    )
+
+
 def _spmm_native(
     rows: Rows, values: Array, dense: Array, *, transposed: bool, config: NativeProductConfig
 ) -> Array:
-    if transposed and rows.cached_transpose is None and not config.transpose_first:
+    if (schedule := _schedule(rows, dense, transposed)) is not None:
+        n_out = rows.n_cols if transposed else rows.n_rows
+        return schedules.scheduled_spmm(schedule, rows.status, values, dense, n_out, config)
+    if transposed and not config.transpose_first:
         return native.spmm_transposed(
             rows.offsets, rows.cols, rows.status, values, dense, rows.n_cols, config
         )
@@ -184,17 +196,26 @@ def _width(dense: Any) -> int:
     return width if isinstance(width, int) else 64
 
 
-def _repays_packing(rows: Rows, dense: Any, n_read: int) -> bool:
+def _crowds_the_cache(rows: Rows, dense: Any, n_read: int) -> bool:
     """Rows a multiple of 512 bytes apart crowd into few cache sets, which costs if reused."""
     return _width(dense) * dense.dtype.itemsize % 512 == 0 and rows.capacity >= 8 * n_read
 
 
+def _repays_packing(rows: Rows, dense: Any, n_read: int) -> bool:
+    """The second-level caches that come with AVX-512 have ways enough to do without."""
+    is_small_cache = native_library.active_instruction_set() != "avx512"
+    return is_small_cache and _crowds_the_cache(rows, dense, n_read)
+
+
 def _native_spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> Any:
-    if not transposed or rows.cached_transpose is not None:
-        return NativeProductConfig(columns=32 * _repays_packing(rows, dense, dense.shape[0]))
-    packs = _repays_packing(rows, dense, rows.n_cols)
+    gathering = NativeProductConfig(columns=32 * _repays_packing(rows, dense, dense.shape[0]))
+    if not transposed or _schedule(rows, dense, transposed) is not None:
+        return gathering
+    if rows.cached_transpose is not None and _width(dense) > 16:
+        return dataclasses.replace(gathering, transpose_first=True)
     # Gathering wide rows is so much faster than scattering them that it pays for the sort.
-    if _width(dense) > 64 and not packs and rows.capacity < 32 * rows.n_cols:
+    has_short_columns = rows.capacity < 32 * rows.n_cols
+    if _width(dense) > 64 and has_short_columns and not _repays_packing(rows, dense, rows.n_cols):
         return NativeProductConfig(transpose_first=True)
     return NativeProductConfig(columns=32)
 

@@ -15,6 +15,7 @@ from jsparse.kernels.cpu import (
     matmul_sparse,
     messages,
     picks,
+    schedules,
     pooling,
     softmax,
 )
@@ -96,6 +97,20 @@ def _product(kernel, draw):
         "sddmm": lambda: (floats(n_rows, width), floats(n_cols, width)),
     }[kernel]()
     return getattr(products, kernel), *rows, None, *operands, config
+
+
+def _scheduled_spmm(draw):
+    """The inspector must refuse whatever the kernel could not follow."""
+    n_rows, n_cols, capacity, rows = draw.matrix()
+    transposed, width = draw.one_of([False, True]), draw.one_of(WIDTHS)
+    capacity, config = max(capacity, 1), draw.config(NativeProductConfig)
+    schedule = schedules.inspect(*rows, n_cols, transposed=transposed)
+    if schedule is None:
+        one_entry = np.minimum(np.arange(n_rows + 1), 1), np.zeros(capacity)
+        schedule = schedules.inspect(*one_entry, n_cols, transposed=transposed)
+    n_out, n_in = (n_cols, n_rows) if transposed else (n_rows, n_cols)
+    operands = draw.floats(capacity), draw.floats(n_in, width)
+    return schedules.scheduled_spmm, schedule, None, *operands, n_out, config
 
 
 def _heads(kernel, draw):
@@ -343,6 +358,7 @@ def _family(make, names):
 # Each takes a Draw, and gives a binding and then its arguments.
 CALLS = {
     **_family(_product, "spmm spmm_transposed sddmm"),
+    "scheduled_spmm": _scheduled_spmm,
     **_family(_heads, "head_sums head_dots"),
     "edge_scores": _edge_scores,
     "dropout": _dropout,

@@ -12,6 +12,10 @@
 
 #include "kernel.h"
 
+extern "C" bool jsparse_inspect(const int32_t* offsets, const int32_t* cols, int64_t n_rows,
+                                int64_t n_cols, int64_t capacity, int64_t transposed,
+                                int32_t* (*allocate)(int64_t words));
+
 namespace jsparse {
 namespace {
 
@@ -148,6 +152,16 @@ std::pair<Array, Array> Skewed(int32_t n) {
   return {Array(offsets), Array(cols)};
 }
 
+Array ScheduleOf(const Array& offsets, const Array& cols, bool transposed) {
+  static std::vector<int32_t> words;
+  const auto allocate = [](int64_t size) { return words.assign(size, 0), words.data(); };
+  const int64_t n = offsets.dims[0] - 1;
+  Expect(jsparse_inspect(offsets.words.data(), cols.words.data(), n, n, cols.dims[0], transposed,
+                         allocate),
+         "the pattern has a schedule");
+  return Array(words);
+}
+
 // Returns the results of a kernel on one thread, once many threads have given the same bits.
 Arrays Check(Workers& workers, const std::string& name, const Arrays& operands,
              const Arrays& blank_results, const std::vector<int64_t>& attributes = {}) {
@@ -177,6 +191,10 @@ void RunKernels(Workers& workers) {
     const std::vector<int64_t> config{kGrain, kPrefetch, columns};
     Check(workers, "spmm", {offsets, cols, values, dense, status}, {dense}, config);
     Check(workers, "spmm_transposed", {offsets, cols, values, dense, status}, {dense}, config);
+    for (const bool transposed : {false, true}) {
+      const Array schedule = ScheduleOf(offsets, cols, transposed);
+      Check(workers, "scheduled_spmm", {schedule, values, dense, status}, {dense}, config);
+    }
     Check(workers, "sddmm", {offsets, cols, dense, dense, status}, {values}, config);
   }
 

@@ -6,20 +6,23 @@
 #include "dropout_loops.h"
 #include "head_loops.h"
 #include "loops.h"
+#include "schedule.h"
 #include "window_loops.h"
 
 namespace jsparse {
 
 // One table for each source file in loops/.
-#define JSPARSE_DECLARE_TABLES(isa)        \
-  namespace isa {                          \
-  extern const Loops kLoops;               \
-  extern const WindowLoops kWindowLoops;   \
-  extern const DropoutLoops kDropoutLoops; \
-  extern const HeadLoops kHeadLoops;       \
+#define JSPARSE_DECLARE_TABLES(isa)              \
+  namespace isa {                                \
+  extern const Loops kLoops;                     \
+  extern const WindowLoops kWindowLoops;         \
+  extern const DropoutLoops kDropoutLoops;       \
+  extern const HeadLoops kHeadLoops;             \
+  extern const ScheduledLoop kScheduledLoops[2]; \
   }
-#define JSPARSE_TABLES(isa) \
-  {#isa, &isa::kLoops, &isa::kWindowLoops, &isa::kDropoutLoops, &isa::kHeadLoops}
+#define JSPARSE_TABLES(isa)                                                         \
+  {#isa, &isa::kLoops, &isa::kWindowLoops, &isa::kDropoutLoops, &isa::kHeadLoops, \
+   isa::kScheduledLoops}
 
 JSPARSE_DECLARE_TABLES(baseline)
 JSPARSE_DECLARE_TABLES(avx2)
@@ -33,6 +36,7 @@ struct InstructionSet {
   const WindowLoops* window_loops;
   const DropoutLoops* dropout_loops;
   const HeadLoops* head_loops;
+  const ScheduledLoop* scheduled_loops;
 };
 
 // Those that this processor runs, the fastest last.
@@ -64,6 +68,9 @@ const Loops& ActiveLoops() { return *Active().load()->loops; }
 const WindowLoops& ActiveWindowLoops() { return *Active().load()->window_loops; }
 const DropoutLoops& ActiveDropoutLoops() { return *Active().load()->dropout_loops; }
 const HeadLoops& ActiveHeadLoops() { return *Active().load()->head_loops; }
+ScheduledLoop ActiveScheduledLoop(Dtype dtype) {
+  return Active().load()->scheduled_loops[dtype == Dtype::kF64];
+}
 
 }  // namespace jsparse
 

@@ -6,6 +6,7 @@
 #include "long_sums.h"
 #include "loops.h"
 #include "row_tasks.h"
+#include "schedule.h"
 
 namespace jsparse {
 namespace {
@@ -21,6 +22,9 @@ const ProductLoops& LoopsFor(const Buffer& dense, const Buffer& out) {
 // Attributes: the least work in a task, how far ahead to prefetch, and the columns in a block.
 int64_t Grain(const Call& call, int64_t width) { return EntryGrain(width, call.attributes.at(0)); }
 int64_t Prefetch(const Call& call) { return Max(call.attributes.at(1), 0); }
+int64_t Prefetch(const Call& call, const Rows& rows) {
+  return rows.IsLocal(0, rows.n_rows) ? 0 : Prefetch(call);
+}
 ColumnBlocks Blocks(const Call& call, int64_t width) { return {width, call.attributes.at(2)}; }
 
 // Operands: offsets, cols, values, dense. `with_cols` has a row for each column of the matrix.
@@ -31,7 +35,8 @@ Spmm ReadSpmm(const Call& call, const Buffer& with_rows, const Buffer& with_cols
           "values do not fit the columns");
   Require(with_rows.dim(0) == rows.n_rows && with_rows.size(1) == with_cols.size(1),
           "dense shapes do not fit the matrix");
-  return {rows, values.data, call.in(3).data, call.out(0).data, with_rows.size(1), Prefetch(call)};
+  return {rows, values.data, call.in(3).data, call.out(0).data, with_rows.size(1),
+          Prefetch(call, rows)};
 }
 
 // A stretch of a row that is too long for one task.
@@ -91,6 +96,36 @@ void SpmmKernel(const Call& call) {
   ForEachPackedBlock(call.in(3), blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
     job.dense = block, job.out = FromColumn(call.out(0), first), job.width = columns;
     WithFloatType(call.out(0), [&](auto sum) { RunSpmm<decltype(sum)>(job, loops, call); });
+  });
+}
+
+Schedule ReadSchedule(const Buffer& buffer) {
+  const auto* header = reinterpret_cast<const ScheduleHeader*>(buffer.as<int32_t>());
+  Require(buffer.size() * sizeof(int32_t) >= sizeof *header && header->version == kScheduleVersion &&
+              Schedule::Words(*header) == buffer.size(),
+          "the first operand is not a schedule");
+  return Schedule(header);
+}
+
+// Operands: the schedule, values, dense.
+template <class T>
+void ScheduledSpmm(const Call& call) {
+  const Schedule schedule = ReadSchedule(call.in(0));
+  const ScheduleHeader& header = *schedule.header;
+  const Buffer &values = call.in(1), &dense = call.in(2), &out = call.out(0);
+  const Rows sizes{nullptr, nullptr, header.n_rows, header.n_cols, header.capacity};
+  Spmm job{sizes, values.as<T>(), dense.as<T>(), out.as<T>(), out.size(1), Prefetch(call)};
+  Require(values.size() == sizes.capacity && dense.dim(0) == sizes.n_cols &&
+              out.dim(0) == sizes.n_rows && dense.size(1) == job.width,
+          "shapes do not fit the schedule");
+  if (job.width == 0) return;
+  const ScheduledLoop multiply = ActiveScheduledLoop(DtypeOf<T>());
+  const ColumnBlocks blocks = Blocks(call, job.width);
+  const Pool pool = header.n_entries < Grain(call, job.width) ? Pool() : call.pool;
+  job.dense_stride = blocks.stride();
+  ForEachPackedBlock(dense, blocks, pool, [&](int64_t first, int64_t columns, void* block) {
+    job.dense = block, job.out = FromColumn(out, first), job.width = columns;
+    pool.For(header.n_tasks, [&](int64_t task) { multiply(job, schedule, task); });
   });
 }
 
@@ -256,7 +291,7 @@ void SddmmKernel(const Call& call) {
     ForEachPackedBlock(right, blocks, call.pool, [&](int64_t first, int64_t columns, void* block) {
       // A block adds a term for each of its panels, which are 32 floats wide or more.
       if (first > 0) long_sums.Count(0, CeilDiv(blocks.stride(), 32));
-      Sddmm job{rows, FromColumn(left, first), block, out.data, columns, Prefetch(call)};
+      Sddmm job{rows, FromColumn(left, first), block, out.data, columns, Prefetch(call, rows)};
       job.left_stride = width, job.right_stride = blocks.stride(), job.adds = first > 0;
       call.pool.ForRange(count, Grain(call, columns),
                          [&](int64_t begin, int64_t end) { loops.sddmm(job, begin, end); });
@@ -266,6 +301,7 @@ void SddmmKernel(const Call& call) {
 }
 
 JSPARSE_KERNEL(spmm, IfValid<SpmmKernel>);
+JSPARSE_KERNEL(scheduled_spmm, (OnFloats<ScheduledSpmm<float>, ScheduledSpmm<double>>));
 JSPARSE_KERNEL(spmm_transposed, IfValid<SpmmTransposedKernel>);
 JSPARSE_KERNEL(sddmm, IfValid<SddmmKernel>);
 

@@ -55,6 +55,20 @@ struct Rows {
     });
   }
 
+  // Whether most of a sample of the rows [begin, end) read near where the row before them did, as
+  // in a mesh. What they read is then in the cache already.
+  JSPARSE_INLINE bool IsLocal(int64_t begin, int64_t end) const {
+    constexpr int64_t kNear = 64, kSamples = 16;
+    int64_t votes = 0;
+    for (int64_t row = begin; row + 2 <= end; row += (end - begin) / kSamples + 1) {
+      const int64_t a = Start(row), b = Start(row + 1), c = Start(row + 2);
+      if (a >= b || b >= c) continue;
+      const int64_t apart = int64_t{cols[(a + b) / 2]} - cols[(b + c) / 2];
+      votes += -kNear <= apart && apart <= kNear ? 1 : -1;
+    }
+    return votes > 0;
+  }
+
   // Calls body(row, begin, end) on the rows' shares of the entries [begin, end), from `row` on,
   // and not on padding. Returns the row to go on from.
   template <class Body>

@@ -23,21 +23,39 @@ inline void PreferHugePages([[maybe_unused]] void* data, [[maybe_unused]] int64_
 #endif
 }
 
+// Uninitialised memory. Large blocks are used again, since malloc would hand them back to the
+// system after each call, and the next call would wait for new pages.
+class Block {
+ public:
+  explicit Block(int64_t bytes);
+  Block(Block&&) = default;
+  Block& operator=(Block&& other) {
+    std::swap(memory_, other.memory_), std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Block();
+
+  char* get() const { return memory_.get(); }
+
+ private:
+  std::unique_ptr<char[]> memory_;
+  int64_t bytes_;
+};
+
 // An uninitialised array, aligned to a cache line.
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(int64_t size) : bytes_(new char[size * sizeof(T) + kLine - 1]) {
-    const auto address = reinterpret_cast<uintptr_t>(bytes_.get());
-    data_ = reinterpret_cast<T*>(bytes_.get() + -address % kLine);
-    PreferHugePages(data_, size * sizeof(T));
+  explicit Scratch(int64_t size) : block_(size * sizeof(T) + kLine - 1) {
+    const auto address = reinterpret_cast<uintptr_t>(block_.get());
+    data_ = reinterpret_cast<T*>(block_.get() + -address % kLine);
   }
   T* get() const { return data_; }
   T& operator[](int64_t i) const { return data_[i]; }
 
  private:
   static constexpr uintptr_t kLine = 64;
-  std::unique_ptr<char[]> bytes_;
+  Block block_;
   T* data_;
 };
 

@@ -40,10 +40,11 @@ JSPARSE_INLINE void ForEachPanel(int64_t width, const Body& body) {
   });
 }
 
-// Whether a dense matrix misses the second-level cache often enough to prefetch.
+// Whether a dense matrix misses the second-level cache often enough to prefetch. Processors with
+// AVX-512 have larger caches, and look further ahead by themselves.
 template <class T>
 JSPARSE_INLINE bool IsFar(int64_t n_rows, int64_t stride) {
-  return n_rows * stride * int64_t{sizeof(T)} > 1 << 20;
+  return n_rows * stride * int64_t{sizeof(T)} > (kRegisterBytes == 64 ? 3 : 1) << 20;
 }
 
 // `start` may be any address: a prefetch never faults.

@@ -67,7 +67,7 @@ void SpmmRows(const Spmm& job, int64_t begin, int64_t end) {
                                                 int64_t columns) {
     // In narrow rows the guards would be a third of the work.
     if constexpr (lanes > 1 && vectors <= 2) {
-      if (!IsFar<T>(rows.n_cols, job.dense_stride) &&
+      if (!(job.prefetch && IsFar<T>(rows.n_cols, job.dense_stride)) &&
           AllInRange(rows.cols + first, count, rows.n_cols)) {
         return SpmmPanel<T, lanes, vectors, false>(job, begin, end, column, columns);
       }

@@ -7,7 +7,8 @@
 
 namespace jsparse::JSPARSE_ISA {
 
-template <class T, int Lanes, int Vectors>
+// Unless it is Guarded, it neither checks columns nor prefetches.
+template <class T, int Lanes, int Vectors, bool Guarded>
 void ScatterPanel(const Spmm& job, int64_t first_row, int64_t begin, int64_t end, int64_t column,
                   int64_t columns) {
   using Sum = Accumulator<T>;
@@ -22,11 +23,13 @@ void ScatterPanel(const Spmm& job, int64_t first_row, int64_t begin, int64_t end
     V from[Vectors];
 #pragma GCC unroll 16
     for (int i = 0; i < Vectors; ++i) from[i] = Load<Lanes>(dense.At(row, i));
-    for (; at < stop; ++at) {
-      if (at < prefetch_until) out.Prefetch(rows.cols[at + ahead]);
-      const int32_t col = rows.cols[at];
-      if (__builtin_expect(!InRange(col, rows.n_cols), 0)) continue;
-      const Sum value = values[at];
+    const auto add = [&](int64_t entry) __attribute__((always_inline)) {
+      const int32_t col = rows.cols[entry];
+      if constexpr (Guarded) {
+        if (entry < prefetch_until) out.Prefetch(rows.cols[entry + ahead]);
+        if (__builtin_expect(!InRange(col, rows.n_cols), 0)) return;
+      }
+      const Sum value = values[entry];
       // Read before the others are written, since it may overlap one.
       const V last = Load<Lanes>(out.At(col, Vectors - 1)) + value * from[Vectors - 1];
 #pragma GCC unroll 16
@@ -34,7 +37,13 @@ void ScatterPanel(const Spmm& job, int64_t first_row, int64_t begin, int64_t end
         Store(out.At(col, i), Load<Lanes>(out.At(col, i)) + value * from[i]);
       }
       Store(out.At(col, Vectors - 1), last);
-    }
+    };
+    // With no remainder to handle, a row's end is mispredicted once at most.
+    do {
+      add(at++);
+      if (Guarded || at == stop) continue;
+      add(at++);
+    } while (at != stop);
   };
   rows.ForEachShare(first_row, begin, end, add_row);
 }
@@ -44,7 +53,14 @@ void SpmmTransposedEntries(const Spmm& job, int64_t row, int64_t begin, int64_t 
   if (job.dense_stride == 1 && job.out_stride == 1) return ScatterEntries<T>(job, row, begin, end);
   ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
                                                 int64_t columns) {
-    ScatterPanel<T, lanes, vectors>(job, row, begin, end, column, columns);
+    // In narrow rows the guards would be a third of the work.
+    if constexpr (lanes > 1 && vectors <= 2) {
+      if (!(job.prefetch && IsFar<T>(job.rows.n_cols, job.out_stride)) &&
+          AllInRange(job.rows.cols + begin, end - begin, job.rows.n_cols)) {
+        return ScatterPanel<T, lanes, vectors, false>(job, row, begin, end, column, columns);
+      }
+    }
+    ScatterPanel<T, lanes, vectors, true>(job, row, begin, end, column, columns);
   });
 }
 

@@ -1,0 +1,188 @@
+// A @ dense by a schedule, a slice of rows at a time. Compiled once per instruction set.
+#include "../chains.h"
+#include "../schedule.h"
+#include "panel.h"
+
+namespace jsparse::JSPARSE_ISA {
+namespace {
+
+constexpr int kRowsAhead = 8;  // A list is followed by another, so it can be read past its end.
+
+// Some rows of one length, which follow one another in a schedule.
+template <class T, class Col, bool Transposed, int Height>
+struct Slice {
+  static constexpr int kRows = Height;
+  int64_t length;
+  const int32_t *rows, *places;
+  const Col* cols;
+  const T* values[Height];
+
+  JSPARSE_INLINE int64_t Column(int r, int64_t k) const { return cols[r * length + k]; }
+  JSPARSE_INLINE T Value(int r, int64_t k) const {
+    return Transposed ? values[0][places[r * length + k]] : values[r][k];
+  }
+};
+
+// Calls body(slice) on a task's rows: `Height` at a time where each is one chain, and else singly.
+template <class T, class Col, bool Transposed, int Height, class Body>
+JSPARSE_INLINE void ForEachSlice(const Spmm& job, const Schedule& schedule, int64_t task,
+                                 const Body& body) {
+  const ScheduleTask start = schedule.tasks[task];
+  const T* values = static_cast<const T*>(job.values);
+  const Col* cols = static_cast<const Col*>(schedule.cols) + start.entry;
+  const int32_t* rows = schedule.rows + start.row;
+  const int32_t* places = schedule.places + (Transposed ? start.entry : start.row);
+  const RowGroup* last = schedule.groups + schedule.tasks[task + 1].group;
+  for (const RowGroup* group = schedule.groups + start.group; group < last; ++group) {
+    const int64_t length = group->length;
+    const auto take = [&](auto slice) __attribute__((always_inline)) {
+      constexpr int kRows = decltype(slice)::kRows;
+      slice.length = length, slice.rows = rows, slice.places = places, slice.cols = cols;
+#pragma GCC unroll 4
+      for (int r = 0; r < kRows; ++r) {
+        slice.values[r] = Transposed ? values : values + places[r];
+        if constexpr (!Transposed) {
+          const int64_t later = places[r + 2 * kRowsAhead];
+          PrefetchBytes(reinterpret_cast<uintptr_t>(values) + later * sizeof(T), 1);
+        }
+      }
+      body(slice);
+      rows += kRows, cols += kRows * length, places += Transposed ? kRows * length : kRows;
+    };
+    int64_t left = group->count;
+    if constexpr (Height > 1) {
+      for (; left >= Height && length <= kChain; left -= Height) {
+        take(Slice<T, Col, Transposed, Height>());
+      }
+    }
+    for (; left > 0; --left) take(Slice<T, Col, Transposed, 1>());
+  }
+}
+
+template <class T, class Col, bool Transposed, int Lanes, int Vectors, bool Prefetches>
+void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int64_t column,
+                   int64_t columns) {
+  using V = Vector<T, Lanes>;
+  constexpr int kHeight = Vectors <= 2 ? 4 : Vectors <= 4 ? 2 : 1;
+  const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
+  const Panel<T, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
+  const int64_t ahead = Min(job.prefetch * kHeight / 2, kScheduleSlack);
+
+  const auto multiply = [&](const auto slice) __attribute__((always_inline)) {
+    // A row on its own is dealt out among as many sums as a slice has.
+    constexpr int kRows = decltype(slice)::kRows, kShares = kHeight / kRows;
+    struct Sums {
+      V of[kRows][Vectors];
+    };
+    const auto sum_of = [&](int64_t k, int64_t stop) __attribute__((always_inline)) {
+      V sums[kHeight][Vectors] = {};
+      const auto add = [&](int sum, int r, int64_t at) __attribute__((always_inline)) {
+        if constexpr (Prefetches) dense.Prefetch(slice.cols[ahead + at * kRows + r]);
+        const int64_t col = slice.Column(r, at);
+        const T value = slice.Value(r, at);
+#pragma GCC unroll 8
+        for (int v = 0; v < Vectors; ++v) sums[sum][v] += value * Load<Lanes>(dense.At(col, v));
+      };
+      for (; k + kShares <= stop; k += kShares) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kHeight; ++i) add(i, i / kShares, k + i % kShares);
+      }
+      for (; kShares > 1 && k < stop; ++k) add(0, 0, k);
+      Sums total;
+#pragma GCC unroll 4
+      for (int i = 0; i < kHeight; ++i) {
+#pragma GCC unroll 8
+        for (int v = 0; v < Vectors; ++v) {
+          V& to = total.of[i / kShares][v];
+          to = i % kShares ? to + sums[i][v] : sums[i][v];
+        }
+      }
+      return total;
+    };
+    if constexpr (Prefetches) {
+      for (int r = 0; r < kRows; ++r) out.Prefetch(slice.rows[r + kRowsAhead]);
+    }
+    const Sums total = kRows > 1 ? sum_of(0, slice.length)
+                                 : SumInChains<T, kShares * kChain>(0, slice.length, sum_of);
+#pragma GCC unroll 4
+    for (int r = 0; r < kRows; ++r) {
+      const int64_t row = slice.rows[r];
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) Store(out.At(row, v), total.of[r][v]);
+    }
+  };
+  ForEachSlice<T, Col, Transposed, kHeight>(job, schedule, task, multiply);
+}
+
+// At width 1 a vector holds four entries of a row, or one entry of each of four rows.
+template <class T, class Col, bool Transposed>
+void MultiplyVector(const Spmm& job, const Schedule& schedule, int64_t task) {
+  using V = Vector<T, 4>;
+  const T* vector = static_cast<const T*>(job.dense);
+  T* out = static_cast<T*>(job.out);
+  const auto multiply = [&](const auto slice) __attribute__((always_inline)) {
+    const auto factor = [&](int r, int64_t k) { return vector[slice.Column(r, k)]; };
+    const auto value = [&](int r, int64_t k) { return slice.Value(r, k); };
+    const auto along = [&](int r, int64_t k) __attribute__((always_inline)) {
+      const auto four = [=](auto of) { return V{of(r, k), of(r, k + 1), of(r, k + 2), of(r, k + 3)}; };
+      return four(factor) * (Transposed ? four(value) : Load<4>(slice.values[r] + k));
+    };
+    if constexpr (decltype(slice)::kRows == 4) {
+      V total = {};
+      int64_t k = 0;
+      if (slice.length >= 4) {
+        V sums[4] = {};
+        for (; k + 4 <= slice.length; k += 4) {
+#pragma GCC unroll 4
+          for (int r = 0; r < 4; ++r) sums[r] += along(r, k);
+        }
+        total = SumEach<4>([&](int r) { return sums[r]; });
+      }
+      const auto across = [&](auto of) { return V{of(0, k), of(1, k), of(2, k), of(3, k)}; };
+      for (; k < slice.length; ++k) total += across(factor) * across(value);
+#pragma GCC unroll 4
+      for (int r = 0; r < 4; ++r) out[slice.rows[r]] = total[r];
+    } else {
+      const auto sum_of = [&](int64_t k, int64_t stop) __attribute__((always_inline)) {
+        V even = {}, odd = {};
+        for (; k + 8 <= stop; k += 8) even += along(0, k), odd += along(0, k + 4);
+        T rest = 0;
+        for (; k < stop; ++k) rest += value(0, k) * factor(0, k);
+        return SumLanes(even + odd) + rest;
+      };
+      out[slice.rows[0]] = SumInChains<T, 8 * kChain>(0, slice.length, sum_of);
+    }
+  };
+  ForEachSlice<T, Col, Transposed, 4>(job, schedule, task, multiply);
+}
+
+template <class T, class Col, bool Transposed>
+void MultiplyTask(const Spmm& job, const Schedule& schedule, int64_t task) {
+  if (job.out_stride == 1) return MultiplyVector<T, Col, Transposed>(job, schedule, task);
+  ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
+                                                int64_t columns) {
+    auto multiply = MultiplyPanel<T, Col, Transposed, lanes, vectors, false>;
+    if constexpr (lanes == kLanes<T>) {
+      // A slice of narrow rows keeps enough loads in flight to wait for the last cache by itself.
+      const int64_t n_cols = schedule.header->n_cols / (vectors == 1 ? 4 : 1);
+      if (job.prefetch && IsFar<T>(n_cols, job.dense_stride) && !schedule.tasks[task].is_local) {
+        multiply = MultiplyPanel<T, Col, Transposed, lanes, vectors, true>;
+      }
+    }
+    multiply(job, schedule, task, column, columns);
+  });
+}
+
+template <class T>
+void Multiply(const Spmm& job, const Schedule& schedule, int64_t task) {
+  constexpr ScheduledLoop kLoops[2][2] = {
+      {MultiplyTask<T, uint32_t, false>, MultiplyTask<T, uint32_t, true>},
+      {MultiplyTask<T, uint16_t, false>, MultiplyTask<T, uint16_t, true>}};
+  kLoops[schedule.header->HasShortColumns()][schedule.header->is_transposed](job, schedule, task);
+}
+
+}  // namespace
+
+extern const ScheduledLoop kScheduledLoops[2] = {Multiply<float>, Multiply<double>};
+
+}  // namespace jsparse::JSPARSE_ISA
