@@ -60,7 +60,7 @@ def _as_stored(x: SparseArray) -> tuple[SparseArray, bool]:
 
     JAX then drops the transposition. One from outside a loop is done once, and is better used.
     """
-    data, trace, origin = getattr(x, "_transposed_from", (None,) * 3)
+    data, trace, origin = getattr(x, "_transposed_from", (None, None, x))
     return (origin, True) if data is x.data and trace == current_trace() else (x, False)
 
 

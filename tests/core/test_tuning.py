@@ -187,7 +187,7 @@ def test_every_triton_candidate_gives_xlas_result(op):
 
 def test_calls_are_timed_on_their_real_operands(a):
     ((_, buffers),) = _observe.recorded_calls(
-        lambda a, x, name: a.T @ (x + 1), (a, X, "static"), {}
+        lambda a, x, name: (2 * a.T) @ (x + 1), (a, X, "static"), {}
     )
     assert_close([buffers[0], buffers[1], buffers[-1]], [a.T.crows(), a.T.cols(), X + 1])
 

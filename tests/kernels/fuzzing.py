@@ -15,8 +15,8 @@ from jsparse.kernels.cpu import (
     matmul_sparse,
     messages,
     picks,
-    schedules,
     pooling,
+    schedules,
     softmax,
 )
 from jsparse.kernels.cpu import gather_scatter as moves
