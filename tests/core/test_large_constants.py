@@ -13,6 +13,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jsparse
+from jsparse._patterns.inspection import rows_for_products
 from tests.helpers import assert_close, run_python
 from tests.kernels.matrices import small_integers
 
@@ -58,7 +59,9 @@ def test_the_gradients_are_right(layout):
 def test_xla_derives_no_constants_from_the_indices(function, backend):
     with jsparse.backend(backend):
         compiled = jax.jit(jax.value_and_grad(function, (0, 1))).lower(frozen(large()), X).compile()
-    assert set(large_constants(compiled.as_text())) <= {("s32", "300000")}
+    schedules = rows_for_products("test", frozen(large()).pattern, X.dtype).schedules or ()
+    given = {("s32", str(size)) for size in (300_000, *map(len, schedules))}
+    assert set(large_constants(compiled.as_text())) <= given
 
 
 @pytest.mark.extended

@@ -40,6 +40,23 @@ JSPARSE_INLINE void ForEachPanel(int64_t width, const Body& body) {
   });
 }
 
+// The same for loops that hold one panel and little else. With 32 registers they can take twice the
+// usual panel, and then read the rows of the commonest wide operands in one stretch.
+template <class T, class Body>
+JSPARSE_INLINE void ForEachWidePanel(int64_t width, const Body& body) {
+  if constexpr (kRegisterBytes == 64) {
+    constexpr int kVectors = 2 * kPanelVectors, kColumns = kVectors * kLanes<T>;
+    if (width % kColumns == 0) {
+      for (int64_t column = 0; column < width; column += kColumns) {
+        body(std::integral_constant<int, kLanes<T>>(), std::integral_constant<int, kVectors>(),
+             column, kColumns);
+      }
+      return;
+    }
+  }
+  ForEachPanel<T, kPanelVectors>(width, body);
+}
+
 // Whether a dense matrix misses the second-level cache often enough to prefetch. Processors with
 // AVX-512 have larger caches, and look further ahead by themselves.
 template <class T>

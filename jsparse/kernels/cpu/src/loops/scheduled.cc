@@ -80,7 +80,7 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
         if constexpr (Prefetches) dense.Prefetch(slice.cols[ahead + at * kRows + r]);
         const int64_t col = slice.Column(r, at);
         const T value = slice.Value(r, at);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int v = 0; v < Vectors; ++v) sums[sum][v] += value * Load<Lanes>(dense.At(col, v));
       };
       for (; k + kShares <= stop; k += kShares) {
@@ -91,7 +91,7 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
       Sums total;
 #pragma GCC unroll 4
       for (int i = 0; i < kHeight; ++i) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int v = 0; v < Vectors; ++v) {
           V& to = total.of[i / kShares][v];
           to = i % kShares ? to + sums[i][v] : sums[i][v];
@@ -107,7 +107,7 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
 #pragma GCC unroll 4
     for (int r = 0; r < kRows; ++r) {
       const int64_t row = slice.rows[r];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int v = 0; v < Vectors; ++v) Store(out.At(row, v), total.of[r][v]);
     }
   };
@@ -159,8 +159,7 @@ void MultiplyVector(const Spmm& job, const Schedule& schedule, int64_t task) {
 template <class T, class Col, bool Transposed>
 void MultiplyTask(const Spmm& job, const Schedule& schedule, int64_t task) {
   if (job.out_stride == 1) return MultiplyVector<T, Col, Transposed>(job, schedule, task);
-  ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
-                                                int64_t columns) {
+  ForEachWidePanel<T>(job.width, [&](auto lanes, auto vectors, int64_t column, int64_t columns) {
     auto multiply = MultiplyPanel<T, Col, Transposed, lanes, vectors, false>;
     if constexpr (lanes == kLanes<T>) {
       // A slice of narrow rows keeps enough loads in flight to wait for the last cache by itself.

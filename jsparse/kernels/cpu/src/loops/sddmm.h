@@ -78,6 +78,7 @@ void SampleByRows(const Sddmm& job, int64_t row, int64_t begin, int64_t end, int
 }
 
 // Narrow rows are read anew for each entry, which costs less than a branch at each row's end.
+// Where rows are long, a group of entries that lies within one reads it once.
 template <class T, int Lanes, int Vectors>
 void SampleByEntries(const Sddmm& job, int64_t begin, int64_t end) {
   constexpr int kGroup = Lanes < 4 ? 4 : Lanes;
@@ -92,11 +93,19 @@ void SampleByEntries(const Sddmm& job, int64_t begin, int64_t end) {
     row = rows.Expand(row, first, size, row_of);
     const int32_t* cols = rows.cols + first;
     const bool is_sound = row < rows.n_rows && AllInRange(cols, size, rows.n_cols);
+    const bool are_long = size >= (row - first_row) * (kGroup + kGroup / 2);
     const int64_t grouped = is_sound ? size - size % kGroup : 0;
     for (int64_t group = 0; group < grouped; group += kGroup) {
       if (first + group < prefetch_until) {
 #pragma GCC unroll 16
         for (int k = 0; k < kGroup; ++k) products.right.Prefetch(cols[group + k + ahead]);
+      }
+      if (Lanes == kGroup && are_long && row_of[group] == row_of[group + kGroup - 1]) {
+        products.Hold(row_of[group]);
+        Store(out + first + group, SumEach<Lanes>([&](int k) __attribute__((always_inline)) {
+          return products.With(cols[group + k]);
+        }));
+        continue;
       }
 #pragma GCC unroll 4
       for (int64_t i = group; i < group + kGroup; i += Lanes) {
@@ -112,8 +121,7 @@ void SampleByEntries(const Sddmm& job, int64_t begin, int64_t end) {
 
 template <class T>
 void SampleByPanels(const Sddmm& job, int64_t begin, int64_t end) {
-  ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
-                                                int64_t columns) {
+  ForEachWidePanel<T>(job.width, [&](auto lanes, auto vectors, int64_t column, int64_t columns) {
     if constexpr (vectors <= 2) {
       if (!job.adds) return SampleByEntries<T, lanes, vectors>(job, begin, end);
     }

@@ -63,8 +63,7 @@ void SpmmRows(const Spmm& job, int64_t begin, int64_t end) {
   if (job.dense_stride == 1 && job.out_stride == 1) return SpmvRows<T>(job, begin, end);
   const Rows& rows = job.rows;
   const int64_t first = rows.Start(begin), count = rows.Start(end) - first;
-  ForEachPanel<T, kPanelVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
-                                                int64_t columns) {
+  ForEachWidePanel<T>(job.width, [&](auto lanes, auto vectors, int64_t column, int64_t columns) {
     // In narrow rows the guards would be a third of the work.
     if constexpr (lanes > 1 && vectors <= 2) {
       if (!(job.prefetch && IsFar<T>(rows.n_cols, job.dense_stride)) &&
