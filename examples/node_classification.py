@@ -29,7 +29,7 @@ def dropout(x: Any, rate: float, key: jax.Array | None) -> Any:
 
 
 def seeded(seed: int) -> jax.Array:
-    """A key for dropout. With JAX's default generator, that would take most of a step on a CPU."""
+    """A key of a kind that is quicker on a CPU than JAX's default."""
     return jax.random.key(seed, impl="philox2x32")
 
 

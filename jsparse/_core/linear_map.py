@@ -29,6 +29,7 @@ class _Map:
     is_transposed: bool  # Whether `function` goes from the outputs to the inputs.
     residual_tree: Any
     output_types: tuple[Any, ...]
+    shortcut: Linear | None
 
     def __repr__(self) -> str:
         return f"(saved={self.residual_tree.num_leaves})"
@@ -46,6 +47,9 @@ class _Map:
 
     def forward(self, *buffers: Any) -> list[Any]:
         return self._run(not self.is_transposed, *self.split(buffers), self.output_types)
+
+    def lowered(self, *buffers: Any) -> list[Any]:
+        return dataclasses.replace(self, function=self.shortcut or self.function).forward(*buffers)
 
     def backward(self, residuals: Any, cotangents: list[Any], input_types: Any) -> list[Any]:
         return self._run(self.is_transposed, residuals, cotangents, input_types)
@@ -93,7 +97,7 @@ class LinearMap:
         primitive.multiple_results = True
         primitive.def_abstract_eval(lambda *_, map: list(map.output_types))
         compile_eagerly(primitive)
-        mlir.register_lowering(primitive, mlir.lower_fun(lambda *xs, map: map.forward(*xs)))
+        mlir.register_lowering(primitive, mlir.lower_fun(lambda *xs, map: map.lowered(*xs)))
         ad.primitive_jvps[primitive] = _jvp
         ad.primitive_transposes[primitive] = _transpose
         register_batching(primitive, _batch)
@@ -106,7 +110,9 @@ class LinearMap:
         output_types: Sequence[Any],
         *,
         transposed: bool = False,
+        shortcut: Linear | None = None,
     ) -> list[Any]:
+        """A `shortcut` gives the results of `function`, but only the latter is differentiated."""
         saved, tree = jax.tree.flatten(residuals)
-        whole = _Map(function, transposed, tree, tuple(output_types))
+        whole = _Map(function, transposed, tree, tuple(output_types), shortcut)
         return self._primitive.bind(*saved, *inputs, map=whole)

@@ -14,7 +14,13 @@ from jsparse._core.dtypes import accumulator
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.linear_map import LinearMap
 from jsparse._core.primitive import PRIMITIVES, SparsePrimitive
+from jsparse._core.settings import using
 from jsparse._core.status import fill_padding, mask_padding, nan_if_invalid
+
+
+def _masked(status: Array | None, x: Array) -> Array:
+    """Through the primitive, whose lowering knows when a mask is better kept out of a loop."""
+    return x if status is None else PRIMITIVES["values"](status, x)
 
 
 def pointwise(
@@ -35,7 +41,7 @@ def pointwise(
             # For constant scalars XLA works this out, and drops the mask.
             zero, nan = (function(jnp.asarray(v, wide.dtype), *scalars) for v in (0, jnp.nan))
             return jnp.where((zero == 0) & jnp.isnan(nan), out, mask_padding(status, out))
-        return mask_padding(status, out)
+        return _masked(status, out)
 
     return SparsePrimitive(name, [Kernel.xla(lower)])
 
@@ -45,13 +51,13 @@ def _widened(status: Array | None, buffer: Array, g: Array, padding: int) -> Arr
     return fill_padding(status, jnp.broadcast_to(wide, g.shape), padding) if wide.ndim else wide
 
 
-def _to_operand(status: Array | None, terms: Array, operand: jax.ShapeDtypeStruct) -> Array:
+def _to_operand(
+    status: Array | None, terms: Array, operand: jax.ShapeDtypeStruct, mask: Callable[..., Array]
+) -> Array:
     sizes = operand.shape or (1,) * terms.ndim
     broadcast = tuple(axis for axis, size in enumerate(sizes) if size != terms.shape[axis])
     gradient = (
-        PRIMITIVES["sum"](status, terms, axes=broadcast)
-        if broadcast
-        else mask_padding(status, terms)
+        PRIMITIVES["sum"](status, terms, axes=broadcast) if broadcast else mask(status, terms)
     )
     gradient = gradient.reshape(operand.shape)
     real = not jnp.issubdtype(operand.dtype, jnp.complexfloating)
@@ -65,18 +71,30 @@ def define_pointwise(primitive: SparsePrimitive, **formulas: Gradient) -> None:
     """
     grad_primitive = LinearMap(f"jsparse_{primitive.spec.name}_grad")
 
+    def gradients(
+        saved: Saved, g: Array, on_inputs: Array | None, mask: Callable[..., Array]
+    ) -> list[Array]:
+        status = saved.status
+        wide = {n: _widened(on_inputs, x, g, 1) for n, x in saved.buffers.items() if n != "status"}
+        g = _widened(on_inputs, nan_if_invalid(on_inputs, g), g, 0)
+        saved = dataclasses.replace(saved, buffers=wide)
+        return [
+            _to_operand(status, formulas[n](g, saved), saved.type_of(n), mask) for n in saved.wanted
+        ]
+
     def compute(saved: Saved, cotangents: list[Array]) -> list[Array]:
         # Padding is replaced on the way in too, or its NaNs would reach higher derivatives.
-        status, (g,) = saved.status, cotangents
-        wide = {n: _widened(status, x, g, 1) for n, x in saved.buffers.items() if n != "status"}
-        g = _widened(status, nan_if_invalid(status, g), g, 0)
-        saved = dataclasses.replace(saved, buffers=wide)
-        return [_to_operand(status, formulas[n](g, saved), saved.type_of(n)) for n in saved.wanted]
+        return gradients(saved, cotangents[0], saved.status, mask_padding)
+
+    def masking_once(saved: Saved, cotangents: list[Array]) -> list[Array]:
+        with using(saved.request.call.settings):
+            return gradients(saved, cotangents[0], None, _masked)
 
     def backward(g: Array, saved: Saved) -> dict[str, Any]:
         types = [
             aval_beside(jax.typeof(g), t.shape, t.dtype) for t in map(saved.type_of, saved.wanted)
         ]
-        return dict(zip(saved.wanted, grad_primitive(compute, saved, [g], types), strict=True))
+        found = grad_primitive(compute, saved, [g], types, shortcut=masking_once)
+        return dict(zip(saved.wanted, found, strict=True))
 
     define_fused_rule(primitive, formulas, backward)

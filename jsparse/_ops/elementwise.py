@@ -1,5 +1,6 @@
 """Ops on stored values. They keep the pattern: what is not stored stays 0, whatever f(0) is."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from jsparse._core.dtypes import floating, in_dtype
 from jsparse._core.host import is_known
 from jsparse._core.inputs import as_dense, as_dtype, as_scalar
 from jsparse._core.primitive import SparsePrimitive
+from jsparse._core.settings import current_settings, using
 from jsparse._patterns.guards import raise_if_invalid
 from jsparse.primitives import elementwise as primitives
 
@@ -39,7 +41,9 @@ def shown_as(op: str, x: Sparse) -> Sparse:
 
 def through_masks(op: str, x: SparseArray, function: Callable[[Array], Array]) -> Array:
     """`function` of the values, with padding masked and errors marked on both ways through it."""
-    mask, status = primitives.values.as_op[op], x.pattern.padding_status
+    # The function's loop reads the count anyway, so masks in passes of their own would not help.
+    in_xla = using(dataclasses.replace(current_settings(), backend="xla"))
+    mask, status = in_xla(primitives.values.as_op[op]), x.pattern.padding_status
     return mask(status, function(mask(status, x.data)))
 
 

@@ -13,6 +13,7 @@ from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import mask_padding
 from jsparse.kernels.cpu import gather_scatter as native
 from jsparse.primitives.elementwise import unary_infer_meta
+from jsparse.primitives.elementwise_padding import mask_quickly
 from jsparse.primitives.indexing import scatter_add_infer_meta
 from jsparse.primitives.indexing_masked import add_at
 
@@ -37,7 +38,7 @@ def _unite_xla(
 ) -> Array:
     y = -y if subtract else y
     if x_slots is None:
-        return mask_padding(status, x + y)
+        return mask_quickly(status, x + y)
     zeros = jnp.zeros((size, *x.shape[1:]), x.dtype)
     return mask_padding(status, add_at(add_at(zeros, x_slots, x), y_slots, y))
 

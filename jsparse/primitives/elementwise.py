@@ -20,6 +20,7 @@ from jsparse._core.kernel_choice import Kernel
 from jsparse._core.pointwise import pointwise
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import mask_padding
+from jsparse.primitives.elementwise_padding import mask_quickly
 
 
 @infer_meta
@@ -120,16 +121,16 @@ scale = pointwise("scale", lambda x, scale, bias: x * scale + bias)
 divide_scalar = pointwise("divide_scalar", jnp.divide)
 
 compare = SparsePrimitive("compare", [Kernel.xla(_compare)])
-values = SparsePrimitive("values", [Kernel.xla(mask_padding)])
+values = SparsePrimitive("values", [Kernel.xla(mask_quickly)])
 identity = SparsePrimitive("identity", [Kernel.xla(lambda status, x: x)])
 cast = SparsePrimitive(
-    "cast", [Kernel.xla(lambda status, x, *, dtype: mask_padding(status, x.astype(dtype)))]
+    "cast", [Kernel.xla(lambda status, x, *, dtype: mask_quickly(status, x.astype(dtype)))]
 )
 full_like = SparsePrimitive(
     "full_like",
     [
         Kernel.xla(
-            lambda status, value, *, shape: mask_padding(status, jnp.broadcast_to(value, shape))
+            lambda status, value, *, shape: mask_quickly(status, jnp.broadcast_to(value, shape))
         )
     ],
 )

@@ -6,8 +6,8 @@ from jax import Array
 from jsparse._core.dtypes import accumulator
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.primitive import SparsePrimitive
-from jsparse._core.status import mask_padding
 from jsparse.primitives import indexing_patterns
+from jsparse.primitives.elementwise_padding import mask_quickly
 from jsparse.primitives.indexing_masked import gather_or_zero
 from jsparse.primitives.reduction import row_totals
 
@@ -19,7 +19,7 @@ def _log_softmax(status: Array | None, offsets: Array, x: Array) -> Array:
     shifted = wide - gather_or_zero(lowest.at[rows].max(wide), rows)
     totals = row_totals(offsets, jnp.exp(shifted))  # 0 for a row of nothing but -inf.
     logs = shifted - jnp.log(jnp.where(totals == 0, 1, totals))
-    return mask_padding(status, logs.astype(x.dtype))
+    return mask_quickly(status, logs.astype(x.dtype))
 
 
 log_softmax = SparsePrimitive("log_softmax", [Kernel.xla(_log_softmax)])

@@ -23,6 +23,7 @@ from jsparse.kernels.mosaic.row_reduction import SortedRows
 from jsparse.kernels.triton import softmax as pallas
 from jsparse.primitives import indexing, indexing_patterns
 from jsparse.primitives.elementwise import unary_infer_meta
+from jsparse.primitives.elementwise_padding import mask_quickly
 from jsparse.primitives.indexing_masked import gather_or_zero
 from jsparse.primitives.indexing_slots import Slots
 
@@ -50,7 +51,7 @@ def softmax_infer_meta(
 
 
 def _sum(status: Array | None, x: Array, *, axes: tuple[int, ...]) -> Array:
-    total = sum_axes(mask_padding(status, x), axes, x.dtype)
+    total = sum_axes(mask_quickly(status, x), axes, x.dtype)
     return total + filler(status, x.dtype)  # An invalid array may have no entry to carry its NaN.
 
 

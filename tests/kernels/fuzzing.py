@@ -24,6 +24,7 @@ from jsparse.kernels.cpu import indexing as index
 from jsparse.kernels.cpu import matmul as products
 from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, NativeRowsConfig
 from jsparse.kernels.cpu.dropout import dropout as native_dropout
+from jsparse.kernels.cpu.padding import clear_padding
 from jsparse.kernels.cpu.run_sums import run_sums
 from jsparse.kernels.window import Window
 
@@ -128,6 +129,12 @@ def _edge_scores(draw):
     status = np.int32([draw.indices(capacity + 1, 1)[0], -1])
     indices = [draw.indices(extent, capacity) for extent in extents]
     return moves.edge_scores, status, *indices, *(draw.floats(n, *heads) for n in extents)
+
+
+def _clear_padding(draw):
+    capacity, block = draw.capacity(), draw.one_of([(), (0,), (3,)])
+    status = np.int32([draw.indices(capacity + 1, 1)[0], draw.rng.choice([-1, 5])])
+    return clear_padding, status, draw.floats(capacity, *block)
 
 
 def _dropout(draw):
@@ -362,6 +369,7 @@ CALLS = {
     **_family(_heads, "head_sums head_dots"),
     "edge_scores": _edge_scores,
     "dropout": _dropout,
+    "clear_padding": _clear_padding,
     **_family(_messages, "reduce_messages edge_products winning_messages"),
     **_family(_softmax, "softmax softmax_grad"),
     **_family(_winners, "run_winners slot_winners"),

@@ -220,6 +220,7 @@ void RunKernels(Workers& workers) {
   Check(workers, "head_sums", {offsets, cols, blocks, by_head, Indices({size}, size), status},
         {by_head});
   Check(workers, "edge_scores", {cols, cols, by_row, by_row, status}, {blocks});
+  Check(workers, "clear_padding", {blocks, status}, {blocks});
   Check(workers, "dropout", {Indices({3}, 1 << 24), blocks, Floats({1}), status}, {blocks});
 
   const Array wide = Floats({n, 40}), weights = Floats({size, 1}), order = Indices({size}, size);

@@ -15,10 +15,17 @@ def call(
     operands: Sequence[jax.Array],
     results: Sequence[jax.ShapeDtypeStruct],
     attributes: Sequence[int] = (),
+    in_place: bool = False,
 ) -> Any:
-    """Run a kernel. Under `vmap` it is still one call, which loops over the batch itself."""
+    """Run a kernel. Under `vmap` it is still one call, which loops over the batch itself.
+
+    If it runs `in_place`, its first result gets the buffer of its first operand.
+    """
     native_library.loaded()
-    return jax.ffi.ffi_call(f"jsparse_{kernel}", results, vmap_method="expand_dims")(
+    method, aliases = ("broadcast_all", {0: 0}) if in_place else ("expand_dims", None)
+    return jax.ffi.ffi_call(
+        f"jsparse_{kernel}", results, vmap_method=method, input_output_aliases=aliases
+    )(
         *operands,
         kernel=kernel,
         result_rank=np.int64(results[0].ndim),

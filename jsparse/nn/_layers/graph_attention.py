@@ -14,6 +14,7 @@ from jsparse.nn._layers import graph_inputs as inputs
 from jsparse.nn._layers import graph_loops as loops
 from jsparse.nn._layers.graph_dense import Maker, with_bias
 from jsparse.nn._layers.graph_inputs import Nodes, Widths
+from jsparse.nn._layers.sites import Dropout
 
 
 class _Heads(nnx.Module):
@@ -38,7 +39,7 @@ class _Heads(nnx.Module):
         self.heads = inputs.as_width(op, "heads", heads)
         self.edge_dim = None if edge_dim is None else inputs.as_width(op, "edge_dim", edge_dim)
         self.concat, self.dtype = concat, make.dtype
-        self.dropout = nnx.Dropout(dropout, rngs=make.rngs if dropout else None)
+        self.dropout = Dropout(dropout, rngs=make.rngs if dropout else None)
         self._all_heads = self.heads * self.out_features
         self._result_width = self._all_heads if concat else self.out_features
 

@@ -9,7 +9,6 @@ from jax.nn import initializers
 
 from jsparse._arrays import CooArray
 from jsparse._arrays.dispatch import layout_of
-from jsparse._ops.elementwise import Sparse
 from jsparse.nn import functional
 from jsparse.nn._layers.graph_inputs import as_width, is_number
 from jsparse.nn._layers.parameters import cast, float_dtype, parameter, value_of
@@ -69,7 +68,7 @@ class SiteLinear(nnx.Module):
 
 
 class Dropout(nnx.Module):
-    """A layer that applies `functional.dropout` to the stored values, and keeps the pattern.
+    """A layer that applies `functional.dropout` to stored values, or to a dense array.
 
     Like `nnx.Dropout`, it follows `train()`, `eval()` and `nnx.view`, and draws from the stream
     `dropout` of `rngs`. A call may pass its own `deterministic` and `rngs`.
@@ -102,11 +101,11 @@ class Dropout(nnx.Module):
 
     def __call__(
         self,
-        x: Sparse,
+        x: Any,
         *,
         deterministic: bool | None = None,
         rngs: nnx.Rngs | jax.Array | None = None,
-    ) -> Sparse:
+    ) -> Any:
         if (self.deterministic if deterministic is None else deterministic) or self.rate == 0:
             return x
         if rngs is None and self.rngs is None:
