@@ -159,9 +159,11 @@ def _spmm_xla(rows: Rows, values: Array, dense: Array, *, transposed: bool) -> A
 
 
 def _schedule(rows: Rows, dense: Any, transposed: bool) -> Array | None:
-    return (
-        rows.schedules[transposed] if rows.schedules and dense.dtype in schedules.DTYPES else None
-    )
+    if rows.schedules is None or dense.dtype not in schedules.DTYPES:
+        return None
+    # Writing the result takes most of the time then, and is quickest in the order of the rows.
+    is_mostly_writing = _width(dense) > 32 and rows.capacity < 16 * rows.n_rows
+    return None if is_mostly_writing and not transposed else rows.schedules[transposed]
 
 
 def _spmm_native(
@@ -196,15 +198,15 @@ def _width(dense: Any) -> int:
     return width if isinstance(width, int) else 64
 
 
-def _crowds_the_cache(rows: Rows, dense: Any, n_read: int) -> bool:
-    """Rows a multiple of 512 bytes apart crowd into few cache sets, which costs if reused."""
-    return _width(dense) * dense.dtype.itemsize % 512 == 0 and rows.capacity >= 8 * n_read
+def _has_small_caches() -> bool:
+    """The second-level caches that come with AVX-512 are larger, and have more ways."""
+    return native_library.active_instruction_set() != "avx512"
 
 
 def _repays_packing(rows: Rows, dense: Any, n_read: int) -> bool:
-    """The second-level caches that come with AVX-512 have ways enough to do without."""
-    is_small_cache = native_library.active_instruction_set() != "avx512"
-    return is_small_cache and _crowds_the_cache(rows, dense, n_read)
+    """Rows a multiple of 512 bytes apart crowd into few cache sets, which costs if reused."""
+    crowds = _width(dense) * dense.dtype.itemsize % 512 == 0 and rows.capacity >= 8 * n_read
+    return crowds and _has_small_caches()
 
 
 def _native_spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> Any:
@@ -217,7 +219,7 @@ def _native_spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool
     has_short_columns = rows.capacity < 32 * rows.n_cols
     if _width(dense) > 64 and has_short_columns and not _repays_packing(rows, dense, rows.n_cols):
         return NativeProductConfig(transpose_first=True)
-    return NativeProductConfig(columns=32)
+    return NativeProductConfig(columns=32 if _has_small_caches() else 64)
 
 
 def _native_sddmm_config(rows: Rows, left: Any, right: Any) -> Any:
