@@ -107,6 +107,12 @@ primitives:
     results: [slots, count, sorted]
     infer_meta: sort_coordinates
 
+  group_coordinates:
+    summary: The same, with the run of sources that each sorted position has.
+    operands: [coordinates]
+    attributes: [extents]
+    results: [slots, count, sorted, source, starts]
+
   row_offsets:
     summary: Compress sorted row numbers.
     operands: [rows]

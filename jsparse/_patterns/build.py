@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsparse._core.limits import MAX_INDEX
-from jsparse._core.settings import expects_gpu_kernels
 from jsparse._core.status import BAD_COUNT, BAD_CROWS, BAD_INDICES, make_status
 from jsparse._patterns.base import Pattern
 from jsparse._patterns.convert import to_csr
@@ -22,9 +21,8 @@ from jsparse.primitives import indexing_patterns
 from jsparse.primitives.indexing_slots import Slots
 
 Built = tuple[Pattern, Slots | None]
-_Merged = tuple[
-    Pattern, Array | None, Array | None
-]  # With the slots, and an order that sorts them.
+# With the slots, sources and starts of `group_coordinates`.
+_Merged = tuple[Pattern, tuple[Array, Array, Array] | None]
 
 
 def narrowed(indices: Array) -> Array:
@@ -34,44 +32,34 @@ def narrowed(indices: Array) -> Array:
     return jnp.where((indices >= 0) & (indices <= MAX_INDEX), indices.astype(jnp.int32), -1)
 
 
-def _given_entries(
-    coordinates: tuple[Array, ...], count: Any, extents: tuple[int, ...], *errors: Array
-) -> CooPattern:
-    """The first `count` entries, in the order given."""
+def _canonical(
+    coordinates: tuple[Array, ...], count: Any, extents: Any, canonical: bool, *errors: Array
+) -> _Merged:
+    """The first `count` entries, sorted and merged unless they are `canonical` already."""
     size, count = coordinates[0].shape[0], narrowed(jnp.asarray(count))
-    given = jnp.arange(size, dtype=jnp.int32) < count
-    inside = indexing_patterns.within(coordinates, extents)
-    errors += (BAD_COUNT * ((count < 0) | (count > size)), BAD_INDICES * jnp.any(given & ~inside))
-    status = make_status(jnp.clip(count, 0, size), *errors)
-    return CooPattern(
-        indexing_patterns.pad_unless(given & inside, coordinates, extents), status, extents
-    )
-
-
-def _canonical(entries: CooPattern, canonical: bool) -> _Merged:
+    errors += (BAD_COUNT * ((count < 0) | (count > size)),)
+    given, count = jnp.arange(size, dtype=jnp.int32) < count, jnp.clip(count, 0, size)
     if canonical:
-        return entries, None, None
-    slots, count, coordinates = indexing_patterns.merge_duplicates(
-        entries.buffers, extents=entries.shape
+        inside = indexing_patterns.within(coordinates, extents)
+        status = make_status(count, *errors, BAD_INDICES * jnp.any(given & ~inside))
+        coordinates = indexing_patterns.pad_unless(given & inside, coordinates, extents)
+        return CooPattern(coordinates, status, extents), None
+    # The sort drops what is out of range, so its count of sources shows whether anything was.
+    slots, nnz, coordinates, source, starts = indexing_patterns.group_coordinates(
+        (jnp.where(given, coordinates[0], -1), *coordinates[1:]), extents=extents
     )
-    order = None
-    if expects_gpu_kernels():  # XLA merges this sort with the one above.
-        order = indexing_patterns.sort_coordinates(entries.buffers, extents=entries.shape)[0]
-    return CooPattern(coordinates, make_status(count, entries.error), entries.shape), slots, order
+    status = make_status(nnz, *errors, BAD_INDICES * (starts[-1] < count))
+    return CooPattern(coordinates, status, extents), (slots, source, starts)
 
 
 def _fitted(op: str, merged: _Merged, capacity: int | None) -> Built:
-    pattern, (_, index, order) = fit(op, merged[0], capacity), merged
-    if index is None:
-        return pattern, None
-    return pattern, Slots(index) if order is None else Slots.in_order(
-        index, order, pattern.capacity
-    )
+    pattern, groups = fit(op, merged[0], capacity), merged[1]
+    return pattern, None if groups is None else Slots.of_groups(*groups, pattern.capacity)
 
 
 @index_op(cache=None)
 def _from_indices(indices: Array, count: Any, *, extents: Any, canonical: bool) -> _Merged:
-    return _canonical(_given_entries(tuple(narrowed(indices)), count, extents), canonical)
+    return _canonical(tuple(narrowed(indices)), count, extents, canonical)
 
 
 @index_op(cache=None)
@@ -83,11 +71,11 @@ def _from_crows(crows: Array, cols: Array, count: Any, *, extents: Any, canonica
     sound &= jnp.all(offsets >= 0) & (offsets[-1] == count)
     offsets = jnp.where(sound, jnp.minimum(offsets, size), 0)
     rows = unravel(indexing_patterns.entry_rows(offsets, capacity=size), extents[:-1])
-    entries = _given_entries((*rows, narrowed(cols)), count, extents, BAD_CROWS * ~sound)
+    coordinates = (*rows, narrowed(cols))
+    entries, groups = _canonical(coordinates, count, extents, canonical, BAD_CROWS * ~sound)
     if canonical:
-        return CsrPattern((offsets, entries.buffers[-1]), entries.status, extents), None, None
-    pattern, index, order = _canonical(entries, canonical)
-    return to_csr("sparse_csr_tensor", pattern), index, order
+        return CsrPattern((offsets, entries.buffers[-1]), entries.status, extents), None
+    return to_csr("sparse_csr_tensor", entries), groups
 
 
 @index_op(jit=False)

@@ -58,8 +58,9 @@ def _scatter_add_xla(target: Slots | Array, x: Array, *, size: int) -> Array:
 
 def _scatter_add_native(target: Slots | Array, x: Array, *, size: int) -> Array:
     slots = Slots.of(target)
-    if x.ndim == 1 and slots.arrangement == "rising" and slots.cached_segments is not None:
-        return run_sums(slots.cached_segments.offsets, x)
+    if x.ndim == 1 and slots.cached_segments is not None:
+        offsets, _, order = slots.cached_segments
+        return run_sums(offsets, x, order)
     return native.scatter_add(slots.index, x, size=size)
 
 

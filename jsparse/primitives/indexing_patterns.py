@@ -25,6 +25,12 @@ def sort_coordinates_infer_meta(op: str, coordinates: Any, *, extents: tuple[int
 
 
 @infer_meta
+def group_coordinates_infer_meta(op: str, coordinates: Any, *, extents: tuple[int, ...]) -> Any:
+    merged = sort_coordinates_infer_meta(op, coordinates, extents=extents)
+    return *merged, coordinates[0], int32s(coordinates[0].shape[0] + 1)
+
+
+@infer_meta
 def row_offsets_infer_meta(op: str, rows: Any, *, n_rows: int) -> Any:
     require_indices(op, "rows", rows)
     return int32s(n_rows + 1)
@@ -85,14 +91,25 @@ def _sort_coordinates(coordinates: Coordinates, *, extents: tuple[int, ...]) -> 
     return jnp.where(stored, source, -1), jnp.sum(stored, dtype=jnp.int32), tuple(ordered)
 
 
-def _merge_duplicates(coordinates: Coordinates, *, extents: tuple[int, ...]) -> Any:
-    source, _, ordered = _sort_coordinates(coordinates, extents=extents)
+def _group_coordinates(coordinates: Coordinates, *, extents: tuple[int, ...]) -> Any:
+    source, kept, ordered = _sort_coordinates(coordinates, extents=extents)
     changed = [axis != jnp.roll(axis, 1) for axis in ordered]
     fresh = functools.reduce(jnp.logical_or, changed, _positions(source) == 0) & (source >= 0)
     slots = add_at(jnp.full_like(source, -1), source, jnp.cumsum(fresh, dtype=jnp.int32))
     first, count = _compact(fresh, size=source.shape[0])
     distinct = tuple(gather_or_zero(axis, first) for axis in ordered)
-    return slots, count, pad_unless(first >= 0, distinct, extents)
+    starts = jnp.append(jnp.where(first >= 0, first, kept), kept)
+    return slots, count, pad_unless(first >= 0, distinct, extents), source, starts
+
+
+def _group_coordinates_native(coordinates: Coordinates, *, extents: tuple[int, ...]) -> Any:
+    source, count, merged, starts = native.group_coordinates(coordinates, extents=extents)
+    # A call of its own, which XLA drops if nothing reads the slots.
+    return native.group_slots(source, starts), count, merged, source, starts
+
+
+def _merge_duplicates(coordinates: Coordinates, *, extents: tuple[int, ...]) -> Any:
+    return _group_coordinates(coordinates, extents=extents)[:3]
 
 
 def _compact(keep: Array, *, size: int) -> tuple[Array, Array]:
@@ -146,6 +163,9 @@ sort_coordinates = SparsePrimitive(
 )
 merge_duplicates = SparsePrimitive(
     "merge_duplicates", [Kernel.xla(_merge_duplicates), Kernel.native(native.merge_duplicates)]
+)
+group_coordinates = SparsePrimitive(
+    "group_coordinates", [Kernel.xla(_group_coordinates), Kernel.native(_group_coordinates_native)]
 )
 compact = SparsePrimitive("compact", [Kernel.xla(_compact), Kernel.native(native.compact)])
 row_offsets = SparsePrimitive(

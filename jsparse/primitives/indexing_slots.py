@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jsparse.primitives import indexing_patterns
 from jsparse.primitives.indexing_masked import gather_or_zero
@@ -56,6 +56,14 @@ class Slots:
         """Slots that rise along `order`, which ends with -1 for the dropped entries."""
         rising = cls(jnp.where(order >= 0, gather_or_zero(index, order), size), "rising")
         return cls(index, cached_segments=rising.segments(size)._replace(order=order))
+
+    @classmethod
+    def of_groups(cls, index: Array, order: Array, starts: Array, size: int) -> "Slots":
+        """The first `size` slots of `group_coordinates`."""
+        padding = (0, size + 1 - starts.shape[0], 0)  # Negative padding cuts.
+        offsets = lax.pad(starts, starts[-1], [padding])
+        row_of = indexing_patterns.entry_rows(offsets, capacity=index.shape[0])
+        return cls(index, cached_segments=Segments(offsets, row_of, order))
 
     def segments(self, size: int) -> Segments:
         """The entries of each of `size` slots, in the order in which they are given."""

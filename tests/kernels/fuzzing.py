@@ -186,7 +186,10 @@ def _winners(kernel, draw):
 
 def _run_sums(draw):
     capacity = draw.capacity()
-    return run_sums, draw.offsets(draw.extent(), capacity), draw.floats(capacity)
+    singles = draw.damaged(np.arange(capacity + 1), capacity)
+    offsets = draw.one_of([draw.offsets(draw.extent(), capacity), singles])
+    order = draw.one_of([None, draw.indices(capacity, capacity)])
+    return run_sums, offsets, draw.floats(capacity), order
 
 
 def _attention(kernel, draw):
@@ -300,6 +303,7 @@ def _on_indices(kernel, draw):
         "transpose_rows": ({"n_cols": n_cols}, *rows),
         "unite_rows": ({"n_cols": n_cols}, *rows, *draw.rows(n_rows, n_cols, more)),
         "compact": ({"size": more}, draw.rng.random(size) < 0.5),
+        "group_slots": ({}, draw.indices(size, size), draw.sorted_indices(size, size + 1)),
         "reverse_neighbours": ({"size": n_cols}, draw.indices(n_cols, 3, size)),
     }[kernel]
     module = convolution if kernel == "reverse_neighbours" else index
@@ -381,10 +385,10 @@ CALLS = {
     "find_neighbours": _find_neighbours,
     "reach_sites": _reach_sites,
     **_family(_batch_norm, "channel_moments batch_norm batch_norm_sums batch_norm_grad"),
-    **_family(_sort, "sort_coordinates merge_duplicates"),
+    **_family(_sort, "sort_coordinates group_coordinates merge_duplicates"),
     **_family(_sparse_product, "product_offsets product_columns sparse_product"),
     **_family(_on_indices, "row_offsets entry_rows transpose_rows unite_rows"),
-    **_family(_on_indices, "compact reverse_neighbours"),
+    **_family(_on_indices, "compact group_slots reverse_neighbours"),
     **_family(_move, "take take_if_valid scatter_add add_at_slots"),
     **_family(_pick, "wrap_indices count_negative"),
     **_family(_pick, "keep_entries take_runs take_rows take_columns find_runs"),

@@ -273,6 +273,10 @@ void RunKernels(Workers& workers) {
     Check(workers, sort, {unsorted, Indices({4 * size}, n)}, {unsorted, count, unsorted, unsorted},
           {n, n});
   }
+  const Arrays groups = Check(workers, "group_coordinates", {unsorted, Indices({4 * size}, 9)},
+                              {unsorted, count, unsorted, unsorted, Indices({4 * size + 1})}, {n, 9});
+  Check(workers, "group_slots", {groups[0], groups[4]}, {unsorted});
+  Check(workers, "run_sums", {groups[4], Floats({4 * size}), groups[0]}, {Floats({4 * size})});
   const Array rows = Check(workers, "entry_rows", {offsets}, {cols})[0];
   Check(workers, "row_offsets", {rows}, {offsets});
   Check(workers, "reach_sites", {rows, cols}, {count, cols, cols},

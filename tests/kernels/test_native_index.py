@@ -44,6 +44,12 @@ def test_sorting_and_merging(backend, size, extents):
     slots[inside] = inverse
     merged = indexing_patterns.merge_duplicates(tuple(sites), extents=extents)
     assert_equal(merged, (slots, distinct.shape[1], padded(distinct)))
+    starts = np.searchsorted(slots[order], np.arange(size + 1))
+    grouped = indexing_patterns.group_coordinates(tuple(sites), extents=extents)
+    assert_equal(grouped, (merged, source, starts))
+
+    in_order = indexing_patterns.sort_coordinates(sorted_[2], extents=extents)
+    assert_equal(in_order, (np.where(source < 0, -1, np.arange(size)), *sorted_[1:]))
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (3000, 2500), (40_000, 30)])

@@ -1,8 +1,9 @@
 """Bindings of the kernels that work on indices."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from jax import Array
+from jax import Array, ShapeDtypeStruct
 
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.infer_meta import int32s
@@ -11,13 +12,15 @@ from jsparse.kernels.cpu.calls import call
 Sorted = tuple[Array, Array, tuple[Array, ...]]
 
 
-def _sort(kernel: str, coordinates: Sequence[Array], extents: tuple[int, ...]) -> Sorted:
+def _sort(
+    kernel: str, coordinates: Sequence[Array], extents: tuple[int, ...], *more: ShapeDtypeStruct
+) -> Any:
     size = coordinates[0].shape[0]
     if sum(int(n).bit_length() for n in (*extents, size)) > 127:
         raise UnsupportedError(f"extents {extents} and {size} entries need more than 127 bits")
-    results = [int32s(size), int32s(), *(int32s(size) for _ in extents)]
-    places, count, *ordered = call(kernel, coordinates, results, extents)
-    return places, count, tuple(ordered)
+    results = [int32s(size), int32s(), *(int32s(size) for _ in extents), *more]
+    places, count, *rest = call(kernel, coordinates, results, extents)
+    return places, count, tuple(rest[: len(extents)]), *rest[len(extents) :]
 
 
 def sort_coordinates(coordinates: Sequence[Array], *, extents: tuple[int, ...]) -> Sorted:
@@ -26,6 +29,16 @@ def sort_coordinates(coordinates: Sequence[Array], *, extents: tuple[int, ...]) 
 
 def merge_duplicates(coordinates: Sequence[Array], *, extents: tuple[int, ...]) -> Sorted:
     return _sort("merge_duplicates", coordinates, extents)
+
+
+def group_coordinates(
+    coordinates: Sequence[Array], *, extents: tuple[int, ...]
+) -> tuple[Array, Array, tuple[Array, ...], Array]:
+    return _sort("group_coordinates", coordinates, extents, int32s(coordinates[0].shape[0] + 1))
+
+
+def group_slots(source: Array, starts: Array) -> Array:
+    return call("group_slots", [source, starts], [int32s(*source.shape)])[0]
 
 
 def row_offsets(rows: Array, *, n_rows: int) -> Array:

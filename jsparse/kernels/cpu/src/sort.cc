@@ -57,83 +57,222 @@ void Pack(const Packing& packing, const Call& call, int64_t begin, int64_t end, 
   }
 }
 
-template <class Word, bool Merge>
-void SortPacked(const Call& call, const Packing& packing) {
-  const int64_t size = call.in(0).size(), rank = packing.extents.size();
-  int32_t* places = call.out(0).as<int32_t>();
+// The entries in sorted order. Those outside the extents come last, and belong to no site.
+struct Sorted {
+  int32_t* order;   // Each one's position in the input, or -1.
+  int32_t* starts;  // Where each site's run of entries starts. If null, each entry is a site.
+  std::vector<int32_t*> axes;  // The coordinates of the sites.
+};
 
-  const Scratch<Word> packed(size);
-  call.pool.ForRange(size, kGrain, [&](int64_t begin, int64_t end) {
-    Pack(packing, call, begin, end, packed.get());
-  });
-  const bool in_order = std::is_sorted(packed.get(), packed.get() + size);
-  const Scratch<Word> sorted(in_order ? 0 : size);
-  const int low = packing.position_bits;
-  if (!in_order) RadixSort(packed.get(), sorted.get(), size, low, packing.bits, call.pool);
-  const Word* words = in_order ? packed.get() : sorted.get();
-
-  const int64_t kept = std::lower_bound(words, words + size, packing.Dropped<Word>()) - words;
-  const auto is_new = [=](int64_t i) {
-    return !Merge || i == 0 || (words[i] ^ words[i - 1]) >> low != 0;
-  };
-  const auto position = [=](int64_t i) { return int32_t(words[i] & ((Word(1) << low) - 1)); };
-  const Chunks chunks = Chunks::OfAtLeast(kGrain, kept);
-  std::vector<int64_t> before(chunks.count + 1);
-  call.pool.For(chunks.count, [&](int64_t chunk) {
-    int64_t fresh = 0;
-    for (int64_t i = chunks.begin(chunk), end = chunks.end(chunk); i < end; ++i) fresh += is_new(i);
-    before[chunk + 1] = fresh;
-  });
-  std::partial_sum(before.begin(), before.end(), before.begin());
-  call.pool.For(chunks.count, [&](int64_t chunk) {
-    const int64_t begin = chunks.begin(chunk), end = chunks.end(chunk);
-    for (int64_t i = begin, slot = before[chunk] - 1; i < end; ++i) {
-      if constexpr (Merge) {
-        places[position(i)] = static_cast<int32_t>(slot += is_new(i));
-      } else {
-        places[i] = position(i);
-      }
-    }
-    for (int64_t axis = 0; axis < rank; ++axis) {
-      const int shift = packing.shifts[axis];
-      const uint32_t mask = (uint64_t{1} << packing.widths[axis]) - 1;
-      int32_t* to = call.out(2 + axis).as<int32_t>() + before[chunk];
-      for (int64_t i = begin; i < end; ++i) {
-        if (is_new(i)) *to++ = static_cast<int32_t>(uint32_t(words[i] >> shift) & mask);
-      }
-    }
-  });
-
-  const int64_t count = before.back();
-  for (int64_t i = kept; i < size; ++i) places[Merge ? position(i) : i] = -1;
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    std::fill_n(call.out(2 + axis).as<int32_t>() + count, size - count,
-                static_cast<int32_t>(packing.extents[axis]));
+// Words by their leading digit. Each chunk is split by itself, so that no write leaves the cache.
+template <class Word>
+class Buckets {
+ public:
+  Buckets(const Packing& packing, const Call& call)
+      : chunks_(Chunks::OfAtLeast(kGrain, call.in(0).size(), 256)),
+        words_(chunks_.size),
+        shift_(packing.position_bits) {
+    const int64_t most = std::clamp<int64_t>(chunks_.size / kBucketSize, 2, kMostBuckets);
+    while (packing.Dropped<Word>() >> shift_ >= Word(most)) ++shift_;
+    count_ = int64_t(packing.Dropped<Word>() >> shift_) + 1;
+    bounds_.resize(chunks_.count * (count_ + 1));
+    call.pool.For(chunks_.count, [&](int64_t chunk) {
+      Pack(packing, call, chunks_.begin(chunk), chunks_.end(chunk), words_.get());
+      Split(chunk);
+    });
   }
-  *call.out(1).as<int32_t>() = static_cast<int32_t>(count);
+
+  int64_t count() const { return count_; }
+  int shift() const { return shift_; }
+
+  // The number of words in the buckets before this one.
+  int64_t Start(int64_t bucket) const {
+    int64_t total = 0;
+    for (int64_t chunk = 0; chunk < chunks_.count; ++chunk) total += BoundsOf(chunk)[bucket];
+    return total;
+  }
+
+  // In the order of the input.
+  void Copy(int64_t bucket, Word* to) const {
+    for (int64_t chunk = 0; chunk < chunks_.count; ++chunk) {
+      const Word* from = words_.get() + chunks_.begin(chunk);
+      to = std::copy(from + BoundsOf(chunk)[bucket], from + BoundsOf(chunk)[bucket + 1], to);
+    }
+  }
+
+ private:
+  static constexpr int64_t kBucketSize = 2048, kMostBuckets = 2048;
+
+  const uint32_t* BoundsOf(int64_t chunk) const { return &bounds_[chunk * (count_ + 1)]; }
+
+  void Split(int64_t chunk) {
+    const int64_t size = chunks_.end(chunk) - chunks_.begin(chunk);
+    const int shift = shift_;
+    Word* words = words_.get() + chunks_.begin(chunk);
+    uint32_t* next = &bounds_[chunk * (count_ + 1) + 1];
+    if (std::is_sorted(words, words + size)) {
+      for (int64_t bucket = 0; bucket < count_; ++bucket) {
+        next[bucket] = PartitionPoint(0, size, [=](int64_t i) { return words[i] >> shift <= Word(bucket); });
+      }
+      return;
+    }
+    const std::vector<Word> given(words, words + size);
+#pragma GCC unroll 4
+    for (const Word word : given) ++next[word >> shift];
+    for (uint32_t bucket = 0, total = 0; bucket < count_; ++bucket) {
+      total += std::exchange(next[bucket], total);
+    }
+#pragma GCC unroll 4
+    for (const Word word : given) words[next[word >> shift]++] = word;
+  }
+
+  Chunks chunks_;
+  Scratch<Word> words_;
+  int shift_;
+  int64_t count_;
+  std::vector<uint32_t> bounds_;
+};
+
+// A bucket's share of the results. Its sites are first written from `begin` on, like its entries.
+struct Share {
+  int64_t begin, entries, sites;
+};
+
+template <class Word>
+Share SortBucket(const Packing& packing, const Buckets<Word>& buckets, int64_t bucket,
+                 const Sorted& out) {
+  const int64_t begin = buckets.Start(bucket), size = buckets.Start(bucket + 1) - begin;
+  const int low = packing.position_bits;
+  const Scratch<Word> buffer(2 * size);
+  Word* words = buffer.get();
+  buckets.Copy(bucket, words);
+  if (!std::is_sorted(words, words + size)) SortInCache(words, words + size, size, low, buckets.shift());
+
+  const int64_t entries = std::lower_bound(words, words + size, packing.Dropped<Word>()) - words;
+  const auto extract = [=](int shift, int bits, int64_t count, int32_t* to) {
+    const uint32_t mask = (uint64_t{1} << bits) - 1;
+    for (int64_t i = 0; i < count; ++i) to[begin + i] = int32_t(uint32_t(words[i] >> shift) & mask);
+  };
+  extract(0, low, entries, out.order);
+  int64_t sites = entries;
+  if (out.starts) {
+    int32_t* starts = out.starts + begin;
+    const auto is_same = [=](Word a, Word b) { return (a ^ b) >> low == 0; };
+    sites = Min(std::adjacent_find(words, words + entries, is_same) - words + 1, entries);
+    std::iota(starts, starts + sites, static_cast<int32_t>(begin));
+    Word last = sites ? words[sites - 1] : 0;
+    for (int64_t i = sites; i < entries; ++i) {
+      const Word word = words[sites] = words[i];
+      starts[sites] = static_cast<int32_t>(begin + i);
+      sites += !is_same(word, std::exchange(last, word));
+    }
+  }
+  for (size_t axis = 0; axis < out.axes.size(); ++axis) {
+    extract(packing.shifts[axis], packing.widths[axis], sites, out.axes[axis]);
+  }
+  return {begin, entries, sites};
 }
 
-// One buffer per axis -> places, the count, one sorted buffer per axis. Attributes: the extents.
-// With Merge, duplicates become one and `places` gives each input's slot; without, it gives
-// each output's source. Entries outside the extents are dropped.
-template <bool Merge>
-void SortKernel(const Call& call) {
-  const int64_t size = call.in(0).size();
-  Require(!call.attributes.empty() && call.out(0).size() == size && call.out(1).size() == 1,
+template <class Word>
+std::vector<Share> SortBuckets(const Packing& packing, const Call& call, const Sorted& out) {
+  const Buckets<Word> buckets(packing, call);
+  std::vector<Share> shares(buckets.count());
+  (call.in(0).size() < kGrain ? Pool() : call.pool).For(buckets.count(), [&](int64_t bucket) {
+    shares[bucket] = SortBucket(packing, buckets, bucket, out);
+  });
+  return shares;
+}
+
+// Sorts the operands, one for each axis, whose extents are the attributes. Result 1 gets the number
+// of sites, and those from 2 on get their coordinates.
+void Sort(const Call& call, int32_t* order, int32_t* starts) {
+  const int64_t size = call.in(0).size(), rank = call.attributes.size();
+  Require(rank > 0 && call.out(0).size() == size && call.out(1).size() == 1,
           "results do not fit the coordinates");
-  for (size_t axis = 0; axis < call.attributes.size(); ++axis) {
+  Sorted out{order, starts, {}};
+  for (int64_t axis = 0; axis < rank; ++axis) {
     Require(call.in(axis).size() == size && call.out(2 + axis).size() == size, "lengths differ");
+    out.axes.push_back(call.out(2 + axis).as<int32_t>());
   }
   const Packing packing(call.attributes, size);
   Require(packing.bits < 128, "coordinates do not fit in 127 bits");
   // An empty first axis takes no bits, and so may begin where the word ends.
   const bool fits_64_bits = packing.bits <= 64 && packing.shifts[0] < 64;
-  if (fits_64_bits) return SortPacked<uint64_t, Merge>(call, packing);
-  SortPacked<unsigned __int128, Merge>(call, packing);
+  const std::vector<Share> shares =
+      (fits_64_bits ? SortBuckets<uint64_t> : SortBuckets<unsigned __int128>)(packing, call, out);
+
+  int64_t entries = 0, sites = 0;
+  for (const Share& share : shares) entries += share.entries, sites += share.sites;
+  *call.out(1).as<int32_t>() = static_cast<int32_t>(sites);
+  std::fill(order + entries, order + size, -1);
+  // Closes the gaps that duplicates have left, and pads.
+  (size - sites < kGrain ? Pool() : call.pool).For(rank + (starts != nullptr), [&](int64_t axis) {
+    int32_t *const first = axis < rank ? out.axes[axis] : starts, *to = first;
+    for (const Share& share : shares) {
+      const int32_t* from = first + share.begin;
+      to = to == from ? to + share.sites : std::copy(from, from + share.sites, to);
+    }
+    std::fill(to, first + size + (axis == rank), int32_t(axis < rank ? packing.extents[axis] : entries));
+  });
 }
 
-JSPARSE_KERNEL(sort_coordinates, SortKernel<false>);
-JSPARSE_KERNEL(merge_duplicates, SortKernel<true>);
+// Gives each entry the number of its run, or -1 if it is in none.
+void NumberEntries(const int32_t* order, const int32_t* starts, int64_t size, int32_t* slots,
+                   const Pool& pool) {
+  const Rows runs{starts, nullptr, size, 0, size};
+  // Each part fills a range of its own, since threads that share cache lines are slower than one.
+  const Chunks parts = Chunks::OfAtLeast(4 * kGrain, size, Min(pool.threads(), 4));
+  const int64_t sites = PartitionPoint(0, size, [&](int64_t run) { return runs.Start(run) < runs.Count(); });
+  pool.For(parts.count, [&, runs](int64_t part) {
+    const int64_t begin = parts.begin(part), end = parts.end(part);
+    std::fill(slots + begin, slots + end, -1);
+    int32_t unused[1];
+    int32_t* const places[] = {unused, slots};
+    const auto put = [&](int64_t i, int64_t run) {
+      const bool is_own = uint64_t(order[i] - begin) < uint64_t(end - begin);
+      places[is_own][order[i] & -int32_t{is_own}] = static_cast<int32_t>(run);
+    };
+    if (sites == runs.Count()) {
+      for (int64_t i = 0; i < sites; ++i) put(i, i);
+      return;
+    }
+    for (int64_t i = 0, run = 0, stop = runs.Count(); i < stop; ++i) {
+      put(i, run);
+      run += starts[run + 1] == i + 1;
+    }
+  });
+}
+
+// One buffer per axis -> each output's source, the count, and one sorted buffer per axis.
+void SortCoordinatesKernel(const Call& call) { Sort(call, call.out(0).as<int32_t>(), nullptr); }
+
+// The same, but duplicates become one site, and a last result says where each site's sources start.
+void GroupCoordinatesKernel(const Call& call) {
+  const Buffer& starts = call.out(2 + call.attributes.size());
+  Require(starts.size() == call.in(0).size() + 1, "the starts do not fit the coordinates");
+  Sort(call, call.out(0).as<int32_t>(), starts.as<int32_t>());
+}
+
+// Those sources and starts -> each input's slot.
+void GroupSlotsKernel(const Call& call) {
+  const int64_t size = call.in(0).size();
+  Require(call.in(1).size() == size + 1 && call.out(0).size() == size, "lengths differ");
+  NumberEntries(call.in(0).as<int32_t>(), call.in(1).as<int32_t>(), size, call.out(0).as<int32_t>(),
+                call.pool);
+}
+
+// Both in one: one buffer per axis -> each input's slot, the count, and one buffer per axis.
+void MergeDuplicatesKernel(const Call& call) {
+  const int64_t size = call.in(0).size();
+  const Scratch<int32_t> order(size), starts(size + 1);
+  Sort(call, order.get(), starts.get());
+  NumberEntries(order.get(), starts.get(), size, call.out(0).as<int32_t>(), call.pool);
+}
+
+JSPARSE_KERNEL(sort_coordinates, SortCoordinatesKernel);
+JSPARSE_KERNEL(group_coordinates, GroupCoordinatesKernel);
+JSPARSE_KERNEL(group_slots, GroupSlotsKernel);
+JSPARSE_KERNEL(merge_duplicates, MergeDuplicatesKernel);
 
 }  // namespace
 }  // namespace jsparse
