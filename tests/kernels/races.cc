@@ -282,6 +282,7 @@ void RunKernels(Workers& workers) {
   Check(workers, "reach_sites", {rows, cols}, {count, cols, cols},
         {n, n / 2, 3, 2, 1, 1, n, n / 2, 3, 2, 1, 1});
   const Arrays mirror = Check(workers, "transpose_rows", {offsets, cols}, {offsets, cols, cols});
+  Check(workers, "transpose_rows", {offsets, Indices({size}, n)}, {offsets, cols, cols});
   const Arrays united = Check(workers, "unite_rows", {offsets, cols, mirror[0], mirror[1]},
                               {offsets, Indices({2 * size}), cols, cols}, {n});
   Check(workers, "add_at_slots", {united[2], values, united[3], values, status},

@@ -77,13 +77,22 @@ def test_compressing_expanding_and_transposing(backend, shape):
     )
 
 
-def test_transposing_rows_that_are_not_sorted(backend):
+@pytest.mark.parametrize(
+    ("size", "n_rows", "n_cols"),
+    [
+        (50_000, 900, 70),
+        (270_000, 900, 50_000),
+        # An entry's column, row and position take 65 bits.
+        pytest.param(270_000, 2**22, 2**22, marks=pytest.mark.extended),
+    ],
+)
+def test_transposing_rows_that_are_not_sorted(backend, size, n_rows, n_cols):
     rng = np.random.default_rng(0)
-    rows, cols = np.sort(rng.integers(0, 900, 50_000)), rng.integers(0, 70, 50_000, np.int32)
-    offsets, source = np.searchsorted(rows, np.arange(901)), np.argsort(cols, kind="stable")
+    rows, cols = np.sort(rng.integers(0, n_rows, size)), rng.integers(0, n_cols, size, np.int32)
+    offsets, source = np.searchsorted(rows, np.arange(n_rows + 1)), np.argsort(cols, kind="stable")
     assert_equal(
-        indexing_patterns.transpose_rows(offsets.astype(np.int32), cols, n_cols=70),
-        (np.searchsorted(cols[source], np.arange(71)), rows[source], source, cols[source]),
+        indexing_patterns.transpose_rows(offsets.astype(np.int32), cols, n_cols=n_cols),
+        (np.searchsorted(cols[source], np.arange(n_cols + 1)), rows[source], source, cols[source]),
     )
 
 

@@ -77,7 +77,7 @@ def test_assume_canonical_skips_the_sort(promise):
         lambda i, c: coo(i, values, **options),
         lambda i, c: csr(c, i[1], values, **options),
     ):
-        assert ("merge_duplicates" in primitives_in(build, indices, crows)) != promise
+        assert ("group_coordinates" in primitives_in(build, indices, crows)) != promise
         assert entries_of(jax.jit(build)(indices, crows)) == {(0, 1): 1, (1, 0): 1}
 
 

@@ -25,6 +25,7 @@ void TakeBlocks(const int32_t* source, const char* values, int64_t size, int64_t
       if (IsStretch(source + i, size)) {
         std::memcpy(out + i * Bytes, values + source[i] * Bytes, kStretch * Bytes);
       } else {
+        PrefetchStretch(source, i, end, values, size, Bytes);
         for (int64_t k = 0; k < kStretch; ++k) take(i + k);
       }
     }

@@ -6,8 +6,8 @@ namespace jsparse {
 namespace {
 
 // Floats are added as doubles.
-template <class T, class Value>
-void SumRuns(const Rows runs, int64_t run, int64_t end, Value value, T* sums) {
+template <class T, class Value, class Prefetch>
+void SumRuns(const Rows runs, int64_t run, int64_t end, Value value, Prefetch prefetch, T* sums) {
   const auto sum_run = [&] {
     constexpr int kChains = 8;
     const int64_t stop = runs.Start(run + 1);
@@ -26,6 +26,7 @@ void SumRuns(const Rows runs, int64_t run, int64_t end, Value value, T* sums) {
   };
   while (run < end) {
     constexpr int64_t kRuns = kStretch - 1;
+    prefetch(runs.Start(run));
     if (run + kRuns <= end && IsStretch(runs.offsets + run, runs.capacity + 1)) {
       for (int64_t i = 0; i < kRuns; ++i) sums[run + i] = T{0} + value(runs.offsets[run] + i);
       run += kRuns;
@@ -49,8 +50,11 @@ void RunSumsKernel(const Call& call) {
     using T = decltype(zero);
     const T* x = values.as<T>();
     call.pool.For(shares.count(), [&](int64_t share) {
+      const auto prefetch = [=](int64_t i) {
+        if (order) PrefetchStretch(order, i, size, x, size, sizeof(T));
+      };
       const auto sum = [&](auto value) {
-        SumRuns(runs, shares.begin(share), shares.end(share), value, out.as<T>());
+        SumRuns(runs, shares.begin(share), shares.end(share), value, prefetch, out.as<T>());
       };
       if (!has_order) return sum([=](int64_t i) { return x[i]; });
       sum([=](int64_t i) { return InRange(order[i], size) ? x[order[i]] : zero; });

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <vector>
 
+#include "buckets.h"
 #include "kernel.h"
 #include "radix_sort.h"
 #include "rows.h"
@@ -11,7 +12,7 @@
 namespace jsparse {
 namespace {
 
-constexpr int64_t kGrain = 1 << 14;
+constexpr int64_t kGrain = 1 << 14, kBucketSize = 2048;
 
 // An entry is sorted as one word: its coordinates, then its position in the input.
 struct Packing {
@@ -52,7 +53,7 @@ void Pack(const Packing& packing, const Call& call, int64_t begin, int64_t end, 
       }
     }
     for (int64_t i = 0; i < count; ++i) {
-      words[first + i] = (outside[i] ? dropped : keys[i]) | Word(first + i);
+      words[first - begin + i] = (outside[i] ? dropped : keys[i]) | Word(first + i);
     }
   }
 }
@@ -62,75 +63,6 @@ struct Sorted {
   int32_t* order;   // Each one's position in the input, or -1.
   int32_t* starts;  // Where each site's run of entries starts. If null, each entry is a site.
   std::vector<int32_t*> axes;  // The coordinates of the sites.
-};
-
-// Words by their leading digit. Each chunk is split by itself, so that no write leaves the cache.
-template <class Word>
-class Buckets {
- public:
-  Buckets(const Packing& packing, const Call& call)
-      : chunks_(Chunks::OfAtLeast(kGrain, call.in(0).size(), 256)),
-        words_(chunks_.size),
-        shift_(packing.position_bits) {
-    const int64_t most = std::clamp<int64_t>(chunks_.size / kBucketSize, 2, kMostBuckets);
-    while (packing.Dropped<Word>() >> shift_ >= Word(most)) ++shift_;
-    count_ = int64_t(packing.Dropped<Word>() >> shift_) + 1;
-    bounds_.resize(chunks_.count * (count_ + 1));
-    call.pool.For(chunks_.count, [&](int64_t chunk) {
-      Pack(packing, call, chunks_.begin(chunk), chunks_.end(chunk), words_.get());
-      Split(chunk);
-    });
-  }
-
-  int64_t count() const { return count_; }
-  int shift() const { return shift_; }
-
-  // The number of words in the buckets before this one.
-  int64_t Start(int64_t bucket) const {
-    int64_t total = 0;
-    for (int64_t chunk = 0; chunk < chunks_.count; ++chunk) total += BoundsOf(chunk)[bucket];
-    return total;
-  }
-
-  // In the order of the input.
-  void Copy(int64_t bucket, Word* to) const {
-    for (int64_t chunk = 0; chunk < chunks_.count; ++chunk) {
-      const Word* from = words_.get() + chunks_.begin(chunk);
-      to = std::copy(from + BoundsOf(chunk)[bucket], from + BoundsOf(chunk)[bucket + 1], to);
-    }
-  }
-
- private:
-  static constexpr int64_t kBucketSize = 2048, kMostBuckets = 2048;
-
-  const uint32_t* BoundsOf(int64_t chunk) const { return &bounds_[chunk * (count_ + 1)]; }
-
-  void Split(int64_t chunk) {
-    const int64_t size = chunks_.end(chunk) - chunks_.begin(chunk);
-    const int shift = shift_;
-    Word* words = words_.get() + chunks_.begin(chunk);
-    uint32_t* next = &bounds_[chunk * (count_ + 1) + 1];
-    if (std::is_sorted(words, words + size)) {
-      for (int64_t bucket = 0; bucket < count_; ++bucket) {
-        next[bucket] = PartitionPoint(0, size, [=](int64_t i) { return words[i] >> shift <= Word(bucket); });
-      }
-      return;
-    }
-    const std::vector<Word> given(words, words + size);
-#pragma GCC unroll 4
-    for (const Word word : given) ++next[word >> shift];
-    for (uint32_t bucket = 0, total = 0; bucket < count_; ++bucket) {
-      total += std::exchange(next[bucket], total);
-    }
-#pragma GCC unroll 4
-    for (const Word word : given) words[next[word >> shift]++] = word;
-  }
-
-  Chunks chunks_;
-  Scratch<Word> words_;
-  int shift_;
-  int64_t count_;
-  std::vector<uint32_t> bounds_;
 };
 
 // A bucket's share of the results. Its sites are first written from `begin` on, like its entries.
@@ -145,8 +77,10 @@ Share SortBucket(const Packing& packing, const Buckets<Word>& buckets, int64_t b
   const int low = packing.position_bits;
   const Scratch<Word> buffer(2 * size);
   Word* words = buffer.get();
-  buckets.Copy(bucket, words);
-  if (!std::is_sorted(words, words + size)) SortInCache(words, words + size, size, low, buckets.shift());
+  buckets.ForEach(bucket, [to = words](Word word) mutable { *to++ = word; });
+  if (!std::is_sorted(words, words + size)) {
+    SortInCache(words, words + size, size, low, buckets.shift());
+  }
 
   const int64_t entries = std::lower_bound(words, words + size, packing.Dropped<Word>()) - words;
   const auto extract = [=](int shift, int bits, int64_t count, int32_t* to) {
@@ -175,7 +109,9 @@ Share SortBucket(const Packing& packing, const Buckets<Word>& buckets, int64_t b
 
 template <class Word>
 std::vector<Share> SortBuckets(const Packing& packing, const Call& call, const Sorted& out) {
-  const Buckets<Word> buckets(packing, call);
+  const Buckets<Word> buckets(
+      call.in(0).size(), packing.Dropped<Word>(), packing.position_bits, kBucketSize, call.pool,
+      [&](int64_t begin, int64_t end, Word* words) { Pack(packing, call, begin, end, words); });
   std::vector<Share> shares(buckets.count());
   (call.in(0).size() < kGrain ? Pool() : call.pool).For(buckets.count(), [&](int64_t bucket) {
     shares[bucket] = SortBucket(packing, buckets, bucket, out);
