@@ -250,13 +250,21 @@ void AddAtSlotsKernel(const Call& call) {
     using T = decltype(zero);
     T* out = result.as<T>();
     const T sign = call.attributes.at(0) ? -1 : 1;
-    call.pool.ForRange(result.dim(0), (1 << 15) / (width + 1), [&](int64_t begin, int64_t end) {
+    const auto add = [&](int64_t begin, int64_t end) {
       const auto add_both = [&](auto fixed_width) {
         AddRange(call.in(0), call.in(1), T{1}, fixed_width, out, begin, end);
         AddRange(call.in(2), call.in(3), sign, fixed_width, out, begin, end);
       };
       std::fill(out + begin * width, out + end * width, zero);
       width == 1 ? add_both(std::integral_constant<int, 1>()) : add_both(width);
+    };
+    // Each task takes a share of the padding too, so that a thread meets the slots that it wrote.
+    const int64_t stored = Min(uint32_t(call.in(4).as<int32_t>()[0]), result.dim(0));
+    const int64_t tasks = Chunks::OfAtLeast((1 << 15) / (width + 1), result.dim(0)).count;
+    const Chunks entries{stored, tasks}, padding{result.dim(0) - stored, tasks};
+    call.pool.For(tasks, [&](int64_t task) {
+      add(entries.begin(task), entries.end(task));
+      add(stored + padding.begin(task), stored + padding.end(task));
     });
   });
 }
