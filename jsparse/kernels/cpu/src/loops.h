@@ -38,16 +38,6 @@ struct ProductLoops {
   void (*sddmm)(const Sddmm&, int64_t begin, int64_t end);
 };
 
-// Products for several heads on one pattern, all of floats or all of doubles. An entry has a number
-// for each head, and a dense row has `width`.
-struct Heads {
-  Rows rows;
-  const void* first;  // The entries' weights, or the dense rows on the left.
-  const void* by_col;
-  void* out;
-  int64_t heads, width;
-};
-
 // A row's messages are `sender[cols[k]] * edge[order[k]]`, or those two added. Either factor may be
 // null, and so may `order`, for `k` itself. An edge has `width` numbers or 1. `out` has the
 // factors' accumulator type.
@@ -125,13 +115,8 @@ struct NormLoops {
 
 struct Loops {
   ProductLoops products[kFloatTypes];
-  // Of floats and of doubles that are at most 0.
-  void (*exp_in_place[2])(void* numbers, int64_t size);
   void (*softmax_rows[2])(const int32_t* offsets, int64_t n_rows, void* scores, void* statistics);
   TapLoop convolve[2], correlate[2];
-  // Of the rows [begin, end), and of the entries [begin, end).
-  void (*head_sums[2])(const Heads&, int64_t begin, int64_t end);
-  void (*head_dots[2])(const Heads&, int64_t begin, int64_t end);
   MessageLoop message_sums[kFloatTypes], best_messages[kFloatTypes];
   ExtremaLoops extrema[2], integer_extrema;
   NormLoops batch_norm[2][2];  // Without a ReLU, and with one.

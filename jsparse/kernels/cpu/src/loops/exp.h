@@ -29,15 +29,4 @@ JSPARSE_INLINE V ExpOfNegative(V x) {
   }
 }
 
-template <class T>
-void ExpInPlace(void* data, int64_t size) {
-  constexpr int Lanes = kLanes<T>;
-  T* x = static_cast<T*>(data);
-  int64_t i = 0;
-  for (; i + Lanes <= size; i += Lanes) Store(x + i, ExpOfNegative(Load<Lanes>(x + i)));
-  Vector<T, Lanes> rest = {};
-  for (int64_t j = 0; j < size - i; ++j) rest[j] = x[i + j];
-  StoreFirst(x + i, ExpOfNegative(rest), size - i);
-}
-
 }  // namespace jsparse::JSPARSE_ISA

@@ -1,9 +1,7 @@
 // Compiled once per instruction set, with JSPARSE_ISA naming the namespace.
 #include "batch_norm.h"
 #include "convolution.h"
-#include "exp.h"
 #include "extrema.h"
-#include "heads.h"
 #include "messages.h"
 #include "ranks.h"
 #include "sddmm.h"
@@ -21,12 +19,9 @@ constexpr ExtremaLoops kExtrema = {RunWinners<T>, SlotWinners<T>};
 
 extern const Loops kLoops = {
     {kProducts<float>, kProducts<double>, kProducts<BFloat16>, kProducts<Float16>},
-    {ExpInPlace<float>, ExpInPlace<double>},
     {SoftmaxRows<float>, SoftmaxRows<double>},
     {AddTaps<float, false>, AddTaps<double, false>},
     {AddTaps<float, true>, AddTaps<double, true>},
-    {HeadSums<float>, HeadSums<double>},
-    {HeadDots<float>, HeadDots<double>},
     {ReduceMessages<float, false>, ReduceMessages<double, false>, ReduceMessages<BFloat16, false>,
      ReduceMessages<Float16, false>},
     {ReduceMessages<float, true>, ReduceMessages<double, true>, ReduceMessages<BFloat16, true>,
