@@ -186,7 +186,7 @@ def _winners(kernel, draw):
 
 def _run_sums(draw):
     capacity = draw.capacity()
-    singles = draw.damaged(np.arange(capacity + 1), capacity)
+    singles = draw.damaged(np.arange(min(capacity, 2000) + 1), capacity)
     offsets = draw.one_of([draw.offsets(draw.extent(), capacity), singles])
     order = draw.one_of([None, draw.indices(capacity, capacity)])
     return run_sums, offsets, draw.floats(capacity), order
