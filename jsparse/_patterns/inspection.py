@@ -1,10 +1,10 @@
 """What a frozen pattern works out once for its products on a CPU."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
-import numpy as np
 
 from jsparse._core import native_library
 from jsparse._core.host import to_device
@@ -18,10 +18,11 @@ from jsparse.primitives.indexing_rows import Rows
 
 def rows_for_products(op: str, pattern: Pattern, dtype: Any, blocks: tuple[int, ...] = ()) -> Rows:
     """`as_rows`, with schedules in place of the transpose if native kernels will follow them."""
-    if not (pattern.frozen and dtype in schedules.DTYPES and _expects_native_kernels()):
-        return as_rows(op, pattern, blocks)
-    require_one_matrix(op, pattern, blocks)
-    return dataclasses.replace(_inspected(pattern, blocks=blocks), status=pattern.padding_status)
+    if pattern.frozen and dtype in schedules.DTYPES and _expects_native_kernels():
+        require_one_matrix(op, pattern, blocks)
+        if (rows := _inspected(pattern, blocks=blocks)) is not None:
+            return dataclasses.replace(rows, status=pattern.padding_status)
+    return as_rows(op, pattern, blocks)
 
 
 def _expects_native_kernels() -> bool:
@@ -30,8 +31,10 @@ def _expects_native_kernels() -> bool:
 
 
 @index_op(jit=False)
-def _inspected(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows:
+def _inspected(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows | None:
     rows = bare_rows(pattern, blocks=blocks)
-    buffers = np.asarray(rows.offsets), np.asarray(rows.cols)
-    both = [schedules.inspect(*buffers, rows.n_cols, transposed=flag) for flag in (False, True)]
-    return Rows(rows.offsets, rows.cols, None, rows.n_cols, schedules=to_device(tuple(both)))
+    inspect = functools.partial(schedules.inspect, rows.offsets, rows.cols, rows.n_cols)
+    if (mirror := inspect(transposed=True)) is None:
+        return None
+    both = to_device((inspect(transposed=False), mirror))
+    return Rows(rows.offsets, rows.cols, None, rows.n_cols, schedules=both)

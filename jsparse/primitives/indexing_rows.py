@@ -27,8 +27,8 @@ class Rows:
     row_of: Array | None = None
     cached_transpose: tuple[Array, Array, Array] | None = None  # Offsets, columns and sources.
     transposed_row_of: Array | None = None
-    # For the native products, of the rows and of their transpose. Some patterns suit none.
-    schedules: tuple[Array | None, Array | None] | None = None
+    # For the native products, of the rows and of their transpose. Very long rows suit none.
+    schedules: tuple[Array | None, Array] | None = None
     # For attention. If the blocks were sought and there are none, the pattern does not suit them.
     blocks: Blocks | None = None
     were_blocks_sought: bool = dataclasses.field(default=False, metadata={"static": True})

@@ -172,7 +172,9 @@ def _spmm_native(
     if (schedule := _schedule(rows, dense, transposed)) is not None:
         n_out = rows.n_cols if transposed else rows.n_rows
         return schedules.scheduled_spmm(schedule, rows.status, values, dense, n_out, config)
-    if transposed and not config.transpose_first:
+    # Scattering only samples the long columns, which is enough for half precision.
+    scatters = rows.cached_transpose is None or dense.dtype.itemsize < 4
+    if transposed and scatters and not config.transpose_first:
         return native.spmm_transposed(
             rows.offsets, rows.cols, rows.status, values, dense, rows.n_cols, config
         )

@@ -44,8 +44,9 @@ def test_columns_on_both_sides_of_16_bits_and_far_operands(instruction_set, n_co
     assert_products(matrix.tocsr(), [1, 24, 64])
 
 
-def test_a_row_that_is_most_of_the_pattern_is_shared_among_threads():
-    assert_products(skewed(6, 40_000), [1, 5], calls="spmm")
+def test_a_row_or_column_that_is_much_of_the_pattern_is_shared_among_threads():
+    for matrix in (skewed(6, 40_000), skewed(6, 40_000).T.tocsr()):
+        assert_products(matrix, [1, 5], calls="spmm")
 
 
 def test_an_empty_pattern():

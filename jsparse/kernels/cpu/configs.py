@@ -12,8 +12,10 @@ class NativeProductConfig(Config):
     Attributes:
       grain: The least number of multiplications that one task gets.
       prefetch: How many entries ahead the dense rows are prefetched, or 0 for no prefetching.
+        Rows that are likely to be in the cache already are never prefetched.
       columns: A wider operand is packed and multiplied in blocks of this width. 0 turns that off.
       transpose_first: Whether a transposed product sorts the entries instead of scattering them.
+        A frozen pattern has sorted them already.
     """
 
     grain: int = among(1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22, default=1 << 18)
