@@ -12,9 +12,11 @@
 
 #include "kernel.h"
 
-extern "C" bool jsparse_inspect(const int32_t* offsets, const int32_t* cols, int64_t n_rows,
-                                int64_t n_cols, int64_t capacity, int64_t transposed,
-                                int32_t* (*allocate)(int64_t words));
+extern "C" int64_t jsparse_schedule_room(int64_t n_rows, int64_t n_cols, int64_t count,
+                                         int64_t transposed);
+extern "C" int64_t jsparse_inspect(const int32_t* offsets, const int32_t* cols, int64_t n_rows,
+                                   int64_t n_cols, int64_t capacity, int64_t transposed,
+                                   int32_t* words, int64_t room);
 
 namespace jsparse {
 namespace {
@@ -153,12 +155,11 @@ std::pair<Array, Array> Skewed(int32_t n) {
 }
 
 Array ScheduleOf(const Array& offsets, const Array& cols, bool transposed) {
-  static std::vector<int32_t> words;
-  const auto allocate = [](int64_t size) { return words.assign(size, 0), words.data(); };
-  const int64_t n = offsets.dims[0] - 1;
-  Expect(jsparse_inspect(offsets.words.data(), cols.words.data(), n, n, cols.dims[0], transposed,
-                         allocate),
-         "the pattern has a schedule");
+  const int64_t n = offsets.dims[0] - 1, capacity = cols.dims[0];
+  std::vector<int32_t> words(jsparse_schedule_room(n, n, capacity, transposed));
+  words.resize(jsparse_inspect(offsets.words.data(), cols.words.data(), n, n, capacity, transposed,
+                               words.data(), words.size()));
+  Expect(!words.empty(), "the pattern has a schedule");
   return Array(words);
 }
 

@@ -12,7 +12,6 @@ from jsparse.kernels.cpu.calls import call, status_or_valid
 from jsparse.kernels.cpu.configs import NativeProductConfig
 
 DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
-_Allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
 
 
 def inspect(offsets: Any, cols: Any, n_cols: int, *, transposed: bool) -> np.ndarray | None:
@@ -20,17 +19,15 @@ def inspect(offsets: Any, cols: Any, n_cols: int, *, transposed: bool) -> np.nda
 
     It is None if the pattern is empty or corrupt, or if one row is a large share of it.
     """
-    written = []
-
-    def allocate(words: int) -> int:
-        written.append(with_padding(0, (words,), np.int32))
-        return written[0].ctypes.data
-
-    buffers = [np.require(x, np.int32, ("C", "A")) for x in (offsets, cols)]
-    sizes = map(ctypes.c_int64, (len(offsets) - 1, n_cols, len(cols), transposed))
-    run = native_library.loaded().jsparse_inspect
-    run.restype = ctypes.c_bool
-    return written[0] if run(*(x.ctypes for x in buffers), *sizes, _Allocate(allocate)) else None
+    library, n_rows = native_library.loaded(), len(offsets) - 1
+    library.jsparse_schedule_room.restype = library.jsparse_inspect.restype = ctypes.c_int64
+    count = np.clip(offsets[-1], 0, len(cols))
+    room = library.jsparse_schedule_room(*map(ctypes.c_int64, (n_rows, n_cols, count, transposed)))
+    words = with_padding(room, (room,), np.int32)
+    buffers = [np.require(x, np.int32, ("C", "A")).ctypes for x in (offsets, cols)]
+    sizes = map(ctypes.c_int64, (n_rows, n_cols, len(cols), transposed))
+    size = library.jsparse_inspect(*buffers, *sizes, words.ctypes, ctypes.c_int64(room))
+    return words[:size] if size else None
 
 
 def scheduled_spmm(

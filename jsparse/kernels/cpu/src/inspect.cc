@@ -56,6 +56,9 @@ void GroupRows(const int32_t* offsets, int32_t begin, int32_t end, int32_t* rows
   }
 }
 
+// A task's values stay in the first-level cache, while its rows jump about among them.
+constexpr int64_t kTaskWork = 1 << 13, kRowCost = 2;
+
 // The lists of a schedule that do not have an item for each entry.
 struct Order {
   std::vector<ScheduleTask> tasks;
@@ -63,8 +66,6 @@ struct Order {
   std::vector<int32_t> rows;
 
   explicit Order(const Rows& pattern) : rows(pattern.n_rows) {
-    // A task's values stay in the first-level cache, while its rows jump about among them.
-    constexpr int64_t kTaskWork = 1 << 13, kRowCost = 2;
     const auto work_before = [&](int64_t row) { return pattern.offsets[row] + kRowCost * row; };
     const int64_t work = work_before(pattern.n_rows);
     const Chunks shares{work, CeilDiv(work, kTaskWork)};
@@ -89,23 +90,21 @@ void ListEntries(const Rows& pattern, const Order& order, const int32_t* from, c
   }
 }
 
-// Gives words that are all 0, or null.
-using Allocate = int32_t* (*)(int64_t words);
-
 // With `sources`, the pattern is a transpose.
-bool WriteSchedule(const Rows& pattern, const int32_t* sources, Allocate allocate) {
+int64_t WriteSchedule(const Rows& pattern, const int32_t* sources, int32_t* words, int64_t room) {
   // One thread would be left with such a row, which the usual kernels share out.
   const int64_t too_long = Max(pattern.Count() / 16, 1 << 14);
   for (int64_t row = 0; row < pattern.n_rows; ++row) {
-    if (pattern.offsets[row + 1] - pattern.offsets[row] > too_long) return false;
+    if (pattern.offsets[row + 1] - pattern.offsets[row] > too_long) return 0;
   }
   const Order order(pattern);
   const ScheduleHeader header{kScheduleVersion,             int32_t(pattern.n_rows),
                               int32_t(pattern.n_cols),      int32_t(pattern.capacity),
                               sources != nullptr,           int32_t(order.tasks.size() - 1),
                               int32_t(order.groups.size()), int32_t(pattern.Count())};
-  int32_t* words = allocate(Schedule::Words(header));
-  if (!words) return false;
+  const int64_t size = Schedule::Words(header);
+  if (size > room) return 0;
+  std::fill_n(words, size, 0);
   const Schedule lists(new (words) ScheduleHeader(header));
   std::copy(order.tasks.begin(), order.tasks.end(), const_cast<ScheduleTask*>(lists.tasks));
   std::copy(order.groups.begin(), order.groups.end(), const_cast<RowGroup*>(lists.groups));
@@ -121,23 +120,35 @@ bool WriteSchedule(const Rows& pattern, const int32_t* sources, Allocate allocat
   } else {
     ListEntries(pattern, order, pattern.cols, static_cast<const int32_t*>(lists.cols));
   }
-  return true;
+  return size;
 }
 
 }  // namespace
 }  // namespace jsparse
 
-// Writes a schedule into what `allocate` gives, and returns whether the pattern suits one.
-extern "C" __attribute__((visibility("default"))) bool jsparse_inspect(
+// Enough words for the schedule of any pattern with these sizes.
+extern "C" __attribute__((visibility("default"))) int64_t jsparse_schedule_room(
+    int64_t n_rows, int64_t n_cols, int64_t count, int64_t transposed) {
+  using namespace jsparse;
+  if (transposed) std::swap(n_rows, n_cols);
+  ScheduleHeader most{};
+  most.n_rows = most.n_groups = n_rows, most.n_cols = n_cols, most.n_entries = count;
+  most.is_transposed = transposed, most.n_tasks = CeilDiv(count + kRowCost * n_rows, kTaskWork);
+  return Schedule::Words(most);
+}
+
+// Writes a schedule, and returns how many words it took, or 0 if the pattern suits none.
+// The caller allocates ahead, since a Python callback that is interrupted returns a wild pointer.
+extern "C" __attribute__((visibility("default"))) int64_t jsparse_inspect(
     const int32_t* offsets, const int32_t* cols, int64_t n_rows, int64_t n_cols, int64_t capacity,
-    int64_t transposed, jsparse::Allocate allocate) try {
+    int64_t transposed, int32_t* words, int64_t room) try {
   using namespace jsparse;
   const Rows rows{offsets, cols, n_rows, n_cols, capacity};
-  if (!IsSound(rows)) return false;
-  if (!transposed) return WriteSchedule(rows, nullptr, allocate);
+  if (!IsSound(rows)) return 0;
+  if (!transposed) return WriteSchedule(rows, nullptr, words, room);
   const Transpose mirror(rows);
   return WriteSchedule({mirror.offsets.data(), mirror.cols.get(), n_cols, n_rows, capacity},
-                       mirror.sources.get(), allocate);
+                       mirror.sources.get(), words, room);
 } catch (const std::bad_alloc&) {
-  return false;
+  return 0;
 }
