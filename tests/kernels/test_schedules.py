@@ -1,5 +1,7 @@
 """Products of frozen patterns, which follow schedules, against SciPy."""
 
+import signal
+
 import jax
 import numpy as np
 import pytest
@@ -49,6 +51,13 @@ def test_a_row_or_column_that_is_much_of_the_pattern_is_shared_among_threads():
         assert_products(matrix, [1, 5], calls="spmm")
 
 
+def test_a_column_that_is_most_of_the_pattern_is_transposed_only_once():
+    matrix = skewed(6, 40_000).T.tocsr()
+    assert_products(matrix, [1, 20], calls="spmm")
+    a, x = jsparse.from_scipy(matrix).freeze(), jax.ShapeDtypeStruct((40_000, 100), np.float32)
+    assert "transpose_rows" not in jax.jit(lambda a, x: a.T @ x).lower(a, x).as_text()
+
+
 def test_an_empty_pattern():
     assert_products(scipy.sparse.csr_array((4, 5)), [3], calls="spmm")
 
@@ -78,3 +87,21 @@ def test_the_size_of_a_schedule_is_as_documented(transposed):
 )
 def test_a_corrupt_pattern_gets_no_schedule(offsets, cols):
     assert schedules.inspect(np.array(offsets), np.array(cols), 3, transposed=False) is None
+
+
+def test_an_interrupt_while_inspecting_is_raised():
+    n = 100_000
+    offsets, cols = np.int32(10 * np.arange(n + 1)), np.int32(np.arange(10 * n) * 7919 % n)
+
+    def inspect_until_interrupted():
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.002)
+        for _ in range(100):
+            schedules.inspect(offsets, cols, n, transposed=True)
+
+    usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            inspect_until_interrupted()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, usual)
