@@ -35,6 +35,17 @@ def to_device(tree: Any, beside: Any = None) -> Any:
         return jax.device_put(tree, next(iter(beside.devices())) if is_placed else None)
 
 
+def uncommitted(tree: Any) -> Any:
+    """The same known buffers, free to go to any device. `jax.set_mesh` commits all results."""
+
+    def is_committed(leaf: Any) -> bool:
+        return isinstance(leaf, Array) and leaf.committed
+
+    if not any(map(is_committed, jax.tree.leaves(tree))):
+        return tree
+    return jax.tree.map(lambda x: to_device(np.array(x)) if is_committed(x) else x, tree)
+
+
 def copied(tree: Any) -> Any:
     """The same known buffers in memory of their own, so that donating either spares the other."""
     with eagerly():

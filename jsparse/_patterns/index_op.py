@@ -12,7 +12,7 @@ import jax
 from jsparse._core._compat import eagerly, inlined_jit
 from jsparse._core.capacity_probe import CapacityProbe
 from jsparse._core.errors import CapacityError
-from jsparse._core.host import copied, is_known
+from jsparse._core.host import copied, is_known, uncommitted
 from jsparse._core.limits import require_index
 from jsparse._core.settings import standard_modes
 from jsparse._core.status import raise_on_error
@@ -80,7 +80,8 @@ def _cached(function: Callable[..., Any], remember: bool) -> Callable[..., Any]:
         (owner, *partners), work = inputs, (function, *static.items())
         if (restore := owner.memo.get(work, partners)) is None:
             result = compute(inputs, static)
-            result = _on_patterns(Pattern.freeze_owned, result) if owner.frozen else result
+            if owner.frozen:
+                result = _on_patterns(Pattern.freeze_owned, uncommitted(result))
             restore = _without(inputs, result)
             owner.memo.keep(work, partners, restore, briefly=not owner.frozen)
         return restore(inputs)

@@ -189,3 +189,11 @@ def test_the_persistent_cache_serves_several_devices_and_keeps_kernels_apart(tmp
     runs = [run_python("-c", CACHED_PRODUCTS, tmp_path, JAX_NUM_CPU_DEVICES="2") for _ in range(2)]
     products = "[1.0, 2.0, 3.0, 4.0]\n[4.0, 3.0, 2.0, 1.0]\n"
     assert [run.stdout for run in runs] == [products + "0\n", products + "2\n"]
+
+
+def test_index_work_that_was_cached_under_one_mesh_serves_another():
+    matrix = skewed(11, 13)
+    a = jsparse.from_scipy(matrix).to_sparse_coo().freeze()
+    for devices in (jax.devices()[:2], jax.devices()[2:]):
+        with jax.set_mesh(jax.sharding.Mesh(devices, "d")):
+            assert_close(a.T @ np.ones(11), matrix.T @ np.ones(11))
