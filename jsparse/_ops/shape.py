@@ -28,7 +28,7 @@ def transpose(
     """Put the axes of `x` in the order `perm`, or by default reverse them.
 
     A dense axis that moves ahead of a sparse one becomes sparse, with all of its values stored.
-    Under `jit`, the product of a transposed matrix with a dense array transposes nothing.
+    Under `jit`, the product of a transposed matrix with a dense array reads `x` itself.
 
     Example:
       >>> x = jsparse.to_sparse_csr([[1.0, 0.0, 2.0], [0.0, 3.0, 0.0]])

@@ -10,8 +10,8 @@ from jax.custom_batching import custom_vmap
 from jsparse._core._compat import assumed_gpu
 from jsparse._core.errors import UnsupportedError
 
-# The most programs along each axis of a CUDA grid.
-MOST_ALONG_X, MOST_ALONG_Y_OR_Z = 2**31 - 1, 65535
+# The most programs along the first axis of a CUDA grid.
+MOST_ALONG_X = 2**31 - 1
 
 # A card that is only named has no compute capability to ask for.
 _CARDS = {r"\b(A100|A30|A800)\b": 8.0, r"\b(A10G?|A40)\b|RTX 30": 8.6, r"\bL4|RTX 40": 8.9}
