@@ -195,6 +195,8 @@ void RunKernels(Workers& workers) {
     for (const bool transposed : {false, true}) {
       const Array schedule = ScheduleOf(offsets, cols, transposed);
       Check(workers, "scheduled_spmm", {schedule, values, dense, status}, {dense}, config);
+      Check(workers, "scheduled_spmm", {schedule, values, dense, status}, {Floats({n / 4, width})},
+            config);
     }
     Check(workers, "sddmm", {offsets, cols, dense, dense, status}, {values}, config);
   }

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 
 import jsparse
+from jsparse._patterns.inspection import rows_for_products
 from jsparse.kernels.cpu import schedules
 from tests.helpers import needs_native
 from tests.kernels.matrices import assert_exact, skewed, small_integers
@@ -56,6 +57,13 @@ def test_a_column_that_is_most_of_the_pattern_is_transposed_only_once():
     assert_products(matrix, [1, 20], calls="spmm")
     a, x = jsparse.from_scipy(matrix).freeze(), jax.ShapeDtypeStruct((40_000, 100), np.float32)
     assert "transpose_rows" not in jax.jit(lambda a, x: a.T @ x).lower(a, x).as_text()
+
+
+def test_a_tall_matrix_is_transposed_in_stripes():
+    matrix = scattered(30_000, 300, 600_000)
+    rows = rows_for_products("test", jsparse.from_scipy(matrix).freeze().pattern, float)
+    assert rows.schedules[1][1] == 8 * 300  # The second word is the number of rows.
+    assert_products(matrix, [1, 16])
 
 
 def test_an_empty_pattern():

@@ -1,7 +1,6 @@
 """Bindings of the inspector, and of the product that follows its schedules. See src/schedule.h."""
 
 import ctypes
-from typing import Any
 
 import numpy as np
 from jax import Array, ShapeDtypeStruct
@@ -14,7 +13,9 @@ from jsparse.kernels.cpu.configs import NativeProductConfig
 DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 
-def inspect(offsets: Any, cols: Any, n_cols: int, *, transposed: bool) -> np.ndarray | None:
+def inspect(
+    offsets: np.ndarray, cols: np.ndarray, n_cols: int, *, transposed: bool
+) -> np.ndarray | None:
     """The schedule of a pattern or of its transpose.
 
     It is None if the pattern is empty or corrupt, or if one row is a large share of it.

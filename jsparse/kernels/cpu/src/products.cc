@@ -107,25 +107,35 @@ Schedule ReadSchedule(const Buffer& buffer) {
   return Schedule(header);
 }
 
-// Operands: the schedule, values, dense.
+// Operands: the schedule, values, dense. A schedule may have several times the rows of the result,
+// which is then the sum of those stripes.
 template <class T>
 void ScheduledSpmm(const Call& call) {
   const Schedule schedule = ReadSchedule(call.in(0));
   const ScheduleHeader& header = *schedule.header;
   const Buffer &values = call.in(1), &dense = call.in(2), &out = call.out(0);
-  const Rows sizes{nullptr, nullptr, header.n_rows, header.n_cols, header.capacity};
-  Spmm job{sizes, values.as<T>(), dense.as<T>(), out.as<T>(), out.size(1), Prefetch(call)};
-  Require(values.size() == sizes.capacity && dense.dim(0) == sizes.n_cols &&
-              out.dim(0) == sizes.n_rows && dense.size(1) == job.width,
+  const int64_t width = out.size(1), size = out.size();
+  if (size == 0) return;
+  const int64_t stripes = header.n_rows / out.dim(0);
+  Require(values.size() == header.capacity && dense.dim(0) == header.n_cols && stripes > 0 &&
+              stripes * out.dim(0) == header.n_rows && dense.size(1) == width,
           "shapes do not fit the schedule");
-  if (job.width == 0) return;
+  const Scratch<T> apart(stripes > 1 ? stripes * size : 0);
+  T *total = out.as<T>(), *sums = stripes > 1 ? apart.get() : total;
   const ScheduledLoop multiply = ActiveScheduledLoop(DtypeOf<T>());
-  const ColumnBlocks blocks = Blocks(call, job.width);
-  const Pool pool = header.n_entries < Grain(call, job.width) ? Pool() : call.pool;
-  job.dense_stride = blocks.stride();
+  const ColumnBlocks blocks = Blocks(call, width);
+  const Pool pool = header.n_entries < Grain(call, width) ? Pool() : call.pool;
+  Spmm job{{}, values.as<T>(), dense.as<T>(), sums, width, Prefetch(call), blocks.stride()};
   ForEachPackedBlock(dense, blocks, pool, [&](int64_t first, int64_t columns, void* block) {
-    job.dense = block, job.out = FromColumn(out, first), job.width = columns;
+    job.dense = block, job.out = sums + first, job.width = columns;
     pool.For(header.n_tasks, [&](int64_t task) { multiply(job, schedule, task); });
+  });
+  if (stripes == 1) return;
+  pool.ForRange(size, (1 << 15) / stripes, [&](int64_t begin, int64_t end) {
+    std::copy(sums + begin, sums + end, total + begin);
+    for (const T* more = sums + size; more < sums + stripes * size; more += size) {
+      for (int64_t i = begin; i < end; ++i) total[i] += more[i];
+    }
   });
 }
 
