@@ -165,6 +165,10 @@ class KernelFamily:
             mlir.register_lowering(primitive, rule, platform=platform)
 
     def _lower(self, platform: str | None, context: Any, *buffers: Any, call: Call) -> Any:
+        is_left_to_us = call.settings.backend == "auto" and not call.settings.pins
+        # An export refuses native kernels, and must not start to fail when an op gains one.
+        if platform == "cpu" and is_left_to_us and _compat.is_export(context):
+            platform = None
         function: Function = functools.partial(self._trace, platform, call)
         # An observer may call the host, which a shard cannot.
         may_split = len(self.kernels) > 1 and call.settings.observer is None

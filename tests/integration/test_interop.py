@@ -218,3 +218,17 @@ def test_export_for_several_platforms(frozen, backend):
     with jsparse.backend(backend), for_an_h100():
         exported = export(a, x)
     assert_close(jax.export.deserialize(exported.serialize()).call(a, x), model(a, x), 1e-6)
+
+
+def test_an_export_for_a_cpu_needs_no_native_kernel():
+    dense = np.random.default_rng(0).integers(0, 2, (1, 6, 1)) * np.arange(16.0)
+    a = jsparse.to_sparse_csr(dense[0]).freeze()
+
+    @jax.jit
+    def model(x):
+        state = np.zeros(16), np.ones(16), None, None
+        out, *_ = jsparse.nn.functional.batch_norm(x, *state, training=False, epsilon=0.0)
+        return a.T @ out.to_dense()[0]
+
+    x = jsparse.to_sparse_coo(dense, sparse_dim=2)
+    assert_close(jax.export.export(model)(x).call(x), dense[0].T @ dense[0])

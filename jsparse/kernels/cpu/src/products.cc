@@ -107,6 +107,17 @@ Schedule ReadSchedule(const Buffer& buffer) {
   return Schedule(header);
 }
 
+// A stripe's values are read in no order, so the tasks before it each fetch a share of them.
+void FetchNextStripe(const Buffer& values, const Schedule& schedule, int64_t task, int64_t stripes) {
+  const auto later = [&](int64_t one) {
+    const int64_t entry = schedule.tasks[one].entry + values.size() / stripes;
+    return static_cast<const char*>(values.data) + Min(entry, values.size()) * values.item_bytes;
+  };
+  for (const char *at = later(task), *end = later(task + 1); at < end; at += 64) {
+    __builtin_prefetch(at, 0, 2);
+  }
+}
+
 // Operands: the schedule, values, dense. A schedule may have several times the rows of the result,
 // which is then the sum of those stripes.
 template <class T>
@@ -128,7 +139,10 @@ void ScheduledSpmm(const Call& call) {
   Spmm job{{}, values.as<T>(), dense.as<T>(), sums, width, Prefetch(call), blocks.stride()};
   ForEachPackedBlock(dense, blocks, pool, [&](int64_t first, int64_t columns, void* block) {
     job.dense = block, job.out = sums + first, job.width = columns;
-    pool.For(header.n_tasks, [&](int64_t task) { multiply(job, schedule, task); });
+    pool.For(header.n_tasks, [&](int64_t task) {
+      if (stripes > 1) FetchNextStripe(values, schedule, task, stripes);
+      multiply(job, schedule, task);
+    });
   });
   if (stripes == 1) return;
   pool.ForRange(size, (1 << 15) / stripes, [&](int64_t begin, int64_t end) {
