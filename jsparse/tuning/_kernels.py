@@ -57,7 +57,8 @@ def pin(op: str, kernel: str | None = None, config: Any = None) -> AbstractConte
             f"pin: kernel={kernel!r} and config={config!r} must select one of "
             f"{op}'s kernels: {', '.join(known)}"
         )
-    binds_family = op == family.name and op not in OP_SPECS
+    # "conv" has always stood for every convolution, although one op now has that name too.
+    binds_family = op == family.name and (op not in OP_SPECS or op == "conv")
     return changed_settings(pins=(Pin(family.name, op, matches[0], config, binds_family),))
 
 
