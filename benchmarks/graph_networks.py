@@ -111,7 +111,7 @@ def _edges(work: str, data: Any) -> tuple[Any, Any]:
 def _in_jsparse(work: str, data: Any, is_sparse: bool) -> Contender:
     (matrix, edge), x = _edges(work, data), jnp.asarray(data.features.toarray(), jnp.float32)
     if is_sparse:  # A maximum needs dense features.
-        sparse = node_classification.to_sparse(data.features)
+        sparse = jsparse.from_scipy(data.features)
         x = (x, sparse) if work == "sage_max_step" else sparse
     inputs = Graph(*matrix.tocoo().coords[::-1], matrix.shape[0]), x, jax.device_put(edge)
     given = inputs, jnp.asarray(data.labels), jnp.asarray(data.train)

@@ -6,15 +6,16 @@ import jax
 import jax.numpy as jnp
 import optax
 from graph_data import Graph
-from node_classification import Model, dropout, main, split, to_sparse
+from node_classification import Model, dropout, main, split
 
+import jsparse
 from jsparse.nn import functional
 
 HEADS, HIDDEN, DROPOUT = 8, 8, 0.6
 
 
 def prepare(graph: Graph) -> Any:
-    return to_sparse(graph.adjacency).to_sparse_coo(), to_sparse(graph.features)
+    return jsparse.from_scipy(graph.adjacency).to_sparse_coo(), jsparse.from_scipy(graph.features)
 
 
 def init_layer(key: jax.Array, n_in: int, heads: int, width: int) -> dict[str, jax.Array]:

@@ -6,7 +6,9 @@ import jax
 import optax
 import scipy.sparse
 from graph_data import Graph
-from node_classification import Model, dropout, main, split, to_sparse
+from node_classification import Model, dropout, main, split
+
+import jsparse
 
 HIDDEN, DROPOUT = 16, 0.5
 
@@ -17,7 +19,7 @@ def normalized(graph: Graph) -> Any:
 
 
 def prepare(graph: Graph) -> Any:
-    return to_sparse(normalized(graph)), to_sparse(graph.features)
+    return jsparse.from_scipy(normalized(graph)), jsparse.from_scipy(graph.features)
 
 
 def init(key: jax.Array, n_features: int, n_classes: int) -> Any:

@@ -33,10 +33,6 @@ def seeded(seed: int) -> jax.Array:
     return jax.random.key(seed, impl="philox2x32")
 
 
-def to_sparse(matrix: Any) -> Any:
-    return jsparse.from_scipy(matrix)
-
-
 def split(key: jax.Array | None, count: int) -> Any:
     return [None] * count if key is None else jax.random.split(key, count)
 
