@@ -66,14 +66,42 @@ def test_a_tall_matrix_is_transposed_in_stripes():
     assert_products(matrix, [1, 16])
 
 
+def in_tiles(n_tiles, n_cols, density):
+    """Runs of 1 to 9 rows with the same columns, and likewise of columns."""
+    shared = np.random.default_rng(0).random((n_tiles, n_cols)) < density
+    for axis, size in enumerate(shared.shape):
+        shared = shared.repeat(np.arange(size) % 9 + 1, axis)
+    matrix = scipy.sparse.csr_array(shared, dtype=float)
+    matrix.data = small_integers(matrix.nnz).astype(float)
+    return matrix
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tiles_of_every_height(instruction_set, dtype):
+    assert_products(in_tiles(40, 27, 0.3), [1, 2, 7, 16, 17, 48, 64, 100, 300], dtype)
+
+
+def test_tiles_with_long_rows_and_far_operands(instruction_set):
+    assert_products(in_tiles(9, 4000, 0.06), [1, 3, 48])
+
+
+def test_a_tile_lists_its_columns_once():
+    matrix = scipy.sparse.kron(scattered(50, 900, 5000), np.ones((4, 1)), "csr")
+    schedule = schedules.inspect(matrix.indptr, matrix.indices, 900, transposed=False)
+    assert schedule.nbytes < 0.4 * 2 * matrix.nnz
+
+
 def test_an_empty_pattern():
     assert_products(scipy.sparse.csr_array((4, 5)), [3], calls="spmm")
 
 
-def test_long_rows_keep_their_precision(x32, instruction_set):
-    a = jsparse.from_scipy(scipy.sparse.csr_array(np.full((20, 16_000), 0.1)), np.float32).freeze()
+@pytest.mark.parametrize("shift", [0, 1], ids=["tiles", "rows"])
+def test_long_rows_keep_their_precision(x32, instruction_set, shift):
+    n, rows = 16_000, np.arange(20)[:, None]
+    parts = np.full(20 * n, 0.1), (np.arange(n) + shift * rows).ravel(), n * np.arange(21)
+    a = jsparse.from_scipy(scipy.sparse.csr_array(parts, (20, n + 20)), np.float32).freeze()
     for width in (1, 16, 128):
-        np.testing.assert_allclose(a @ np.ones((16_000, width), np.float32), 1600, rtol=6e-6)
+        np.testing.assert_allclose(a @ np.ones((n + 20, width), np.float32), 1600, rtol=6e-6)
 
 
 def test_a_row_reads_no_value_or_dense_row_of_another():

@@ -7,6 +7,7 @@
 #include "pool.h"
 #include "schedule.h"
 #include "scratch.h"
+#include "transpose.h"
 
 namespace jsparse {
 namespace {
@@ -23,70 +24,105 @@ bool IsSound(const Rows& rows) {
   return rows.Count() > 0 && most < rows.n_cols;
 }
 
-struct Transpose {
-  std::vector<int32_t> offsets;
-  Scratch<int32_t> cols, sources;
-
-  explicit Transpose(const Rows& rows)
-      : offsets(rows.n_cols + 2), cols(rows.Count()), sources(rows.Count()) {
-    for (int64_t at = 0; at < rows.Count(); ++at) ++offsets[rows.cols[at] + 2];
-    std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-    for (int32_t row = 0, at = 0; row < rows.n_rows; ++row) {
-      for (const int32_t end = rows.offsets[row + 1]; at < end; ++at) {
-        const int32_t to = offsets[rows.cols[at] + 1]++;
-        cols[to] = row, sources[to] = at;
-      }
-    }
-  }
-};
-
-// Writes the rows [begin, end) in order of length, and appends their groups. Rows of one length
-// keep their order, since neighbours tend to share columns.
-void GroupRows(const int32_t* offsets, int32_t begin, int32_t end, int32_t* rows,
-               std::vector<RowGroup>& groups) {
-  constexpr int32_t kLong = 256;  // Longer rows are taken singly anyway.
-  const auto length = [=](int32_t row) { return offsets[row + 1] - offsets[row]; };
-  int32_t next[kLong + 2] = {};
-  for (int32_t row = begin; row < end; ++row) ++next[Min(length(row), kLong) + 1];
-  std::partial_sum(next, std::end(next), next);
-  for (int32_t row = begin; row < end; ++row) rows[next[Min(length(row), kLong)]++] = row;
-  for (int32_t i = 0; i < end - begin; ++i) {
-    if (i == 0 || length(rows[i]) != groups.back().length) groups.push_back({length(rows[i]), 0});
-    ++groups.back().count;
-  }
-}
-
 // A task's values stay in the first-level cache, while its rows jump about among them.
 constexpr int64_t kTaskWork = 1 << 13, kRowCost = 2;
 
-// The lists of a schedule that do not have an item for each entry.
-struct Order {
+// The lists of a schedule that do not have an item for each entry. A row on its own counts as a
+// tile of height 1.
+class Order {
+ public:
   std::vector<ScheduleTask> tasks;
   std::vector<RowGroup> groups;
   std::vector<int32_t> rows;
 
-  explicit Order(const Rows& pattern) : rows(pattern.n_rows) {
+  explicit Order(const Rows& pattern) : rows(pattern.n_rows), pattern_(pattern) {
     const auto work_before = [&](int64_t row) { return pattern.offsets[row] + kRowCost * row; };
     const int64_t work = work_before(pattern.n_rows);
     const Chunks shares{work, CeilDiv(work, kTaskWork)};
     for (int32_t share = 0, begin = 0, end; begin < pattern.n_rows; ++share, begin = end) {
       end = PartitionPoint(begin, pattern.n_rows,
                            [&](int64_t row) { return work_before(row) < shares.end(share); });
-      if (end == begin) continue;
-      tasks.push_back(
-          {int32_t(groups.size()), begin, pattern.offsets[begin], pattern.IsLocal(begin, end)});
-      GroupRows(pattern.offsets, begin, end, &rows[begin], groups);
+      AddTasks(begin, end);
     }
-    tasks.push_back({int32_t(groups.size()), int32_t(pattern.n_rows), int32_t(pattern.Count()), 0});
+    tasks.push_back(next_);
   }
+
+ private:
+  int32_t Length(int32_t row) const { return pattern_.offsets[row + 1] - pattern_.offsets[row]; }
+
+  bool RepeatsLastRow(int32_t row) const {
+    constexpr int32_t kShortest = 8;  // Shorter rows gain more from a large group.
+    const int32_t length = Length(row), *cols = pattern_.cols + pattern_.offsets[row];
+    const bool is_alike = (length == Length(row - 1)) & (length >= kShortest);
+    return is_alike && std::equal(cols, cols + length, cols - length);
+  }
+
+  // One task for each height of tile among the rows [begin, end).
+  void AddTasks(int32_t begin, int32_t end) {
+    for (int32_t row = begin, stop; row < end; row = stop) {
+      for (stop = row + 1; stop < end && RepeatsLastRow(stop);) ++stop;
+      if (stop == row + 1) {
+        first_rows_[0].push_back(row);
+        continue;
+      }
+      const Chunks tiles{stop - row, CeilDiv(stop - row, kTallestTile)};
+      for (int64_t tile = 0; tile < tiles.count; ++tile) {
+        first_rows_[tiles.end(tile) - tiles.begin(tile) - 1].push_back(row + tiles.begin(tile));
+      }
+    }
+    next_.is_local = pattern_.IsLocal(begin, end);
+    for (next_.height = 1; next_.height <= kTallestTile; ++next_.height) {
+      std::vector<int32_t>& first_rows = first_rows_[next_.height - 1];
+      if (!first_rows.empty()) AddTask(first_rows);
+      first_rows.clear();
+    }
+  }
+
+  // Tiles of one length keep their order, since neighbours tend to share columns.
+  void AddTask(const std::vector<int32_t>& first_rows) {
+    constexpr int32_t kLong = 256;  // Longer rows are taken singly anyway.
+    tasks.push_back(next_);
+    const int32_t height = next_.height, count = first_rows.size() * height;
+    int32_t *own = &rows[next_.row], places[kLong + 2] = {};
+    for (const int32_t row : first_rows) places[Min(Length(row), kLong) + 1] += height;
+    std::partial_sum(places, std::end(places), places);
+    for (const int32_t row : first_rows) {
+      int32_t& place = places[Min(Length(row), kLong)];
+      for (int32_t i = 0; i < height; ++i) own[place++] = row + i;
+    }
+    int32_t listed = 0;
+    for (int32_t i = 0; i < count; i += height) {
+      if (i == 0 || Length(own[i]) != groups.back().length) groups.push_back({Length(own[i]), 0});
+      groups.back().count += height;
+      listed += Length(own[i]);
+    }
+    next_.group = groups.size(), next_.row += count;
+    next_.entry += listed * height, next_.col += listed;
+  }
+
+  const Rows pattern_;
+  ScheduleTask next_{};
+  std::vector<int32_t> first_rows_[kTallestTile];
 };
 
-// Lists what `from` has for each entry, with the rows in their new order.
+// Lists what `from` has for each entry, with the rows in their new order. With `once_a_tile`, only
+// the first row of each tile is listed.
 template <class T>
-void ListEntries(const Rows& pattern, const Order& order, const int32_t* from, const T* list) {
+void ListEntries(const Rows& pattern, const Order& order, const int32_t* from, bool once_a_tile,
+                 const T* list) {
+  constexpr int32_t kStep = 16;  // Overshooting by a fixed amount spares short rows a branch.
   T* to = const_cast<T*>(list);
-  for (const int32_t row : order.rows) {
-    to = std::copy(from + pattern.offsets[row], from + pattern.offsets[row + 1], to);
+  const T* list_end = list + (once_a_tile ? order.tasks.back().col : order.tasks.back().entry);
+  for (const ScheduleTask* task = order.tasks.data(); task < &order.tasks.back(); ++task) {
+    for (int32_t i = task->row; i < task[1].row; i += once_a_tile ? task->height : 1) {
+      const int32_t begin = pattern.offsets[order.rows[i]], end = pattern.offsets[order.rows[i] + 1];
+      if (end - begin <= kStep && pattern.Count() - begin >= kStep && list_end - to >= kStep) {
+        for (int32_t k = 0; k < kStep; ++k) to[k] = from[begin + k];
+      } else {
+        std::copy(from + begin, from + end, to);
+      }
+      to += end - begin;
+    }
   }
 }
 
@@ -101,7 +137,8 @@ int64_t WriteSchedule(const Rows& pattern, const int32_t* sources, int32_t* word
   const ScheduleHeader header{kScheduleVersion,             int32_t(pattern.n_rows),
                               int32_t(pattern.n_cols),      int32_t(pattern.capacity),
                               sources != nullptr,           int32_t(order.tasks.size() - 1),
-                              int32_t(order.groups.size()), int32_t(pattern.Count())};
+                              int32_t(order.groups.size()), int32_t(pattern.Count()),
+                              order.tasks.back().col};
   const int64_t size = Schedule::Words(header);
   if (size > room) return 0;
   std::fill_n(words, size, 0);
@@ -110,15 +147,15 @@ int64_t WriteSchedule(const Rows& pattern, const int32_t* sources, int32_t* word
   std::copy(order.groups.begin(), order.groups.end(), const_cast<RowGroup*>(lists.groups));
   std::copy(order.rows.begin(), order.rows.end(), const_cast<int32_t*>(lists.rows));
   if (sources) {
-    ListEntries(pattern, order, sources, lists.places);
+    ListEntries(pattern, order, sources, false, lists.places);
   } else {
     std::transform(order.rows.begin(), order.rows.end(), const_cast<int32_t*>(lists.places),
                    [&](int32_t row) { return pattern.offsets[row]; });
   }
   if (header.HasShortColumns()) {
-    ListEntries(pattern, order, pattern.cols, static_cast<const uint16_t*>(lists.cols));
+    ListEntries(pattern, order, pattern.cols, true, static_cast<const uint16_t*>(lists.cols));
   } else {
-    ListEntries(pattern, order, pattern.cols, static_cast<const int32_t*>(lists.cols));
+    ListEntries(pattern, order, pattern.cols, true, static_cast<const int32_t*>(lists.cols));
   }
   return size;
 }
@@ -132,8 +169,9 @@ extern "C" __attribute__((visibility("default"))) int64_t jsparse_schedule_room(
   using namespace jsparse;
   if (transposed) std::swap(n_rows, n_cols);
   ScheduleHeader most{};
-  most.n_rows = most.n_groups = n_rows, most.n_cols = n_cols, most.n_entries = count;
-  most.is_transposed = transposed, most.n_tasks = CeilDiv(count + kRowCost * n_rows, kTaskWork);
+  most.n_rows = most.n_groups = n_rows, most.n_cols = n_cols;
+  most.n_entries = most.n_listed_cols = count, most.is_transposed = transposed;
+  most.n_tasks = kTallestTile * CeilDiv(count + kRowCost * n_rows, kTaskWork);
   return Schedule::Words(most);
 }
 
@@ -146,9 +184,10 @@ extern "C" __attribute__((visibility("default"))) int64_t jsparse_inspect(
   const Rows rows{offsets, cols, n_rows, n_cols, capacity};
   if (!IsSound(rows)) return 0;
   if (!transposed) return WriteSchedule(rows, nullptr, words, room);
-  const Transpose mirror(rows);
-  return WriteSchedule({mirror.offsets.data(), mirror.cols.get(), n_cols, n_rows, capacity},
-                       mirror.sources.get(), words, room);
+  const Scratch<int32_t> starts(n_cols + 1), row_of(rows.Count()), sources(rows.Count());
+  TransposeRows(rows, starts.get(), row_of.get(), sources.get(), Pool());
+  const Rows mirror{starts.get(), row_of.get(), n_cols, n_rows, capacity};
+  return WriteSchedule(mirror, sources.get(), words, room);
 } catch (const std::bad_alloc&) {
   return 0;
 }

@@ -63,8 +63,11 @@ struct Rows {
     for (int64_t row = begin; row + 2 <= end; row += (end - begin) / kSamples + 1) {
       const int64_t a = Start(row), b = Start(row + 1), c = Start(row + 2);
       if (a >= b || b >= c) continue;
-      const int64_t apart = int64_t{cols[(a + b) / 2]} - cols[(b + c) / 2];
-      votes += -kNear <= apart && apart <= kNear ? 1 : -1;
+      // One column would not do, since the middle of a short row is often the diagonal.
+      const auto near = [&](int64_t i, int64_t j) __attribute__((always_inline)) {
+        return uint64_t(int64_t{cols[i]} - cols[j] + kNear) <= 2 * kNear;
+      };
+      votes += near(a, b) && near((a + b) / 2, (b + c) / 2) && near(b - 1, c - 1) ? 1 : -1;
     }
     return votes > 0;
   }

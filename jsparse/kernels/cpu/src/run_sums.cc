@@ -8,10 +8,11 @@ namespace {
 // Floats are added as doubles.
 template <class T, class Value, class Prefetch>
 void SumRuns(const Rows runs, int64_t run, int64_t end, Value value, Prefetch prefetch, T* sums) {
+  int64_t entry = 0;  // It never goes back, so falling offsets cannot multiply the work.
   const auto sum_run = [&] {
     constexpr int kChains = 8;
     const int64_t stop = runs.Start(run + 1);
-    int64_t entry = runs.Start(run);
+    entry = Max(entry, runs.Start(run));
     double total = 0;
     if (stop - entry >= 2 * kChains) {
       double chains[kChains] = {};

@@ -1,4 +1,5 @@
-// Transposes compressed rows, by a counting sort of the entries by column.
+#include "transpose.h"
+
 #include <algorithm>
 #include <atomic>
 #include <vector>
@@ -150,20 +151,25 @@ void TransposeRowsKernel(const Call& call) {
   Require(rows.n_cols >= 0 && call.out(1).size() == rows.capacity &&
               call.out(2).size() == rows.capacity,
           "results do not fit the matrix");
-  const Transpose job{rows, call.out(0).as<int32_t>(), call.out(1).as<int32_t>(),
-                      call.out(2).as<int32_t>()};
-  const Pool pool = rows.Count() < kGrain / 2 ? Pool() : call.pool;
-  if (IsScattered(rows) || !TransposeSortedRows(job, pool)) {
-    const int bits = BitsBelow<uint64_t>(rows.Count()) + BitsBelow<uint64_t>(rows.n_rows + 1) +
-                     BitsBelow<uint64_t>(rows.n_cols + 1);
-    (bits < 64 ? TransposeInBuckets<uint64_t> : TransposeInBuckets<unsigned __int128>)(job, pool);
-  }
-  const int64_t total = job.offsets[rows.n_cols];
-  std::fill(job.cols + total, job.cols + rows.capacity, static_cast<int32_t>(rows.n_rows));
-  std::fill(job.source + total, job.source + rows.capacity, -1);
+  int32_t *offsets = call.out(0).as<int32_t>(), *cols = call.out(1).as<int32_t>();
+  int32_t* source = call.out(2).as<int32_t>();
+  TransposeRows(rows, offsets, cols, source, rows.Count() < kGrain / 2 ? Pool() : call.pool);
+  const int64_t total = offsets[rows.n_cols];
+  std::fill(cols + total, cols + rows.capacity, static_cast<int32_t>(rows.n_rows));
+  std::fill(source + total, source + rows.capacity, -1);
 }
 
 JSPARSE_KERNEL(transpose_rows, TransposeRowsKernel);
 
 }  // namespace
+
+void TransposeRows(const Rows& rows, int32_t* offsets, int32_t* cols, int32_t* source,
+                   const Pool& pool) {
+  const Transpose job{rows, offsets, cols, source};
+  if (!IsScattered(rows) && TransposeSortedRows(job, pool)) return;
+  const int bits = BitsBelow<uint64_t>(rows.Count()) + BitsBelow<uint64_t>(rows.n_rows + 1) +
+                   BitsBelow<uint64_t>(rows.n_cols + 1);
+  (bits < 64 ? TransposeInBuckets<uint64_t> : TransposeInBuckets<unsigned __int128>)(job, pool);
+}
+
 }  // namespace jsparse

@@ -8,8 +8,8 @@ namespace {
 
 constexpr int kRowsAhead = 8;  // A list is followed by another, so it can be read past its end.
 
-// Some rows of one length, which follow one another in a schedule.
-template <class T, class Col, bool Transposed, int Height>
+// Some rows of one length, which follow one another in a schedule. Those of a tile share columns.
+template <class T, class Col, bool Transposed, int Height, bool IsTile = false>
 struct Slice {
   static constexpr int kRows = Height;
   int64_t length;
@@ -17,19 +17,20 @@ struct Slice {
   const Col* cols;
   const T* values[Height];
 
-  JSPARSE_INLINE int64_t Column(int r, int64_t k) const { return cols[r * length + k]; }
+  JSPARSE_INLINE int64_t Column(int r, int64_t k) const { return cols[IsTile ? k : r * length + k]; }
   JSPARSE_INLINE T Value(int r, int64_t k) const {
     return Transposed ? values[0][places[r * length + k]] : values[r][k];
   }
 };
 
-// Calls body(slice) on a task's rows: `Height` at a time where each is one chain, and else singly.
-template <class T, class Col, bool Transposed, int Height, class Body>
+// Calls body(slice) on a task's tiles, if they are `Tile` rows high. With Tile = 1 it takes
+// `Height` rows at a time where each is one chain, and else takes them singly.
+template <class T, class Col, bool Transposed, int Tile, int Height, class Body>
 JSPARSE_INLINE void ForEachSlice(const Spmm& job, const Schedule& schedule, int64_t task,
                                  const Body& body) {
   const ScheduleTask start = schedule.tasks[task];
   const T* values = static_cast<const T*>(job.values);
-  const Col* cols = static_cast<const Col*>(schedule.cols) + start.entry;
+  const Col* cols = static_cast<const Col*>(schedule.cols) + start.col;
   const int32_t* rows = schedule.rows + start.row;
   const int32_t* places = schedule.places + (Transposed ? start.entry : start.row);
   const RowGroup* last = schedule.groups + schedule.tasks[task + 1].group;
@@ -47,26 +48,29 @@ JSPARSE_INLINE void ForEachSlice(const Spmm& job, const Schedule& schedule, int6
         }
       }
       body(slice);
-      rows += kRows, cols += kRows * length, places += Transposed ? kRows * length : kRows;
+      rows += kRows, cols += kRows / Tile * length, places += Transposed ? kRows * length : kRows;
     };
     int64_t left = group->count;
-    if constexpr (Height > 1) {
+    if constexpr (Tile == 1 && Height > 1) {
       for (; left >= Height && length <= kChain; left -= Height) {
         take(Slice<T, Col, Transposed, Height>());
       }
     }
-    for (; left > 0; --left) take(Slice<T, Col, Transposed, 1>());
+    for (; left > 0; left -= Tile) take(Slice<T, Col, Transposed, Tile, (Tile > 1)>());
   }
 }
 
-template <class T, class Col, bool Transposed, int Lanes, int Vectors, bool Prefetches>
+// A tile's loop has so much else to do that it can ask at run time whether to prefetch.
+template <class T, class Col, bool Transposed, int Tile, int Lanes, int Vectors, bool Prefetches>
 void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int64_t column,
                    int64_t columns) {
   using V = Vector<T, Lanes>;
-  constexpr int kHeight = Vectors <= 2 ? 4 : Vectors <= 4 ? 2 : 1;
+  constexpr int kRowsAtOnce = Vectors <= 2 ? 4 : Vectors <= 4 ? 2 : 1;
+  constexpr int kHeight = Tile == 1 ? kRowsAtOnce : Tile * Vectors < 4 ? 2 * Tile : Tile;
   const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
   const Panel<T, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
-  const int64_t ahead = Min(job.prefetch * kHeight / 2, kScheduleSlack);
+  const int64_t ahead = Min(job.prefetch * kRowsAtOnce / 2, kScheduleSlack);
+  const bool prefetches = Prefetches && (Tile == 1 || job.prefetch);
 
   const auto multiply = [&](const auto slice) __attribute__((always_inline)) {
     // A row on its own is dealt out among as many sums as a slice has.
@@ -77,19 +81,22 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
     const auto sum_of = [&](int64_t k, int64_t stop) __attribute__((always_inline)) {
       V sums[kHeight][Vectors] = {};
       const auto add = [&](int sum, int r, int64_t at) __attribute__((always_inline)) {
-        if constexpr (Prefetches) dense.Prefetch(slice.cols[ahead + at * kRows + r]);
+        if (prefetches && r % Tile == 0) dense.Prefetch(slice.cols[ahead + at * (kRows / Tile) + r]);
         const int64_t col = slice.Column(r, at);
         const T value = slice.Value(r, at);
 #pragma GCC unroll 16
         for (int v = 0; v < Vectors; ++v) sums[sum][v] += value * Load<Lanes>(dense.At(col, v));
       };
       for (; k + kShares <= stop; k += kShares) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int i = 0; i < kHeight; ++i) add(i, i / kShares, k + i % kShares);
       }
-      for (; kShares > 1 && k < stop; ++k) add(0, 0, k);
-      Sums total;
+      for (; kShares > 1 && k < stop; ++k) {
 #pragma GCC unroll 4
+        for (int r = 0; r < kRows; ++r) add(r * kShares, r, k);
+      }
+      Sums total;
+#pragma GCC unroll 8
       for (int i = 0; i < kHeight; ++i) {
 #pragma GCC unroll 16
         for (int v = 0; v < Vectors; ++v) {
@@ -99,11 +106,11 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
       }
       return total;
     };
-    if constexpr (Prefetches) {
+    if (prefetches) {
       for (int r = 0; r < kRows; ++r) out.Prefetch(slice.rows[r + kRowsAhead]);
     }
-    const Sums total = kRows > 1 ? sum_of(0, slice.length)
-                                 : SumInChains<T, kShares * kChain>(0, slice.length, sum_of);
+    const Sums total = kRows > Tile ? sum_of(0, slice.length)
+                                    : SumInChains<T, kShares * kChain>(0, slice.length, sum_of);
 #pragma GCC unroll 4
     for (int r = 0; r < kRows; ++r) {
       const int64_t row = slice.rows[r];
@@ -111,11 +118,11 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
       for (int v = 0; v < Vectors; ++v) Store(out.At(row, v), total.of[r][v]);
     }
   };
-  ForEachSlice<T, Col, Transposed, kHeight>(job, schedule, task, multiply);
+  ForEachSlice<T, Col, Transposed, Tile, kHeight>(job, schedule, task, multiply);
 }
 
 // At width 1 a vector holds four entries of a row, or one entry of each of four rows.
-template <class T, class Col, bool Transposed>
+template <class T, class Col, bool Transposed, int Tile>
 void MultiplyVector(const Spmm& job, const Schedule& schedule, int64_t task) {
   using V = Vector<T, 4>;
   const T* vector = static_cast<const T*>(job.dense);
@@ -127,21 +134,28 @@ void MultiplyVector(const Spmm& job, const Schedule& schedule, int64_t task) {
       const auto four = [=](auto of) { return V{of(r, k), of(r, k + 1), of(r, k + 2), of(r, k + 3)}; };
       return four(factor) * (Transposed ? four(value) : Load<4>(slice.values[r] + k));
     };
-    if constexpr (decltype(slice)::kRows == 4) {
-      V total = {};
-      int64_t k = 0;
-      if (slice.length >= 4) {
-        V sums[4] = {};
-        for (; k + 4 <= slice.length; k += 4) {
+    constexpr int kRows = decltype(slice)::kRows;
+    if constexpr (kRows > 1) {
+      const auto sum_of = [&](int64_t k, int64_t stop) __attribute__((always_inline)) {
+        V total = {};
+        if (stop - k >= 4) {
+          V sums[4] = {};
+          for (; k + 4 <= stop; k += 4) {
 #pragma GCC unroll 4
-          for (int r = 0; r < 4; ++r) sums[r] += along(r, k);
+            for (int r = 0; r < kRows; ++r) sums[r] += along(r, k);
+          }
+          total = SumEach<4>([&](int r) { return sums[r]; });
         }
-        total = SumEach<4>([&](int r) { return sums[r]; });
-      }
-      const auto across = [&](auto of) { return V{of(0, k), of(1, k), of(2, k), of(3, k)}; };
-      for (; k < slice.length; ++k) total += across(factor) * across(value);
+        const auto across = [&](auto of) {
+          return V{of(0, k), of(1, k), of(2 % kRows, k), of(3 % kRows, k)};
+        };
+        for (; k < stop; ++k) total += across(factor) * across(value);
+        return total;
+      };
+      const V total = Tile == 1 ? sum_of(0, slice.length)
+                                : SumInChains<T, 4 * kChain>(0, slice.length, sum_of);
 #pragma GCC unroll 4
-      for (int r = 0; r < 4; ++r) out[slice.rows[r]] = total[r];
+      for (int r = 0; r < kRows; ++r) out[slice.rows[r]] = total[r];
     } else {
       const auto sum_of = [&](int64_t k, int64_t stop) __attribute__((always_inline)) {
         V even = {}, odd = {};
@@ -153,22 +167,49 @@ void MultiplyVector(const Spmm& job, const Schedule& schedule, int64_t task) {
       out[slice.rows[0]] = SumInChains<T, 8 * kChain>(0, slice.length, sum_of);
     }
   };
-  ForEachSlice<T, Col, Transposed, 4>(job, schedule, task, multiply);
+  ForEachSlice<T, Col, Transposed, Tile, 4>(job, schedule, task, multiply);
+}
+
+template <class T>
+JSPARSE_INLINE bool IsWorthPrefetching(const Spmm& job, const Schedule& schedule, int64_t task,
+                                       int vectors) {
+  // A slice of narrow rows keeps enough loads in flight to wait for the last cache by itself.
+  const int64_t n_cols = schedule.header->n_cols / (vectors == 1 ? 4 : 1);
+  return job.prefetch && IsFar<T>(n_cols, job.dense_stride) && !schedule.tasks[task].is_local;
+}
+
+template <class T, class Col, bool Transposed>
+void MultiplyRows(const Spmm& job, const Schedule& schedule, int64_t task) {
+  ForEachWidePanel<T>(job.width, [&](auto lanes, auto vectors, int64_t column, int64_t columns) {
+    auto multiply = MultiplyPanel<T, Col, Transposed, 1, lanes, vectors, false>;
+    if constexpr (lanes == kLanes<T>) {
+      if (IsWorthPrefetching<T>(job, schedule, task, vectors)) {
+        multiply = MultiplyPanel<T, Col, Transposed, 1, lanes, vectors, true>;
+      }
+    }
+    multiply(job, schedule, task, column, columns);
+  });
+}
+
+template <class T, class Col, bool Transposed, int Tile>
+void MultiplyTiles(Spmm job, const Schedule& schedule, int64_t task) {
+  constexpr int kMostVectors = kRegisterBytes == 64 || Tile < 4 ? 4 : 2;  // Sums fit in registers.
+  if (!IsWorthPrefetching<T>(job, schedule, task, kMostVectors)) job.prefetch = 0;
+  ForEachPanel<T, kMostVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
+                                               int64_t columns) {
+    MultiplyPanel<T, Col, Transposed, Tile, lanes, vectors, true>(job, schedule, task, column, columns);
+  });
 }
 
 template <class T, class Col, bool Transposed>
 void MultiplyTask(const Spmm& job, const Schedule& schedule, int64_t task) {
-  if (job.out_stride == 1) return MultiplyVector<T, Col, Transposed>(job, schedule, task);
-  ForEachWidePanel<T>(job.width, [&](auto lanes, auto vectors, int64_t column, int64_t columns) {
-    auto multiply = MultiplyPanel<T, Col, Transposed, lanes, vectors, false>;
-    if constexpr (lanes == kLanes<T>) {
-      // A slice of narrow rows keeps enough loads in flight to wait for the last cache by itself.
-      const int64_t n_cols = schedule.header->n_cols / (vectors == 1 ? 4 : 1);
-      if (job.prefetch && IsFar<T>(n_cols, job.dense_stride) && !schedule.tasks[task].is_local) {
-        multiply = MultiplyPanel<T, Col, Transposed, lanes, vectors, true>;
-      }
+  WithCount<kTallestTile>(schedule.tasks[task].height, [&](auto tile) {
+    if (job.out_stride == 1) return MultiplyVector<T, Col, Transposed, tile>(job, schedule, task);
+    if constexpr (tile == 1) {
+      MultiplyRows<T, Col, Transposed>(job, schedule, task);
+    } else {
+      MultiplyTiles<T, Col, Transposed, tile>(job, schedule, task);
     }
-    multiply(job, schedule, task, column, columns);
   });
 }
 

@@ -7,6 +7,12 @@
 
 namespace jsparse::JSPARSE_ISA {
 
+// A line of the output travels both ways, so a miss costs as much as two do in a gather.
+template <class Sum>
+JSPARSE_INLINE bool PrefetchesOutput(const Spmm& job) {
+  return job.prefetch && IsFar<Sum>(2 * job.rows.n_cols, job.out_stride);
+}
+
 // Unless it is Guarded, it neither checks columns nor prefetches.
 template <class T, int Lanes, int Vectors, bool Guarded>
 void ScatterPanel(const Spmm& job, int64_t first_row, int64_t begin, int64_t end, int64_t column,
@@ -17,7 +23,8 @@ void ScatterPanel(const Spmm& job, int64_t first_row, int64_t begin, int64_t end
   const Sum* values = static_cast<const Sum*>(job.values);
   const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
   const Panel<Sum, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
-  const int64_t ahead = job.prefetch, prefetch_until = out.PrefetchUntil(rows, ahead);
+  const int64_t ahead = job.prefetch;
+  const int64_t prefetch_until = PrefetchesOutput<Sum>(job) ? rows.capacity - ahead : 0;
 
   const auto add_row = [&](int64_t row, int64_t at, int64_t stop) __attribute__((always_inline)) {
     V from[Vectors];
@@ -55,7 +62,7 @@ void SpmmTransposedEntries(const Spmm& job, int64_t row, int64_t begin, int64_t 
                                                 int64_t columns) {
     // In narrow rows the guards would be a third of the work.
     if constexpr (lanes > 1 && vectors <= 2) {
-      if (!(job.prefetch && IsFar<T>(job.rows.n_cols, job.out_stride)) &&
+      if (!PrefetchesOutput<Accumulator<T>>(job) &&
           AllInRange(job.rows.cols + begin, end - begin, job.rows.n_cols)) {
         return ScatterPanel<T, lanes, vectors, false>(job, row, begin, end, column, columns);
       }
