@@ -1,7 +1,6 @@
 """What a frozen pattern works out once for its products on a CPU."""
 
 import dataclasses
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -52,9 +51,7 @@ def _inspected(pattern: Pattern, *, blocks: tuple[int, ...]) -> Rows | None:
         apart = np.concatenate(
             [x + i * n_cols for i, x in enumerate(np.array_split(cols, stripes))]
         )
-    with ThreadPoolExecutor(1) as beside:
-        own = beside.submit(schedules.inspect, offsets, cols, n_cols, transposed=False)
-        mirror = schedules.inspect(offsets, apart, stripes * n_cols, transposed=True)
-    if mirror is None:
+    if (mirror := schedules.inspect(offsets, apart, stripes * n_cols, transposed=True)) is None:
         return None
-    return Rows(rows.offsets, rows.cols, None, n_cols, schedules=to_device((own.result(), mirror)))
+    both = to_device((schedules.inspect(offsets, cols, n_cols, transposed=False), mirror))
+    return Rows(rows.offsets, rows.cols, None, n_cols, schedules=both)

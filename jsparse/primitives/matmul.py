@@ -211,21 +211,25 @@ def _repays_packing(rows: Rows, dense: Any, n_read: int) -> bool:
     return crowds and _has_small_caches()
 
 
+def _native_config(**choices: Any) -> NativeProductConfig:
+    """Prefetching further ahead pays on the processors that have the larger caches."""
+    return NativeProductConfig(prefetch=16 if _has_small_caches() else 32, **choices)
+
+
 def _native_spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> Any:
-    gathering = NativeProductConfig(columns=32 * _repays_packing(rows, dense, dense.shape[0]))
+    gathering = _native_config(columns=32 * _repays_packing(rows, dense, dense.shape[0]))
     if not transposed or _schedule(rows, dense, transposed) is not None:
         return gathering
     if rows.cached_transpose is not None and _width(dense) > 16:
         return dataclasses.replace(gathering, transpose_first=True)
     # Gathering wide rows is so much faster than scattering them that it pays for the sort.
-    has_short_columns = rows.capacity < 32 * rows.n_cols
-    if _width(dense) > 64 and has_short_columns and not _repays_packing(rows, dense, rows.n_cols):
-        return NativeProductConfig(transpose_first=True)
-    return NativeProductConfig(columns=32 if _has_small_caches() else 64)
+    if _width(dense) > 64 and not _repays_packing(rows, dense, rows.n_cols):
+        return _native_config(transpose_first=True)
+    return _native_config(columns=32 if _has_small_caches() else 64)
 
 
 def _native_sddmm_config(rows: Rows, left: Any, right: Any) -> Any:
-    return NativeProductConfig(columns=64 * _repays_packing(rows, right, rows.n_cols))
+    return _native_config(columns=64 * _repays_packing(rows, right, rows.n_cols))
 
 
 def _spmm_config(rows: Rows, values: Any, dense: Any, *, transposed: bool) -> SpmmConfig:

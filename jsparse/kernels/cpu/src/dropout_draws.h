@@ -1,4 +1,4 @@
-// Which numbers dropout keeps. kernels/attention_dropout.py has the same hash.
+// Which numbers dropout keeps. kernels/dropout_draws.py has the same hash.
 #pragma once
 
 #include <cstdint>

@@ -6,7 +6,28 @@
 namespace jsparse::JSPARSE_ISA {
 namespace {
 
-constexpr int kRowsAhead = 8;  // A list is followed by another, so it can be read past its end.
+// A list is followed by another, so it can be read this far past its end.
+constexpr int kRowsAhead = 8, kValuesAhead = kScheduleSlack / 2;
+
+// What a task should prefetch, because it lies beyond the second-level cache and in no order.
+struct FarOperands {
+  bool dense, values;
+};
+
+template <class T>
+JSPARSE_INLINE FarOperands FindFar(const Spmm& job, const Schedule& schedule, int64_t task) {
+  if (!job.prefetch || schedule.tasks[task].is_local) return {};
+  const ScheduleHeader& header = *schedule.header;
+  // A slice of narrow rows keeps enough loads in flight to wait for the last cache by itself.
+  const int64_t n_cols = header.n_cols / (job.width <= kLanes<T> ? 4 : 1);
+  // A value takes a whole line.
+  return {IsFar<T>(n_cols, job.dense_stride), header.is_transposed && IsFar<T>(header.n_entries, 2)};
+}
+
+template <class T>
+JSPARSE_INLINE void PrefetchItem(const T* items, int64_t any_index) {
+  PrefetchBytes(reinterpret_cast<uintptr_t>(items) + any_index * sizeof(T), 1);
+}
 
 // Some rows of one length, which follow one another in a schedule. Those of a tile share columns.
 template <class T, class Col, bool Transposed, int Height, bool IsTile = false>
@@ -42,10 +63,7 @@ JSPARSE_INLINE void ForEachSlice(const Spmm& job, const Schedule& schedule, int6
 #pragma GCC unroll 4
       for (int r = 0; r < kRows; ++r) {
         slice.values[r] = Transposed ? values : values + places[r];
-        if constexpr (!Transposed) {
-          const int64_t later = places[r + 2 * kRowsAhead];
-          PrefetchBytes(reinterpret_cast<uintptr_t>(values) + later * sizeof(T), 1);
-        }
+        if constexpr (!Transposed) PrefetchItem(values, places[r + 2 * kRowsAhead]);
       }
       body(slice);
       rows += kRows, cols += kRows / Tile * length, places += Transposed ? kRows * length : kRows;
@@ -60,17 +78,16 @@ JSPARSE_INLINE void ForEachSlice(const Spmm& job, const Schedule& schedule, int6
   }
 }
 
-// A tile's loop has so much else to do that it can ask at run time whether to prefetch.
 template <class T, class Col, bool Transposed, int Tile, int Lanes, int Vectors, bool Prefetches>
 void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int64_t column,
-                   int64_t columns) {
+                   int64_t columns, const FarOperands far) {
   using V = Vector<T, Lanes>;
   constexpr int kRowsAtOnce = Vectors <= 2 ? 4 : Vectors <= 4 ? 2 : 1;
   constexpr int kHeight = Tile == 1 ? kRowsAtOnce : Tile * Vectors < 4 ? 2 * Tile : Tile;
   const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
   const Panel<T, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
   const int64_t ahead = Min(job.prefetch * kRowsAtOnce / 2, kScheduleSlack);
-  const bool prefetches = Prefetches && (Tile == 1 || job.prefetch);
+  const bool prefetches = Prefetches && (far.dense || (Tile == 1 && !Transposed));
 
   const auto multiply = [&](const auto slice) __attribute__((always_inline)) {
     // A row on its own is dealt out among as many sums as a slice has.
@@ -82,6 +99,9 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
       V sums[kHeight][Vectors] = {};
       const auto add = [&](int sum, int r, int64_t at) __attribute__((always_inline)) {
         if (prefetches && r % Tile == 0) dense.Prefetch(slice.cols[ahead + at * (kRows / Tile) + r]);
+        if (Prefetches && Transposed && far.values) {
+          PrefetchItem(slice.values[0], slice.places[kValuesAhead + at * kRows + r]);
+        }
         const int64_t col = slice.Column(r, at);
         const T value = slice.Value(r, at);
 #pragma GCC unroll 16
@@ -170,34 +190,28 @@ void MultiplyVector(const Spmm& job, const Schedule& schedule, int64_t task) {
   ForEachSlice<T, Col, Transposed, Tile, 4>(job, schedule, task, multiply);
 }
 
-template <class T>
-JSPARSE_INLINE bool IsWorthPrefetching(const Spmm& job, const Schedule& schedule, int64_t task,
-                                       int vectors) {
-  // A slice of narrow rows keeps enough loads in flight to wait for the last cache by itself.
-  const int64_t n_cols = schedule.header->n_cols / (vectors == 1 ? 4 : 1);
-  return job.prefetch && IsFar<T>(n_cols, job.dense_stride) && !schedule.tasks[task].is_local;
-}
-
 template <class T, class Col, bool Transposed>
 void MultiplyRows(const Spmm& job, const Schedule& schedule, int64_t task) {
+  const FarOperands far = FindFar<T>(job, schedule, task);
   ForEachWidePanel<T>(job.width, [&](auto lanes, auto vectors, int64_t column, int64_t columns) {
     auto multiply = MultiplyPanel<T, Col, Transposed, 1, lanes, vectors, false>;
     if constexpr (lanes == kLanes<T>) {
-      if (IsWorthPrefetching<T>(job, schedule, task, vectors)) {
+      if (far.dense || far.values) {
         multiply = MultiplyPanel<T, Col, Transposed, 1, lanes, vectors, true>;
       }
     }
-    multiply(job, schedule, task, column, columns);
+    multiply(job, schedule, task, column, columns, far);
   });
 }
 
+// A tile has so much to do for each column that it needs no version without prefetches.
 template <class T, class Col, bool Transposed, int Tile>
-void MultiplyTiles(Spmm job, const Schedule& schedule, int64_t task) {
-  constexpr int kMostVectors = kRegisterBytes == 64 || Tile < 4 ? 4 : 2;  // Sums fit in registers.
-  if (!IsWorthPrefetching<T>(job, schedule, task, kMostVectors)) job.prefetch = 0;
-  ForEachPanel<T, kMostVectors>(job.width, [&](auto lanes, auto vectors, int64_t column,
-                                               int64_t columns) {
-    MultiplyPanel<T, Col, Transposed, Tile, lanes, vectors, true>(job, schedule, task, column, columns);
+void MultiplyTiles(const Spmm& job, const Schedule& schedule, int64_t task) {
+  constexpr int kMost = kRegisterBytes == 64 || Tile < 4 ? 4 : 2;  // The sums fit in registers.
+  const FarOperands far = FindFar<T>(job, schedule, task);
+  ForEachPanel<T, kMost>(job.width, [&](auto lanes, auto vectors, int64_t column, int64_t columns) {
+    const auto multiply = MultiplyPanel<T, Col, Transposed, Tile, lanes, vectors, lanes == kLanes<T>>;
+    multiply(job, schedule, task, column, columns, far);
   });
 }
 

@@ -23,7 +23,7 @@ void ScatterPanel(const Spmm& job, int64_t first_row, int64_t begin, int64_t end
   const Sum* values = static_cast<const Sum*>(job.values);
   const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
   const Panel<Sum, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
-  const int64_t ahead = job.prefetch;
+  const int64_t ahead = job.prefetch * (Vectors <= 2 ? 2 : 1);
   const int64_t prefetch_until = PrefetchesOutput<Sum>(job) ? rows.capacity - ahead : 0;
 
   const auto add_row = [&](int64_t row, int64_t at, int64_t stop) __attribute__((always_inline)) {
