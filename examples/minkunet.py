@@ -3,18 +3,13 @@
 The scan is turned at random for each step, so every step has another number of voxels.
 """
 
-import argparse
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import optax
 from flax import nnx
-from scan_data import load
-from unet import draw
+from segmentation import TRIAL_ANGLES, Scan, fit, make_parser
 
 import jsparse
 from jsparse import CooArray, nn
@@ -124,64 +119,26 @@ class MinkUNet(nnx.Module):
         return self.head(x)
 
 
+def point_logits(model: MinkUNet, voxels: CooArray, entries: jax.Array) -> jax.Array:
+    return model(voxels).values()[entries].astype(jnp.float32)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="an .npz with points (x, y, z, ...) and labels")
+    parser = make_parser(__doc__, steps=100, out="minkunet.png")
     parser.add_argument("--size", choices=SIZES, default="18", help="MinkUNet18 by default")
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
-    parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--voxel", type=float, default=0.2, help="the side of a voxel in metres")
-    parser.add_argument("--out", type=Path, default=Path("minkunet.png"))
     options = parser.parse_args()
-    (points, labels), rng = load(options.data), np.random.default_rng(0)
-    features = np.column_stack([np.ones(len(points)), points[:, 2:]]).astype(np.float32)
-    sizes = features.shape[1], int(labels.max()) + 1, *SIZES[options.size]
+    scan = Scan(options.data, options.voxel)
+    sizes = scan.features.shape[1], scan.n_classes, *SIZES[options.size]
     model = MinkUNet(*sizes, dtype=options.dtype, rngs=nnx.Rngs(0))
-    diameter = 2 * np.linalg.norm(points[:, :3], axis=1).max() / options.voxel
-    side = model.stride * int(diameter / model.stride + 2)
 
     def voxelize(angle: float, capacities: Any) -> Any:
-        turned = (points[:, 0] + 1j * points[:, 1]) * np.exp(1j * angle)
-        xyz = np.column_stack([turned.real, turned.imag, points[:, 2]])
-        grid = {"shape": (1, side, side, side), "capacity": capacities["voxels"]}
-        return jsparse.voxelize(xyz, features, options.voxel, **grid)
+        return scan.voxelize(angle, model.stride, capacities["voxels"])
 
-    angles = [0, 0.3, 0.8]
-    room = jsparse.measure_capacities(voxelize, angles)
-    capacities = nn.fit_capacities(model, [voxelize(angle, room)[0] for angle in angles])
-    print(f"{len(points)} points; capacities {room | capacities}")
-    optimizer = nnx.Optimizer(
-        model, optax.adam(optax.cosine_decay_schedule(0.01, options.steps)), wrt=nnx.Param
-    )
-    compilations = []
-
-    def point_logits(model: MinkUNet, voxels: CooArray, entries: jax.Array) -> jax.Array:
-        return model(voxels).values()[entries].astype(jnp.float32)
-
-    @nnx.jit
-    def step(model: MinkUNet, optimizer: Any, voxels: Any, entries: Any, labels: Any) -> jax.Array:
-        def loss_of(model: MinkUNet) -> jax.Array:
-            logits = point_logits(model, voxels, entries)
-            return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
-
-        compilations.append(voxels.capacity)
-        loss, gradients = nnx.value_and_grad(loss_of)(model)
-        optimizer.update(model, gradients)
-        return loss
-
-    for i in range(1, options.steps + 1):
-        voxels, entries = voxelize(rng.uniform(-0.8, 0.8), room)
-        loss = step(model, optimizer, voxels, entries, labels)
-        if i % max(options.steps // 10, 1) == 0:
-            print(f"step {i:4}  {voxels.nnz()} voxels  loss {loss:.3f}")
-
-    model.eval()
-    predicted = np.asarray(nnx.jit(point_logits)(model, *voxelize(0, room))).argmax(1)
-    draw(options.out, points, labels=labels, predicted=predicted)
-    print(
-        f"{len(compilations)} compilation of the step; accuracy {(predicted == labels).mean():.1%}"
-    )
-    print(f"drew {options.out}")
+    room = jsparse.measure_capacities(voxelize, TRIAL_ANGLES)
+    capacities = nn.fit_capacities(model, [voxelize(angle, room)[0] for angle in TRIAL_ANGLES])
+    print(f"{len(scan.points)} points; capacities {room | capacities}")
+    fit(model, point_logits, scan, lambda angle: voxelize(angle, room), options)
 
 
 if __name__ == "__main__":

@@ -3,16 +3,12 @@
 The scan is turned at random for each step, so every step has another number of voxels.
 """
 
-import argparse
-from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
-import optax
 from conv_blocks import Block
 from flax import nnx
-from scan_data import load
+from segmentation import TRIAL_ANGLES, Scan, fit, make_parser
 
 import jsparse
 from jsparse import nn
@@ -51,72 +47,22 @@ class UNet(nnx.Module):
         return self.head(self.levels(self.stem(voxels), capacities).values())[entries]
 
 
-def draw(path: Path, points: np.ndarray, **colourings: np.ndarray) -> None:
-    from matplotlib.figure import Figure
-
-    figure, upwards = Figure(figsize=(14, 7), layout="constrained"), np.argsort(points[:, 2])
-    reach = np.quantile(abs(points[:, :2]), 0.99)
-    for axes, (title, labels) in zip(figure.subplots(1, 2), colourings.items(), strict=True):
-        axes.scatter(
-            *points[upwards, :2].T, c=labels[upwards] % 20, s=1, lw=0, cmap="tab20", vmin=0, vmax=19
-        )
-        axes.set(
-            title=title, aspect="equal", xlim=(-reach, reach), ylim=(-reach, reach), xlabel="m"
-        )
-    figure.savefig(path, dpi=120)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="an .npz with points (x, y, z, ...) and labels")
-    parser.add_argument("--steps", type=int, default=150)
-    parser.add_argument("--voxel", type=float, default=0.2, help="the side of a voxel in metres")
-    parser.add_argument("--out", type=Path, default=Path("unet.png"))
-    options = parser.parse_args()
-    (points, labels), rng = load(options.data), np.random.default_rng(0)
-    features = np.column_stack([np.ones(len(points)), points[:, 2:]]).astype(np.float32)
-    side = 8 * int(np.linalg.norm(points[:, :3], axis=1).max() / options.voxel / 4 + 2)
+    options = make_parser(__doc__, steps=150, out="unet.png").parse_args()
+    scan = Scan(options.data, options.voxel)
+    model = UNet(scan.features.shape[1], scan.n_classes, nnx.Rngs(0))
 
     def voxelize(angle: float, capacities: Any) -> Any:
-        turned = (points[:, 0] + 1j * points[:, 1]) * np.exp(1j * angle)
-        xyz = np.column_stack([turned.real, turned.imag, points[:, 2]])
-        grid = {"shape": (1, side, side, side), "capacity": capacities["voxels"]}
-        return jsparse.voxelize(xyz, features, options.voxel, **grid)
+        return scan.voxelize(angle, 2 ** (len(WIDTHS) - 1), capacities["voxels"])
 
-    model = UNet(features.shape[1], int(labels.max()) + 1, nnx.Rngs(0))
     trial = nnx.clone(model)
-    capacities = jsparse.measure_capacities(lambda a, c: trial(*voxelize(a, c), c), [0, 0.3, 0.8])
-    print(f"{len(points)} points; capacities {capacities}")
-    optimizer = nnx.Optimizer(
-        model, optax.adam(optax.cosine_decay_schedule(0.01, options.steps)), wrt=nnx.Param
-    )
-    compilations = []
+    capacities = jsparse.measure_capacities(lambda a, c: trial(*voxelize(a, c), c), TRIAL_ANGLES)
+    print(f"{len(scan.points)} points; capacities {capacities}")
 
-    @nnx.jit
-    def step(model: UNet, optimizer: Any, voxels: Any, entries: Any, labels: Any) -> jax.Array:
-        def loss_of(model: UNet) -> jax.Array:
-            logits = model(voxels, entries, capacities)
-            return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+    def point_logits(model: UNet, voxels: jsparse.CooArray, entries: jax.Array) -> jax.Array:
+        return model(voxels, entries, capacities)
 
-        compilations.append(voxels.capacity)
-        loss, gradients = nnx.value_and_grad(loss_of)(model)
-        optimizer.update(model, gradients)
-        return loss
-
-    for i in range(1, options.steps + 1):
-        voxels, entries = voxelize(rng.uniform(-0.8, 0.8), capacities)
-        loss = step(model, optimizer, voxels, entries, labels)
-        if i % max(options.steps // 10, 1) == 0:
-            print(f"step {i:4}  {voxels.nnz()} voxels  loss {loss:.3f}")
-
-    model.eval()
-    predict = nnx.jit(lambda model, *inputs: model(*inputs, capacities).argmax(1))
-    predicted = np.asarray(predict(model, *voxelize(0, capacities)))
-    draw(options.out, points, labels=labels, predicted=predicted)
-    print(
-        f"{len(compilations)} compilation of the step; accuracy {(predicted == labels).mean():.1%}"
-    )
-    print(f"drew {options.out}")
+    fit(model, point_logits, scan, lambda angle: voxelize(angle, capacities), options)
 
 
 if __name__ == "__main__":
