@@ -21,7 +21,7 @@ from jsparse._ops.matmul_batches import broadcasts_to
 from jsparse._patterns.attention import stacked_in_groups
 from jsparse._patterns.convert import as_rows_for_attention
 from jsparse._patterns.guards import raise_if_invalid
-from jsparse.kernels.attention_dropout import Dropout
+from jsparse.kernels.dropout_draws import Dropout
 from jsparse.primitives import attention as primitives
 from jsparse.primitives.construct import mask_as
 

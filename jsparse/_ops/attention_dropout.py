@@ -11,7 +11,7 @@ from jsparse._arrays.dispatch import layout_of
 from jsparse._core.dtypes import accumulator, in_dtype
 from jsparse._core.host import is_known
 from jsparse._core.inputs import as_scalar
-from jsparse.kernels.attention_dropout import DRAWS, Dropout
+from jsparse.kernels.dropout_draws import Dropout, factor_on_kept, least_kept
 
 
 def checked_rate(op: str, rate: Any, key: Any, training: bool, dtype: np.dtype) -> Array | None:
@@ -29,11 +29,6 @@ def checked_rate(op: str, rate: Any, key: Any, training: bool, dtype: np.dtype) 
     return jnp.asarray(as_scalar(op, "dropout_rate", rate, dtype))
 
 
-def least_kept(rate: Array) -> Array:
-    """The threshold that drops this share of the draws."""
-    return jnp.round(rate.astype(jnp.float32) * DRAWS).astype(jnp.int32)
-
-
 def drawn(op: str, rate: Array, key: Any, shape: tuple[int, ...]) -> Dropout:
     """The dropout for queries of `shape`."""
     try:
@@ -48,11 +43,6 @@ def on_block_diagonal(dropout: Dropout, length: int, n_keys: int) -> Dropout:
     """The same draws, where each `length` rows have `n_keys` columns of their own."""
     rows = jnp.arange(dropout.starts.shape[1], dtype=jnp.int32)[None]
     return dropout._replace(starts=dropout.starts - rows // max(length, 1) * n_keys)
-
-
-def factor_on_kept(rate: Array) -> Array:
-    """`1 / (1 - rate)`, which makes up for what is dropped. A rate out of range gives NaN."""
-    return 1 / jnp.where((rate >= 0) & (rate <= 1), jnp.where(rate == 1, 1, 1 - rate), jnp.nan)
 
 
 def scaled_up(x: Array, rate: Array | None) -> Array:

@@ -13,7 +13,7 @@ from jsparse._arrays.dispatch import public_op
 from jsparse._core.dtypes import floating, in_dtype
 from jsparse._core.host import is_known
 from jsparse._core.inputs import as_dense, as_scalar
-from jsparse._ops.attention_dropout import factor_on_kept, least_kept
+from jsparse.kernels.dropout_draws import factor_on_kept, least_kept
 from jsparse.primitives import elementwise_dropout as primitives
 
 _OP = "dropout"

@@ -27,9 +27,9 @@ from jsparse._core.kernel_choice import Configs, Kernel
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.sharding import Split
 from jsparse._core.status import filler, mask_padding
-from jsparse.kernels.attention_dropout import Dropout, if_kept, is_kept
 from jsparse.kernels.cpu import attention as native
 from jsparse.kernels.cpu.configs import NativeRowsConfig
+from jsparse.kernels.dropout_draws import Dropout, if_kept, is_kept
 from jsparse.kernels.mosaic.configs import MosaicAttentionConfig
 from jsparse.kernels.triton.attention import AttentionConfig
 from jsparse.primitives import attention_gpu as gpu

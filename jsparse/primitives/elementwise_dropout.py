@@ -12,8 +12,8 @@ from jsparse._core.infer_meta import infer_meta, require, require_indices
 from jsparse._core.kernel_choice import Kernel
 from jsparse._core.primitive import SparsePrimitive
 from jsparse._core.status import mask_padding
-from jsparse.kernels.attention_dropout import is_kept
 from jsparse.kernels.cpu import dropout as native
+from jsparse.kernels.dropout_draws import is_kept
 from jsparse.primitives.elementwise import unary_infer_meta
 
 

@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 
-from jsparse.kernels.attention_dropout import Dropout
 from jsparse.kernels.cpu import (
     attention,
     batch_norm,
@@ -26,6 +25,7 @@ from jsparse.kernels.cpu.configs import NativeConvConfig, NativeProductConfig, N
 from jsparse.kernels.cpu.dropout import dropout as native_dropout
 from jsparse.kernels.cpu.padding import clear_padding
 from jsparse.kernels.cpu.run_sums import run_sums
+from jsparse.kernels.dropout_draws import Dropout
 from jsparse.kernels.window import Window
 
 WIDTHS = [1, 1, 2, 3, 4, 7, 8, 15, 16, 17, 33, 64, 65, 100, 129, 200]

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 
 from jsparse._core.dtypes import accumulator, require_real_float
-from jsparse.kernels.attention_dropout import Dropout
 from jsparse.kernels.cpu.calls import call, status_or_valid
 from jsparse.kernels.cpu.configs import NativeRowsConfig
+from jsparse.kernels.dropout_draws import Dropout
 
 
 def _run(

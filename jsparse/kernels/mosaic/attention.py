@@ -10,7 +10,7 @@ from jax import Array, ShapeDtypeStruct
 
 from jsparse import pallas
 from jsparse._core.dtypes import accumulator
-from jsparse.kernels.attention_dropout import if_kept, is_kept
+from jsparse.kernels.dropout_draws import if_kept, is_kept
 from jsparse.kernels.mosaic.configs import MosaicConfig
 from jsparse.kernels.mosaic.matmul import summed
 from jsparse.kernels.mosaic.row_reduction import Reduction, SortedRows, Terms, reduce_rows

@@ -16,8 +16,8 @@ from jax import Array, ShapeDtypeStruct
 from jsparse import pallas
 from jsparse._core.dtypes import accumulator
 from jsparse._core.loops import ceil_div
-from jsparse.kernels.attention_dropout import if_kept
 from jsparse.kernels.blocks import BLOCK, Blocks
+from jsparse.kernels.dropout_draws import if_kept
 from jsparse.kernels.grids import shared_memory_bytes
 from jsparse.kernels.mosaic.attention import Inputs
 from jsparse.kernels.mosaic.configs import MosaicAttentionConfig

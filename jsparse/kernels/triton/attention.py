@@ -13,8 +13,8 @@ from jax import Array, ShapeDtypeStruct
 from jsparse._core.dtypes import accumulator, require_real_float
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.loops import Loop, ceil_div
-from jsparse.kernels.attention_dropout import if_kept, is_kept
 from jsparse.kernels.config import TritonConfig, powers_of_two
+from jsparse.kernels.dropout_draws import if_kept, is_kept
 from jsparse.kernels.triton import dialect as triton
 from jsparse.kernels.triton.dialect import lanes, tile
 

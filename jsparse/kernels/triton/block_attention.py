@@ -13,8 +13,8 @@ from jax import Array, ShapeDtypeStruct, lax
 from jsparse._core.errors import UnsupportedError
 from jsparse._core.loops import Loop, ceil_div
 from jsparse._core.settings import current_settings, using
-from jsparse.kernels.attention_dropout import if_kept
 from jsparse.kernels.blocks import BLOCK, Blocks
+from jsparse.kernels.dropout_draws import if_kept
 from jsparse.kernels.grids import shared_memory_bytes
 from jsparse.kernels.triton import dialect as triton
 from jsparse.kernels.triton.attention import (

@@ -1,4 +1,4 @@
-"""Which attention weights are dropped, as XLA and both GPU dialects work it out.
+"""Which values or attention weights dropout keeps, as XLA and both GPU dialects work it out.
 
 `cpu/src/dropout_draws.h` has the same hash.
 """
@@ -21,6 +21,16 @@ class Dropout(NamedTuple):
     starts: Any
     salts: Any
     threshold: Any
+
+
+def least_kept(rate: Array) -> Array:
+    """The threshold that drops this share of the draws."""
+    return jnp.round(rate.astype(jnp.float32) * DRAWS).astype(jnp.int32)
+
+
+def factor_on_kept(rate: Array) -> Array:
+    """`1 / (1 - rate)`, which makes up for what is dropped. A rate out of range gives NaN."""
+    return 1 / jnp.where((rate >= 0) & (rate <= 1), jnp.where(rate == 1, 1, 1 - rate), jnp.nan)
 
 
 def is_kept(start: Array, salt: Array, col: Array, threshold: Array) -> Array:
