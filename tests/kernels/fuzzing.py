@@ -104,6 +104,9 @@ def _scheduled_spmm(draw):
     """The inspector must refuse whatever the kernel could not follow."""
     n_rows, n_cols, capacity, rows = draw.matrix()
     transposed, width = draw.one_of([False, True]), draw.one_of(WIDTHS)
+    if draw.one_of([False, True]):  # Rows that are all alike form tiles.
+        length = capacity // n_rows
+        rows = length * np.arange(n_rows + 1), np.resize(rows[1][:length], capacity)
     capacity, config = max(capacity, 1), draw.config(NativeProductConfig)
     schedule = schedules.inspect(*rows, n_cols, transposed=transposed)
     if schedule is None:

@@ -143,12 +143,13 @@ Array Floats(std::vector<int64_t> dims) {
 }
 
 // Offsets and columns of a square matrix with short rows, one full row and a few heavy columns.
+// The last rows are all alike, and so form tiles.
 std::pair<Array, Array> Skewed(int32_t n) {
   std::vector<int32_t> offsets{0}, cols;
   for (int32_t row = 0; row < n; ++row) {
-    for (int32_t col = row % 2; col < n; col += row == n / 3 ? 1 : 1 + random_bits() % (n / 6)) {
-      cols.push_back(col);
-    }
+    const bool is_alike = row >= n - 50;
+    const auto step = [&] { return row == n / 3 ? 1 : is_alike ? n / 9 : 1 + random_bits() % (n / 6); };
+    for (int32_t col = is_alike ? 0 : row % 2; col < n; col += step()) cols.push_back(col);
     offsets.push_back(cols.size());
   }
   return {Array(offsets), Array(cols)};

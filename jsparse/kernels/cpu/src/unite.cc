@@ -213,8 +213,21 @@ void UniteRowsKernel(const Call& call) {
   }
 }
 
-// Adds the values whose slots lie in [begin, end). Slots rise, and those of padding are -1, so as
-// unsigned numbers they are sorted.
+// Slots rise, and those of padding are -1, so as unsigned numbers they are sorted.
+int64_t FirstFrom(const Buffer& slots, int64_t begin) {
+  const int32_t* slot = slots.as<int32_t>();
+  return PartitionPoint(0, slots.size(), [=](int64_t at) { return uint32_t(slot[at]) < begin; });
+}
+
+// The values for the slots [begin, end), if there is one for each of them, or else null.
+template <class T>
+const T* ValuesForAll(const Buffer& slots, const Buffer& values, int64_t begin, int64_t end) {
+  const int64_t first = FirstFrom(slots, begin), last = first + end - begin - 1;
+  const bool has_all = begin < end && last < slots.size() && slots.as<int32_t>()[last] == end - 1;
+  return has_all ? values.as<T>() + first * values.size(1) : nullptr;
+}
+
+// Adds the values whose slots lie in [begin, end).
 template <class T, class Width>
 void AddRange(const Buffer& slots, const Buffer& values, T sign, Width width, T* out, int64_t begin,
               int64_t end) {
@@ -226,7 +239,7 @@ void AddRange(const Buffer& slots, const Buffer& values, T sign, Width width, T*
     for (int64_t j = 0; j < count * width; ++j) to[j] += sign * from[i * width + j];
   };
   const int64_t size = slots.size();
-  int64_t i = PartitionPoint(0, size, [=](int64_t at) { return uint32_t(slot[at]) < begin; });
+  int64_t i = FirstFrom(slots, begin);
   const auto is_inside = [&](int64_t at) { return uint64_t(slot[at] - begin) < uint64_t(end - begin); };
   while (i + kStretch <= size && is_inside(i)) {
     if (IsStretch(slot + i, end)) {
@@ -244,13 +257,22 @@ void AddAtSlotsKernel(const Call& call) {
   const Buffer& result = call.out(0);
   const int64_t width = result.size(1);
   for (const int side : {0, 2}) {
-    Require(call.in(side + 1).size() == call.in(side).size() * width, "values do not fit slots");
+    const Buffer& values = call.in(side + 1);
+    Require(values.dim(0) == call.in(side).size() && values.size(1) == width, "values do not fit slots");
   }
   WithFloatType(result, [&](auto zero) {
     using T = decltype(zero);
     T* out = result.as<T>();
     const T sign = call.attributes.at(0) ? -1 : 1;
     const auto add = [&](int64_t begin, int64_t end) {
+      const T* x = ValuesForAll<T>(call.in(0), call.in(1), begin, end);
+      const T* y = ValuesForAll<T>(call.in(2), call.in(3), begin, end);
+      if (x && y) {
+        T* to = out + begin * width;
+        // Starting from zero gives a zero the same sign as below.
+        for (int64_t i = 0, n = (end - begin) * width; i < n; ++i) to[i] = T{0} + x[i] + sign * y[i];
+        return;
+      }
       const auto add_both = [&](auto fixed_width) {
         AddRange(call.in(0), call.in(1), T{1}, fixed_width, out, begin, end);
         AddRange(call.in(2), call.in(3), sign, fixed_width, out, begin, end);
