@@ -70,19 +70,20 @@ class Order {
         first_rows_[tiles.end(tile) - tiles.begin(tile) - 1].push_back(row + tiles.begin(tile));
       }
     }
-    next_.is_local = pattern_.IsLocal(begin, end);
-    for (next_.height = 1; next_.height <= kTallestTile; ++next_.height) {
-      std::vector<int32_t>& first_rows = first_rows_[next_.height - 1];
-      if (!first_rows.empty()) AddTask(first_rows);
+    const bool is_local = pattern_.IsLocal(begin, end);
+    for (int32_t height = 1; height <= kTallestTile; ++height) {
+      std::vector<int32_t>& first_rows = first_rows_[height - 1];
+      if (!first_rows.empty()) AddTask(first_rows, height, is_local);
       first_rows.clear();
     }
   }
 
   // Tiles of one length keep their order, since neighbours tend to share columns.
-  void AddTask(const std::vector<int32_t>& first_rows) {
+  void AddTask(const std::vector<int32_t>& first_rows, int32_t height, bool is_local) {
     constexpr int32_t kLong = 256;  // Longer rows are taken singly anyway.
+    next_.height = height, next_.is_local = is_local;
     tasks.push_back(next_);
-    const int32_t height = next_.height, count = first_rows.size() * height;
+    const int32_t count = first_rows.size() * height;
     int32_t *own = &rows[next_.row], places[kLong + 2] = {};
     for (const int32_t row : first_rows) places[Min(Length(row), kLong) + 1] += height;
     std::partial_sum(places, std::end(places), places);

@@ -14,8 +14,9 @@
 
 namespace jsparse {
 
-// Exported programs hold schedules, so a new layout takes a new number and keeps reading this one.
-constexpr int32_t kScheduleVersion = 1;
+// Exported programs hold schedules, so a new layout takes a new number, and those of earlier
+// releases must still be read. No release wrote number 1.
+constexpr int32_t kScheduleVersion = 2;
 
 // The last list goes on this far past its end, for loops that prefetch.
 constexpr int64_t kScheduleSlack = 128;

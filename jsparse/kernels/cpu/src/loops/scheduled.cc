@@ -83,11 +83,13 @@ void MultiplyPanel(const Spmm& job, const Schedule& schedule, int64_t task, int6
                    int64_t columns, const FarOperands far) {
   using V = Vector<T, Lanes>;
   constexpr int kRowsAtOnce = Vectors <= 2 ? 4 : Vectors <= 4 ? 2 : 1;
+  // How many sums are in flight. The rows of a narrow tile get two each, so that no add waits.
   constexpr int kHeight = Tile == 1 ? kRowsAtOnce : Tile * Vectors < 4 ? 2 * Tile : Tile;
   const Panel<const T, Lanes, Vectors> dense(job.dense, job.dense_stride, column, columns);
   const Panel<T, Lanes, Vectors> out(job.out, job.out_stride, column, columns);
   const int64_t ahead = Min(job.prefetch * kRowsAtOnce / 2, kScheduleSlack);
-  const bool prefetches = Prefetches && (far.dense || (Tile == 1 && !Transposed));
+  constexpr bool kIsOnlyForDense = Tile == 1 && !Transposed;  // Then the loop needs no branch.
+  const bool prefetches = Prefetches && (kIsOnlyForDense || far.dense);
 
   const auto multiply = [&](const auto slice) __attribute__((always_inline)) {
     // A row on its own is dealt out among as many sums as a slice has.
