@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import jax
+import pytest
 
 import jsparse
 from jsparse import tuning
@@ -43,6 +44,7 @@ with ThreadPoolExecutor(8) as pool:
 """
 
 
+@pytest.mark.extended
 def test_many_frozen_arrays_through_one_jitted_function():
     assert run_python("-c", MANY_FROZEN_ARRAYS).stdout == "True\n"
 

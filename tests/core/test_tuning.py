@@ -195,11 +195,11 @@ def test_calls_are_timed_on_their_real_operands(a):
 def test_the_fastest_wins_and_applies_to_sizes_in_its_bucket(a, monkeypatch, capsys):
     times = iter([3.0, 2.0, 4.0, 1.0, 5.0, 6.0, 7.0, 8.0] * 3)
     monkeypatch.setattr(_search, "sample_times", lambda run, seconds: [next(times)])
-    report = jsparse.tune(jsparse.matmul, a, X)
+    usual, report = only(jsparse.matmul, a, X).config, jsparse.tune(jsparse.matmul, a, X)
     assert "[1/1] matmul float64" in capsys.readouterr().err
     assert "1000.000 ms  best    native NativeProductConfig(grain=1048576" in str(report)
     with report.apply():
-        assert only(jsparse.matmul, a, X[:, :5]).config == tuning.NativeProductConfig(grain=1 << 20)
+        assert only(jsparse.matmul, a, X[:, :5]).config == dataclasses.replace(usual, grain=1 << 20)
         assert only(jsparse.matmul, a, X[:, :4]).reason == "the default on cpu"
         assert only(jsparse.matmul, a.astype("f4"), X.astype("f4")).reason == "the default on cpu"
         with jsparse.backend("xla"):

@@ -121,6 +121,7 @@ SUMS = {
 
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("name", SUMS)
+@pytest.mark.extended(but={"frozen": True})
 def test_every_sum_gets_true_segments(name, frozen):
     x, v = matrix().freeze() if frozen else matrix(), np.ones(9)
     with jsparse.backend("pallas"):

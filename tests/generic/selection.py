@@ -41,7 +41,8 @@ D, E, X = "default", "extended", "exhaustive"
 # For each kind of test and each role of a sample, the tiers on its usual backend and on others.
 PLANS = {
     "traces": {"family": (D, D), "op": (D, D), "variant": (D, D), "redundant": (E, E)},
-    "values": {"family": (D, D), "op": (D, E), "variant": (E, X), "redundant": (X, X)},
+    "as users": {"family": (D, D), "op": (D, E), "variant": (E, X), "redundant": (X, X)},
+    "values": {"family": (D, D), "op": (E, E), "variant": (E, X), "redundant": (X, X)},
     "safety": {"family": (D, E), "op": (E, E), "variant": (E, X), "redundant": (X, X)},
     "matrix": {"family": (D, E), "op": (E, X), "variant": (X, X), "redundant": (X, X)},
 }

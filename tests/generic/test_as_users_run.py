@@ -62,7 +62,7 @@ def run_sample(index):
     return jax.device_get(step(problem.templates, problem.inputs))
 
 
-@on_samples("values")
+@on_samples("as users")
 def test_results_and_gradients(sample, as_a_user):
     actual, problem = as_a_user(run_sample, SAMPLES.index(sample)), single_precision(sample)
     expected = jax.jit(lambda x: result_and_gradient(problem.expected, x))(problem.inputs)

@@ -6,15 +6,31 @@ import pytest
 
 import jsparse
 from tests.helpers import HAS_FLAX, NO_FLAX, ROOT
+from tests.tiers import marks_for
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+SLOW_PAGES = {
+    "convolution",
+    "graph-batches",
+    "layers",
+    "linalg",
+    "pitfalls",
+    "reductions",
+    "sparse-training",
+    "writing-kernels",
+}
 
 
 def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=lambda page: page.name)
+def in_its_tier(page):
+    marks = marks_for("extended" if page.stem in SLOW_PAGES else "default")
+    return pytest.param(page, marks=marks, id=page.name)
+
+
+@pytest.mark.parametrize("page", [in_its_tier(page) for page in PAGES if python_blocks(page)])
 def test_code_blocks_run_in_order(page, x32, tmp_path, monkeypatch, restore_kernels):
     monkeypatch.chdir(tmp_path)
     blocks, namespace = python_blocks(page), {"__name__": page.stem}

@@ -40,6 +40,7 @@ def sums(x, a):
 
 
 @pytest.mark.parametrize("function", [lambda x, a: a @ x[:, 0], graph_attention, sums])
+@pytest.mark.extended(but={"function": sums})
 def test_a_frozen_graph(x32, function):
     a, x = from_mask(STORED, np.ones(STORED.sum(), "f4")), np.ones((300, 2, 4), "f4")
     assert "sort" in waste_in(gradient_of(function), x, a)

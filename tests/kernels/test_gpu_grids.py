@@ -106,6 +106,7 @@ def large_problem(op):
 @needs_triton
 @pytest.mark.parametrize("batch", [(), (3, 2)], ids=str)
 @pytest.mark.parametrize("op", ["matmul", "mv", "softmax", "attention", "convolution"])
+@pytest.mark.extended(but={"batch": ()})
 def test_triton_grids_at_ten_million_rows(op, batch):
     spmm = {"spmm", "spmm_chunks"}
     by_blocks = {"block_attention", "block_query_grad", "block_key_value_grad"}
