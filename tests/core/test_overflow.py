@@ -175,6 +175,7 @@ SHRINKING = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", SHRINKING)
 def test_derivatives_through_an_overflow_are_nan_at_every_entry(name):
     @jax.jit

@@ -49,6 +49,7 @@ def test_many_frozen_arrays_through_one_jitted_function():
     assert run_python("-c", MANY_FROZEN_ARRAYS).stdout == "True\n"
 
 
+@pytest.mark.extended
 def test_the_first_product_of_a_process():
     assert run_python("-c", FIRST_PRODUCT_OF_THE_PROCESS).stdout == "{600}\n"
 

@@ -117,6 +117,7 @@ def test_vmap_over_patterns(backend, layout):
     assert out.tolist() == [[1, 20], [30, 0]]
 
 
+@pytest.mark.extended
 def test_one_pattern_on_each_device(backend, layout):
     mesh = jax.sharding.Mesh(jax.devices()[:2], "d")
 

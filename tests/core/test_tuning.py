@@ -152,6 +152,7 @@ def test_bad_requests_are_named(call, message):
         call()
 
 
+@pytest.mark.extended
 def test_every_native_candidate_gives_xlas_result(a):
     x, _ = cloud(np.random.default_rng(0), (1, 12, 12, 12), 2)
 
@@ -169,7 +170,7 @@ def test_every_native_candidate_gives_xlas_result(a):
     assert {trial.kernel for trial in report.trials} == {"xla", "native"}
 
 
-@pytest.mark.extended(but={"op": "masked_matmul"})
+@pytest.mark.extended
 @needs_triton
 @pytest.mark.parametrize("op", ["matmul", "masked_matmul"])
 def test_every_triton_candidate_gives_xlas_result(op):

@@ -76,6 +76,7 @@ workers.work(jobs.items(), int(sys.argv[2]))
 """
 
 
+@pytest.mark.extended
 def test_jobs_go_on_past_a_crash_and_a_fault_fails_any_config(tmp_path, monkeypatch, capsys):
     (tmp_path / "some_jobs.py").write_text(WORKER)
     monkeypatch.setenv("PYTHONPATH", ":".join([str(tmp_path), *sys.path]))

@@ -23,6 +23,7 @@ def accuracy_of(*arguments):
     return float(re.findall(r"test accuracy ([\d.]+)%", run_python(*arguments).stdout)[-1])
 
 
+@pytest.mark.extended
 def test_gcn_learns_digits():
     assert accuracy_of("examples/gcn.py") > 90
 

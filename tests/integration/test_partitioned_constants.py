@@ -19,6 +19,7 @@ def sharded(x, *axes):
     return jax.device_put(x, jax.NamedSharding(mesh, jax.P(*axes)))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "op",
     [lambda x: F.subm_conv3d(x, np.ones((3, 3, 3, 2, 2))), lambda x: F.max_pool3d(x, 2)],
@@ -36,6 +37,7 @@ def test_neighbour_tables_are_built_on_each_device_by_xla(op):
     assert "CustomSPMDPartitioning" in lowered.as_text()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["plain", "in a jitted helper"])
 def test_the_digest_for_the_persistent_cache_follows_a_kernels_constants(restore_kernels, wrap):
     a, x = jsparse.to_sparse_csr(np.eye(6)), sharded(np.ones((6, 4)), None, "d")

@@ -84,6 +84,7 @@ def test_both_kernels_lower_to_triton(channels, dtype):
     assert 'name = "jsparse_correlate"' in text
 
 
+@pytest.mark.extended
 @needs_native
 @pytest.mark.parametrize("window", [(3, 1, 1, 1), ((2, 3, 4), (2, 3, 1), (0, 2, 5), (3, 1, 2))])
 def test_a_large_native_table_is_xlas(window):

@@ -118,7 +118,7 @@ def test_triton_grids_at_ten_million_rows(op, batch):
     assert {name for name, _ in launches(*both_passes(*large_problem(op), batch=batch))} == names
 
 
-@pytest.mark.extended(but={"op": "matmul"})
+@pytest.mark.extended
 @pytest.mark.parametrize("op", ["matmul", "mv", "softmax", "attention", "convolution", "pooling"])
 def test_mosaic_grids_at_ten_million_rows(op):
     with on_mosaic():
@@ -126,6 +126,7 @@ def test_mosaic_grids_at_ten_million_rows(op):
     assert {(name, *grid[1:]) for name, grid in found} == {("mosaic", 1, 1)}
 
 
+@pytest.mark.extended
 def test_mosaic_lays_batches_of_any_length_on_x():
     with on_mosaic():
         alone, mapped = (launches(*products(100, (16,), sizes)) for sizes in ((), (70_000, 2)))

@@ -13,6 +13,7 @@ pytestmark = on_cpu_backends
 SMALL = scipy.sparse.csr_array(np.array([[1.0, 0, 2], [0, 0, 0], [0, 3, 4]]))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("layout", ["csr", pytest.param("coo", marks=pytest.mark.extended)])
 def test_picks_and_joins(backend, layout):
     rng, a = np.random.default_rng(0), skewed(2000, 1100)

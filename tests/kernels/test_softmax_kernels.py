@@ -39,6 +39,7 @@ def test_native(instruction_set, block, dtype, tolerance):
     np.testing.assert_allclose(actual[0], expected[0], rtol=tolerance, atol=1e-37)
 
 
+@pytest.mark.extended
 @needs_triton
 @pytest.mark.parametrize("block", [(), (5, 8)])
 def test_pallas_interpreted_and_lowered(access_log, block):

@@ -47,15 +47,16 @@ def one_by_one(points, batch, mask, max_voxels=None, max_points=None, **_):
     )
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("traced", ["nothing", "features", "all"])
 @pytest.mark.parametrize(
     ("reduce", "limits"),
     [
         ("mean", LIMITS),
-        pytest.param("max", LIMITS | {"max_voxels": None}, marks=pytest.mark.extended),
-        pytest.param("sum", LIMITS | {"max_points": None}, marks=pytest.mark.extended),
-        pytest.param("sum", LIMITS | {"max_points": 1}, marks=pytest.mark.extended),
-        pytest.param("mean", {"bounds": BOUNDS, "outside": "drop"}, marks=pytest.mark.extended),
+        ("max", LIMITS | {"max_voxels": None}),
+        ("sum", LIMITS | {"max_points": None}),
+        ("sum", LIMITS | {"max_points": 1}),
+        ("mean", {"bounds": BOUNDS, "outside": "drop"}),
     ],
 )
 def test_the_first_voxels_and_points_are_kept(traced, reduce, limits, backend):

@@ -65,6 +65,7 @@ def as_tuple(key):
     return key if isinstance(key, tuple) else (key,)
 
 
+@pytest.mark.extended
 @on_each_form
 def test_known_keys(layout, sparse_dim):
     x, dense = example(layout, sparse_dim)

@@ -44,6 +44,7 @@ def test_known_arrays_compile_nothing(layout):
     assert not compiled
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("dtype", ["f4", "f8", "bfloat16", "i1", "i8", "u4", "bool"])
 def test_top_k_orders_every_dtype_and_keeps_the_first_of_equals(dtype):
     dtype = jnp.dtype(dtype)

@@ -68,6 +68,7 @@ def test_wild_indices_leave_results_finite(backend):
         assert np.isfinite(gradient(corrupted(x, seed), corrupted(x, seed + 9)).data).all()
 
 
+@pytest.mark.extended
 @on_cpu_backends
 def test_huge_and_nearly_empty_matrices(backend, x32):
     top = 2**31 - 2

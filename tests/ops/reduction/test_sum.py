@@ -9,6 +9,7 @@ from tests.helpers import build, entries_of
 from tests.ops.forms import assert_all_match, example, on_each_form
 
 
+@pytest.mark.extended
 @on_each_form
 @pytest.mark.parametrize("keepdim", [False, True])
 def test_sums_match_numpy(layout, sparse_dim, keepdim):
