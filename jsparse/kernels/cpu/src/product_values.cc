@@ -111,7 +111,7 @@ void SolveForY(const Product<T> job, const Pool& pool) {
 // Attributes: the product's number of columns, and the role to solve for.
 void SparseProductKernel(const Call& call) {
   const Factors factors(call);
-  const Rows rows = ReadRows(call.in(4), call.in(5), factors.y.n_cols);
+  const Rows rows = ReadRisingRows(call.in(4), call.in(5), factors.y.n_cols);
   const int64_t role = call.attributes.at(1);
   const auto capacity = [&](int64_t of) { return call.in(2 * of + 1).size(); };
   Require(role >= kX && role <= kProduct && rows.n_rows == factors.x.n_rows &&

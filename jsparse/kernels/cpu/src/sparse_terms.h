@@ -8,13 +8,24 @@
 
 namespace jsparse {
 
+// Offsets that fall would multiply the terms many times over, so such a matrix counts as empty.
+inline Rows ReadRisingRows(const Buffer& offsets, const Buffer& cols, int64_t n_cols) {
+  Rows rows = ReadRows(offsets, cols, n_cols);
+  uint32_t falls = 0;
+  for (int64_t row = 0; row < rows.n_rows; ++row) {
+    falls |= uint32_t(rows.offsets[row + 1]) < uint32_t(rows.offsets[row]);
+  }
+  if (falls) rows.capacity = 0;
+  return rows;
+}
+
 struct Factors {
   Rows x, y;
 
   // Operands 0 to 3 are the offsets and columns of x and y. Attribute 0 is y's number of columns.
   explicit Factors(const Call& call)
-      : x(ReadRows(call.in(0), call.in(1), call.in(2).size() - 1)),
-        y(ReadRows(call.in(2), call.in(3), call.attributes.at(0))) {}
+      : x(ReadRisingRows(call.in(0), call.in(1), call.in(2).size() - 1)),
+        y(ReadRisingRows(call.in(2), call.in(3), call.attributes.at(0))) {}
 
   // Calls body(entry, begin, end) for each entry of a row of x, with the entries of y it meets.
   template <class Body>
