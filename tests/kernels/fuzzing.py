@@ -328,6 +328,10 @@ def _move(kernel, draw):
 
 def _pick(kernel, draw):
     n_rows, n_cols, size, (offsets, cols) = draw.matrix()
+    if not draw.damage:  # A row that repeats a column is corrupt, and its result is unspecified.
+        flat = np.unique(draw.rng.integers(n_rows * n_cols, size=size))
+        offsets = np.searchsorted(flat // n_cols, np.arange(n_rows + 1)).astype(np.int32)
+        cols = np.resize(flat % n_cols, size).astype(np.int32)
     room, n_picks = draw.capacity(), draw.extent()
     result = {"extents": (n_cols,), "size": room}
     runs = draw.indices(size, n_picks), draw.indices(size, n_picks)
