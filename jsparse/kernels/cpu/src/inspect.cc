@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pool.h"
+#include "row_tasks.h"
 #include "schedule.h"
 #include "scratch.h"
 #include "transpose.h"
@@ -50,17 +51,11 @@ class Order {
  private:
   int32_t Length(int32_t row) const { return pattern_.offsets[row + 1] - pattern_.offsets[row]; }
 
-  bool RepeatsLastRow(int32_t row) const {
-    constexpr int32_t kShortest = 8;  // Shorter rows gain more from a large group.
-    const int32_t length = Length(row), *cols = pattern_.cols + pattern_.offsets[row];
-    const bool is_alike = (length == Length(row - 1)) & (length >= kShortest);
-    return is_alike && std::equal(cols, cols + length, cols - length);
-  }
-
   // One task for each height of tile among the rows [begin, end).
   void AddTasks(int32_t begin, int32_t end) {
+    constexpr int32_t kShortest = 8;  // Shorter rows gain more from a large group.
     for (int32_t row = begin, stop; row < end; row = stop) {
-      for (stop = row + 1; stop < end && RepeatsLastRow(stop);) ++stop;
+      for (stop = row + 1; stop < end && RepeatsLastRow(pattern_, stop, kShortest);) ++stop;
       if (stop == row + 1) {
         first_rows_[0].push_back(row);
         continue;
@@ -111,18 +106,11 @@ class Order {
 template <class T>
 void ListEntries(const Rows& pattern, const Order& order, const int32_t* from, bool once_a_tile,
                  const T* list) {
-  constexpr int32_t kStep = 16;  // Overshooting by a fixed amount spares short rows a branch.
   T* to = const_cast<T*>(list);
-  const T* list_end = list + (once_a_tile ? order.tasks.back().col : order.tasks.back().entry);
   for (const ScheduleTask* task = order.tasks.data(); task < &order.tasks.back(); ++task) {
     for (int32_t i = task->row; i < task[1].row; i += once_a_tile ? task->height : 1) {
       const int32_t begin = pattern.offsets[order.rows[i]], end = pattern.offsets[order.rows[i] + 1];
-      if (end - begin <= kStep && pattern.Count() - begin >= kStep && list_end - to >= kStep) {
-        for (int32_t k = 0; k < kStep; ++k) to[k] = from[begin + k];
-      } else {
-        std::copy(from + begin, from + end, to);
-      }
-      to += end - begin;
+      to = std::copy(from + begin, from + end, to);
     }
   }
 }

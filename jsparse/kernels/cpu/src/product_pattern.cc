@@ -26,7 +26,9 @@ void ProductOffsetsKernel(const Call& call) {
   ForEachRow(
       factors.x, call.pool, [&] { return Seen(factors.y.n_cols); },
       [=](Seen& seen, int64_t row) {
-        if (seen.Follows(row) && factors.Repeats(row)) return void(offsets[row + 1] = offsets[row]);
+        if (seen.Follows(row) && RepeatsLastRow(factors.x, row)) {
+          return void(offsets[row + 1] = offsets[row]);
+        }
         int32_t *last_row = seen.last_row.data(), length = 0;
         factors.ForEachRun(row, [&](int64_t, int64_t begin, int64_t end) {
           for (int64_t i = begin; i < end; ++i) {
@@ -97,7 +99,8 @@ void ProductColumnsKernel(const Call& call) {
       [&](ColumnSet& columns, int64_t row) {
         const int64_t start = product.Start(row), room = product.Start(row + 1) - start;
         if (room <= 0) return;
-        if (columns.Follows(row) && factors.Repeats(row) && start - product.Start(row - 1) == room) {
+        if (columns.Follows(row) && RepeatsLastRow(factors.x, row) &&
+            start - product.Start(row - 1) == room) {
           return void(std::copy_n(cols + start - room, room, cols + start));
         }
         columns.Write(factors, row, cols + start, room);

@@ -1,6 +1,7 @@
 // Sharing out compressed rows among threads, balanced by stored entries.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "kernel.h"
@@ -11,6 +12,15 @@ namespace jsparse {
 inline Rows ReadRows(const Buffer& offsets, const Buffer& cols, int64_t n_cols) {
   Require(offsets.size() > 0, "offsets are empty");
   return {offsets.as<int32_t>(), cols.as<int32_t>(), offsets.size() - 1, n_cols, cols.size()};
+}
+
+// Whether a row has the columns of the one before, as the unknowns at a mesh node do, and at least
+// `shortest` of them.
+inline bool RepeatsLastRow(const Rows& rows, int64_t row, int64_t shortest = 0) {
+  const int64_t before = rows.Start(row - 1), start = rows.Start(row);
+  const int64_t length = rows.Start(row + 1) - start;
+  const bool is_alike = (length == start - before) & (length >= shortest);
+  return is_alike && std::equal(rows.cols + before, rows.cols + start, rows.cols + start);
 }
 
 // Entries in a task that is worth handing to another thread, at `width` numbers an entry.

@@ -1,7 +1,6 @@
 // The terms x[i, k] * y[k, j] of a product of sparse matrices, and sharing its rows among threads.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 
 #include "row_tasks.h"
@@ -34,13 +33,6 @@ struct Factors {
       const int32_t k = x.cols[entry];
       if (InRange(k, y.n_rows)) body(entry, y.Start(k), y.Start(k + 1));
     }
-  }
-
-  // Whether a row of x has the columns of the one before, as the unknowns at a mesh node do.
-  bool Repeats(int64_t row) const {
-    const int64_t before = x.Start(row - 1), start = x.Start(row), stop = x.Start(row + 1);
-    return before <= start && stop - start == start - before &&
-           std::equal(x.cols + before, x.cols + start, x.cols + start);
   }
 
   // Scratch that is indexed by column has one more item, for every column that is out of range.
