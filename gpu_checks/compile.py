@@ -29,6 +29,7 @@ _KERNEL_LOG = re.compile(
     re.DOTALL,
 )
 _STEPS = steps.STEPS | steps.LEAN_STEPS
+_WITHOUT_TRITON = {"sparse @ sparse, with a plan"}  # None of its ops has a Triton kernel.
 
 
 def compile_for_h100(function: Callable[..., Any], args: Any) -> str:
@@ -73,7 +74,7 @@ def _step(name: str, dialect: str, card: Card) -> str:
 
 def _jobs(group: str, dialect: str, card_name: str, candidates: bool) -> Iterator[workers.Job]:
     card, where = CARDS[card_name], f"{dialect} {card_name}"
-    if group in _STEPS:
+    if group in _STEPS and not (dialect == "triton" and group in _WITHOUT_TRITON):
         yield f"*{where} {group}", functools.partial(_step, group, dialect, card)
     for case in cases.cases(scale=0.25):
         if not case.name.startswith(group):

@@ -140,7 +140,8 @@ class AttentionConfig(TritonConfig):
 
     @classmethod
     def default(cls, n_rows: int, capacity: int, width: int) -> "AttentionConfig":
-        gathers = 2048 // min(max(triton.power_of_two(width), 16), WIDEST)
+        numbers = 1024 if width <= 32 else 2048  # With more, the gradient spills registers.
+        gathers = numbers // min(max(triton.power_of_two(width), 16), WIDEST)
         entries = min(max(triton.power_of_two(capacity // max(n_rows, 1)), 8), gathers, 32)
         return cls(rows=gathers // entries, entries=entries, warps=4 if width <= 64 else 8)
 

@@ -39,7 +39,8 @@ class SpmmConfig(TritonConfig):
     def default(cls, n_rows: int, capacity: int, width: int) -> "SpmmConfig":
         columns = min(triton.power_of_two(width), 128)
         gathers = min(2048 // columns, 256)
-        entries = min(max(triton.power_of_two(capacity // max(n_rows, 1)) // 2, 4), gathers, 32)
+        most = min(gathers, 32 if columns < 64 else 16)  # One row of 32 x 64 spills on an A100.
+        entries = min(max(triton.power_of_two(capacity // max(n_rows, 1)) // 2, 4), most)
         return cls(rows=gathers // entries, entries=entries, columns=columns)
 
 
