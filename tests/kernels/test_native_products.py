@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 
 import jsparse
+from jsparse._core import native_library
 from jsparse.nn import functional
 from jsparse.tuning import NativeProductConfig, pin
 from tests.helpers import needs_native
@@ -140,3 +141,10 @@ def test_a_dense_operand_of_more_elements_than_int32_counts(backend):
     dense[-1] = np.arange(width)
     x = jsparse.sparse_csr_tensor([0, 1], [n_rows - 1], [2], dtype="float16")
     np.testing.assert_array_equal((x @ jax.device_put(dense, may_alias=True))[0], 2 * dense[-1])
+
+
+def test_the_default_prefetch_follows_the_instruction_set(backend, instruction_set):
+    a = jsparse.from_scipy(skewed(40, 40))
+    (decision,) = jsparse.tuning.explain(lambda a, x: a @ x, a, np.ones((40, 8)))
+    is_avx512 = native_library.active_instruction_set() == "avx512"
+    assert decision.config.prefetch == (32 if is_avx512 else 16)
