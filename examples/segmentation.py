@@ -32,13 +32,13 @@ class Scan:
     def __init__(self, path: Path | None, voxel: float) -> None:
         self.points, self.labels = load(path)
         self.voxel, self.n_classes = voxel, int(self.labels.max()) + 1
+        self.diameter = 2 * np.linalg.norm(self.points[:, :3], axis=1).max()
         ones = np.ones(len(self.points))
         self.features = np.column_stack([ones, self.points[:, 2:]]).astype(np.float32)
 
     def voxelize(self, angle: float, stride: int, capacity: Any) -> Any:
         """The turned scan on a grid that `stride` divides, and the entry of each point."""
-        diameter = 2 * np.linalg.norm(self.points[:, :3], axis=1).max() / self.voxel
-        side = stride * int(diameter / stride + 2)
+        side = stride * int(self.diameter / self.voxel / stride + 2)
         turned = (self.points[:, 0] + 1j * self.points[:, 1]) * np.exp(1j * angle)
         xyz = np.column_stack([turned.real, turned.imag, self.points[:, 2]])
         shape = 1, side, side, side
