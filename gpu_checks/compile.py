@@ -49,12 +49,19 @@ def _preferring(dialect: str) -> Iterator[None]:
         yield
 
 
+def _has_kernel(dialect: str, decision: Any) -> bool:
+    """A product for each edge sums nothing, so the Mosaic kernel hands it to XLA."""
+    op, attributes = decision._key.op, dict(decision._call.attributes)
+    is_elementwise = op == "message_sums" and attributes["solve_for"] == "edge"
+    return bool(pinning.ops_with(dialect, [op])) and not is_elementwise
+
+
 def _calls_in(dialect: str, card: Card, function: Callable[..., Any], args: Any) -> dict[Any, Any]:
     """The decision of each distinct call that has a kernel in the dialect, with its buffers."""
     found: dict[Any, Any] = {}
 
     def note(decision: Any, buffers: Any) -> None:
-        if pinning.ops_with(dialect, [decision._key.op]):
+        if _has_kernel(dialect, decision):
             found.setdefault(decision, [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in buffers])
 
     with _preferring(dialect), changed_settings(observer=note):
