@@ -140,10 +140,12 @@ class AttentionConfig(TritonConfig):
 
     @classmethod
     def default(cls, n_rows: int, capacity: int, width: int) -> "AttentionConfig":
-        numbers = 1024 if width <= 32 else 2048  # With more, the gradient spills registers.
-        gathers = numbers // min(max(triton.power_of_two(width), 16), WIDEST)
+        padded = min(max(triton.power_of_two(width), 16), WIDEST)
+        gathers = 2048 // padded
         entries = min(max(triton.power_of_two(capacity // max(n_rows, 1)), 8), gathers, 32)
-        return cls(rows=gathers // entries, entries=entries, warps=4 if width <= 64 else 8)
+        # With four rows of width 32, the gradient spills registers on an A100 and an L4.
+        rows = 2 if padded == 32 else gathers // entries
+        return cls(rows=rows, entries=entries, warps=4 if width <= 64 else 8)
 
 
 class _Walk:
