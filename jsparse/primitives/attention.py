@@ -240,11 +240,11 @@ def _gradients_on_gpu(
     return kernels.marked(kernels.choose(rows, by_blocks, by_rows))
 
 
-def _fused(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
+def _fused(name: str, xla: Any, on_cpu: Any, on_gpu: Any, triton_config: Any) -> SparsePrimitive:
     kernels = [
         Kernel.xla(xla),
         Kernel.native(on_cpu, Configs(NativeRowsConfig)),
-        Kernel.pallas(partial(on_gpu, gpu.triton), Configs(AttentionConfig, gpu.triton_config)),
+        Kernel.pallas(partial(on_gpu, gpu.triton), Configs(AttentionConfig, triton_config)),
         Kernel.mosaic(
             partial(on_gpu, gpu.mosaic), Configs(MosaicAttentionConfig, gpu.mosaic_config)
         ),
@@ -253,5 +253,9 @@ def _fused(name: str, xla: Any, on_cpu: Any, on_gpu: Any) -> SparsePrimitive:
     return SparsePrimitive(name, kernels, split=heads)
 
 
-attention = _fused("attention", _attention_xla, _attention_native, _attention_on_gpu)
-attention_grad = _fused("attention_grad", _gradients_xla, _gradients_native, _gradients_on_gpu)
+attention = _fused(
+    "attention", _attention_xla, _attention_native, _attention_on_gpu, gpu.triton_config
+)
+attention_grad = _fused(
+    "attention_grad", _gradients_xla, _gradients_native, _gradients_on_gpu, gpu.triton_grad_config
+)

@@ -1,5 +1,6 @@
 """The attention kernels of both GPU dialects, behind one interface."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -80,6 +81,15 @@ def triton_config(
 ) -> Any:
     width = max(key.shape[2], value.shape[2])
     return triton_rows.AttentionConfig.default(rows.n_rows, rows.capacity, width)
+
+
+def triton_grad_config(
+    rows: Rows, masks: Any, query: Any, key: Any, value: Any, *_: Any, **__: Any
+) -> Any:
+    """With four rows of width 32, the gradient spills registers on an A100 and an L4."""
+    config = triton_config(rows, masks, query, key, value)
+    is_tight = 16 < max(key.shape[2], value.shape[2]) <= 32
+    return dataclasses.replace(config, rows=2) if is_tight else config
 
 
 def mosaic_config(

@@ -140,12 +140,9 @@ class AttentionConfig(TritonConfig):
 
     @classmethod
     def default(cls, n_rows: int, capacity: int, width: int) -> "AttentionConfig":
-        padded = min(max(triton.power_of_two(width), 16), WIDEST)
-        gathers = 2048 // padded
+        gathers = 2048 // min(max(triton.power_of_two(width), 16), WIDEST)
         entries = min(max(triton.power_of_two(capacity // max(n_rows, 1)), 8), gathers, 32)
-        # With four rows of width 32, the gradient spills registers on an A100 and an L4.
-        rows = 2 if padded == 32 else gathers // entries
-        return cls(rows=rows, entries=entries, warps=4 if width <= 64 else 8)
+        return cls(rows=gathers // entries, entries=entries, warps=4 if width <= 64 else 8)
 
 
 class _Walk:
